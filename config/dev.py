@@ -1,0 +1,50 @@
+"""How commands and clients find Redis: from the settings, or from an `airwing dev` that runs in this folder."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+from collections.abc import Generator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ..records import ConfigError
+from .settings import Settings
+
+_ADDRESS_FILE = "dev.url"
+
+
+def redis_url(settings: Settings) -> str:
+    if settings.redis_url:
+        return settings.redis_url.get_secret_value()
+    if url := running_dev(settings.data_dir):
+        return url
+    raise ConfigError("No Redis is set. Set AIRWING_REDIS_URL, or start `airwing dev` in this folder.")
+
+
+def running_dev(data_dir: Path) -> str | None:
+    """The address counts only while its writer holds the file's lock, so a killed `dev` leaves none behind."""
+    try:
+        with (data_dir / _ADDRESS_FILE).open() as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return file.read() or None
+    except OSError:
+        pass
+    return None
+
+
+@contextmanager
+def announce_dev(data_dir: Path, url: str) -> Generator[None]:
+    path = data_dir / _ADDRESS_FILE
+    draft = path.with_suffix(f".{os.getpid()}")
+    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        file.write(url)
+        file.flush()
+        draft.replace(path)
+        try:
+            yield
+        finally:
+            path.unlink(missing_ok=True)

@@ -1,0 +1,77 @@
+"""Automation modes: which tool groups a worker binds, and how tightly it keeps the context."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, fields, replace
+from enum import StrEnum
+from typing import Any
+
+from ..records import ConfigError, Limits
+from ..records.errors import unknown
+from ..records.usage import check_positive
+
+MIN_WINDOW_TOKENS = 1_000
+
+
+class AutomationMode(StrEnum):
+    PILOT = "pilot"
+    COPILOT = "copilot"
+    NAVIGATOR = "navigator"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ContextConfig:
+    """One mode, as it takes effect. The defaults are copilot's."""
+
+    mode: str = "copilot"
+    tool_groups: tuple[str, ...] = ("planning", "knowledge", "files", "memory")
+    working_tokens: int | None = 48_000
+    """The context is kept under this, and under the model's window. None means the window."""
+    model: str | None = None
+    limits: Limits = field(default_factory=Limits)
+    needs_approval: tuple[str, ...] = ()
+    """Tools, or whole groups, whose calls wait for a person."""
+    approval_seconds: float | None = None
+    """How long an approval or a question may wait before it is denied. None means for ever."""
+
+    def __post_init__(self) -> None:
+        for name in ("tool_groups", "needs_approval"):
+            object.__setattr__(self, name, split_list(getattr(self, name)))
+        object.__setattr__(self, "tool_groups", tuple(dict.fromkeys(map(str.lower, self.tool_groups))))
+        if self.working_tokens is not None and self.working_tokens < MIN_WINDOW_TOKENS:
+            raise ConfigError(f"working_tokens must be at least {MIN_WINDOW_TOKENS}, not {self.working_tokens}.")
+        if self.approval_seconds is not None:
+            check_positive("approval_seconds", self.approval_seconds)
+
+    @property
+    def enable_retrieval(self) -> bool:
+        return "knowledge" in self.tool_groups
+
+
+def split_list(value: Any) -> tuple[str, ...]:
+    """A comma-separated string, or any iterable of names, as a tuple."""
+    items = value.split(",") if isinstance(value, str) else value
+    return tuple(name for item in items if (name := str(item).strip()))
+
+
+_COPILOT = ContextConfig()
+PRESETS = {
+    "pilot": ContextConfig(mode="pilot", tool_groups=("planning",), working_tokens=None),
+    "copilot": _COPILOT,
+    "navigator": ContextConfig(
+        mode="navigator",
+        tool_groups=(*_COPILOT.tool_groups, "workspace", "rewind", "delegation"),
+        working_tokens=24_000,
+    ),
+}
+LIMIT_FIELDS = tuple(f.name for f in fields(Limits))
+MODE_FIELDS = (*(f.name for f in fields(ContextConfig) if f.name != "mode"), *LIMIT_FIELDS)
+
+
+def override(config: ContextConfig, changes: dict[str, Any]) -> ContextConfig:
+    """Change fields by name. A limit can be named directly, as in `max_steps=20`."""
+    for name in changes.keys() - MODE_FIELDS:
+        raise ConfigError(unknown("mode field", name, MODE_FIELDS))
+    config = replace(config, **{name: value for name, value in changes.items() if name not in LIMIT_FIELDS})
+    caps = {name: value for name, value in changes.items() if name in LIMIT_FIELDS}
+    return replace(config, limits=replace(config.limits, **caps))

@@ -1,0 +1,166 @@
+"""Settings, from `AIRWING_*` variables and from `.env`."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import replace
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from dotenv import dotenv_values
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict, SettingsError
+
+from ..records import AirwingError, ConfigError
+from ..records.bounds import MAX_SECONDS
+from ..records.errors import unknown
+from .modes import MIN_WINDOW_TOKENS, PRESETS, ContextConfig, override, split_list
+
+PREFIX = "AIRWING_"
+SLUG = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
+
+Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(split_list)]
+Seconds = Annotated[float, Field(ge=0, le=MAX_SECONDS)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+def _blank_is_none(value: object) -> object:
+    return None if value == "" else value
+
+
+Unset = BeforeValidator(_blank_is_none)
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
+
+
+class ModeSettings(_Section):
+    tool_groups: Names = ()
+    working_tokens: Annotated[int | None, Unset] = None
+    model: Annotated[str | None, Unset] = None
+    needs_approval: Names = ()
+    approval_seconds: Annotated[Seconds | None, Unset] = None
+    max_steps: Annotated[int | None, Unset] = None
+    max_tokens: Annotated[int | None, Unset] = None
+    max_cost: Annotated[float | None, Unset] = None
+    max_seconds: Annotated[float | None, Unset] = None
+
+
+class Price(_Section):
+    """US dollars per million tokens. Cached input costs as much as other input unless it is given."""
+
+    input: Dollars
+    output: Dollars
+    cached: Dollars | None = None
+    cache_write: Dollars | None = None
+
+
+class RateLimit(_Section):
+    requests_per_minute: Positive | None = None
+    tokens_per_minute: Positive | None = None
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix=PREFIX,
+        env_nested_delimiter="__",
+        env_file=".env",
+        env_file_encoding="utf-8-sig",
+        extra="ignore",
+        frozen=True,
+        hide_input_in_errors=True,
+    )
+
+    redis_url: Annotated[SecretStr | None, Unset] = None
+    namespace: Annotated[str, Field(pattern=SLUG)] = "airwing"
+    wait_replicas: Annotated[int, Field(ge=0, le=16)] = 0
+    data_dir: Path = Path(".airwing")
+    retention_seconds: Seconds = 30 * 86_400
+
+    model: Annotated[str | None, Unset] = None
+    fallback_model: Annotated[str | None, Unset] = None
+    context_window: Annotated[Annotated[int, Field(ge=MIN_WINDOW_TOKENS)] | None, Unset] = None
+    model_timeout_seconds: Positive = 300
+    model_retry_seconds: Seconds = 600
+    prices: dict[str, Price] = {}
+    rate_limits: dict[str, RateLimit] = {}
+
+    mode: Names = ("copilot",)
+    modes: dict[str, ModeSettings] = {}
+    agents: Names = ()
+    concurrency: Annotated[int, Field(ge=1, le=10_000)] = 32
+    lease_seconds: Annotated[float, Field(ge=1, le=3_600)] = 15
+    drain_seconds: Seconds = 25
+    defer_seconds: Seconds = 60
+    max_attempts: Annotated[int, Field(ge=1, le=1_000)] = 5
+    log_format: Literal["text", "json"] = "text"
+
+    api_keys: Annotated[tuple[SecretStr, ...], NoDecode, BeforeValidator(split_list)] = ()
+
+    session_store: Annotated[str | None, Unset] = None
+    blob_store: Annotated[str | None, Unset] = None
+    note_store: Annotated[str | None, Unset] = None
+    document_store: Annotated[str | None, Unset] = None
+
+    @property
+    def default_mode(self) -> str:
+        return self.mode[0].lower() if self.mode else "copilot"
+
+    def all_modes(self) -> dict[str, ContextConfig]:
+        """The presets with their overrides, and the modes that the environment adds."""
+        modes = dict(PRESETS)
+        for name, given in self.modes.items():
+            name, changes = name.lower(), given.model_dump(exclude_unset=True)
+            where = f"{PREFIX}MODES__{name.upper()}"
+            if not re.match(SLUG, name):
+                raise ConfigError(f"{where}: a mode's name is up to 64 letters, digits, '_', '.' and '-'.")
+            if name not in PRESETS and "tool_groups" not in changes:
+                raise ConfigError(f"{unknown('mode', name, PRESETS)} To make a new mode, set {where}__TOOL_GROUPS.")
+            try:
+                modes[name] = override(PRESETS.get(name) or replace(ContextConfig(), mode=name), changes)
+            except AirwingError as error:
+                raise ConfigError(f"{where}: {error}") from None
+        return modes
+
+    def mode_config(self, name: str | None = None) -> ContextConfig:
+        modes, name = self.all_modes(), (name or self.default_mode).lower()
+        if name not in modes:
+            raise ConfigError(unknown("mode", name, modes))
+        return modes[name]
+
+
+def load_settings(**overrides: Any) -> Settings:
+    """Read the settings as they are now. Keywords that are not None win over the environment."""
+    try:
+        return Settings(**{name: value for name, value in overrides.items() if value is not None})
+    except ValidationError as error:
+        problem = error.errors(include_input=False)[0]
+        path = [str(part) for part in problem["loc"]]
+        where = PREFIX + "__".join(path).upper()
+        if problem["type"] == "extra_forbidden":
+            raise ConfigError(f"{where}: {unknown('field', path[-1], _SECTIONS[path[0]].model_fields)}") from None
+        raise ConfigError(f"{where} is not valid: {problem['msg']}.") from None
+    except SettingsError as error:
+        name = re.search(r'field "(\w+)"', str(error))
+        raise ConfigError(f"{PREFIX}{name[1].upper() if name else '*'} is not valid JSON.") from None
+    except UnicodeDecodeError:
+        raise ConfigError("The file .env is not UTF-8. Save it as UTF-8.") from None
+
+
+_SECTIONS: dict[str, type[_Section]] = {"modes": ModeSettings, "prices": Price, "rate_limits": RateLimit}
+
+
+def check_spelling() -> None:
+    """Refuse a variable that is nearly a setting. Others pass: Kubernetes adds its own under a service's name."""
+    for variable in {*os.environ, *dotenv_values(".env", encoding="utf-8-sig")}:
+        name = variable.upper().removeprefix(PREFIX).split("__")[0].lower()
+        if not variable.upper().startswith(PREFIX):
+            continue
+        if name == "mode" and "__" in variable:
+            raise ConfigError(f"Unknown setting {variable}. Per-mode settings begin with {PREFIX}MODES__.")
+        if name not in Settings.model_fields and (near := get_close_matches(name, Settings.model_fields, 1, 0.8)):
+            raise ConfigError(f"Unknown setting {variable}. Did you mean {PREFIX}{near[0].upper()}?")

@@ -1,0 +1,102 @@
+"""Every error that Airwing raises on purpose. Each message names the cause and, where there is one, the mend."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from .jobs import JobInfo
+
+
+class AirwingError(Exception):
+    """The root of Airwing's errors."""
+
+
+class ConfigError(AirwingError, ValueError):
+    """A setting, an agent or a tool is defined wrongly."""
+
+
+class InvalidInput(AirwingError, ValueError):
+    """An argument is malformed, or past a stated limit. Nothing was written."""
+
+
+class NotFound(AirwingError, LookupError):
+    """There is no such job, session, call, file or document."""
+
+
+class Conflict(AirwingError):
+    """The request contradicts what is already stored. Nothing was written."""
+
+
+class SessionBusy(Conflict):
+    """The session has an unfinished job."""
+
+
+class StoreUnavailable(AirwingError, ConnectionError):
+    """The store cannot be reached, or takes no writes now. A write that raised this may still have landed."""
+
+
+class UnsupportedVersion(AirwingError):
+    """The data was written by a newer Airwing."""
+
+
+class LeaseLost(AirwingError):
+    """This worker no longer holds the job: it was cancelled, deleted or taken over."""
+
+
+class _JobEnded(AirwingError):
+    def __init__(self, info: JobInfo) -> None:
+        super().__init__(info)
+        self.info = info
+        self.reason = info.reason
+
+    def __str__(self) -> str:
+        detail = f": {self.info.error}" if self.info.error else ""
+        why = f" ({self.reason})" if self.reason != self.info.status else ""
+        return f"Job {self.info.id} {self.info.status}{why}{detail}"
+
+
+class JobFailed(_JobEnded):
+    """The job ended without an answer. `reason` names why, and `info` has the rest."""
+
+
+class JobCancelled(_JobEnded):
+    """The job was cancelled."""
+
+
+class ToolError(AirwingError):
+    """Raised by a tool to tell the model what went wrong. The model sees the text as it is."""
+
+
+ModelFault = Literal["transient", "rate_limited", "overflow", "auth", "not_found", "quota", "rejected"]
+
+
+class ModelError(AirwingError):
+    """A model call that gave no usable reply.
+
+    `kind` decides what the loop does: "transient" and "rate_limited" are retried (after `retry_after`
+    seconds, if given), "overflow" shrinks the context (to `window` tokens, if given), and the rest fail the job.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        kind: ModelFault = "transient",
+        *,
+        retry_after: float | None = None,
+        window: int | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.kind: ModelFault = kind
+        self.retry_after = retry_after
+        self.window = window
+
+
+def unknown(what: str, name: str, known: Iterable[str]) -> str:
+    """Say that `name` is no known `what`, with the near match or else the choices."""
+    choices = sorted(known)
+    if near := get_close_matches(name, choices, n=1):
+        return f"Unknown {what} {name!r}. Did you mean {near[0]!r}?"
+    return f"Unknown {what} {name!r}. Known: {', '.join(choices[:30]) or 'none'}."

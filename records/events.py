@@ -1,0 +1,183 @@
+"""The events of a job's life. A session's log is a series of these and of those in `context_events`.
+
+An event's position is its place in the log, counted from 1.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any, ClassVar, Literal
+
+from .codec import plain
+from .jobs import JobStatus, WaitKind
+from .messages import Opaque, ToolCall
+from .usage import Limits, Usage
+
+UNSTAMPED = datetime.fromtimestamp(0, UTC)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Event:
+    """The store sets `id`, `job_id` and `time` when it commits the event."""
+
+    type: ClassVar[str]
+    version: ClassVar[int] = 1
+    """Raised when a change would make an older reader misread the event. A new optional field needs none."""
+
+    id: str = ""
+    job_id: str = ""
+    time: datetime = UNSTAMPED
+
+    def to_dict(self) -> dict[str, Any]:
+        """This event as JSON data."""
+        return {"type": self.type, **plain(self)}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class JobStarted(Event):
+    type: ClassVar[str] = "job_started"
+    prompt: str
+    instructions: str = ""
+    agent: str = ""
+    mode: str = ""
+    model: str = ""
+    tools: tuple[str, ...] = ()
+    limits: Limits = field(default_factory=Limits)
+    window_tokens: int = 0
+    working_tokens: int = 0
+    worker: str = ""
+    continues: bool = False
+    """The job retries the one before it, whose prompt is in the view already and stays the current one."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class JobResumed(Event):
+    type: ClassVar[str] = "job_resumed"
+    worker: str
+    takeover: bool = False
+    """The worker before died or lost its lease."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class JobPaused(Event):
+    """The job gave up its worker slot."""
+
+    type: ClassVar[str] = "job_paused"
+    reason: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class JobEnded(Event):
+    """A job's last event. It closes every call that is still open."""
+
+    type: ClassVar[str] = "job_ended"
+    status: JobStatus
+    reason: str | None = None
+    error: str | None = None
+    output: Any = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class MessageAdded(Event):
+    """Text for the model, in the user's role. During a step it joins the view when the step ends."""
+
+    type: ClassVar[str] = "message_added"
+    content: str
+    source: str = "user"
+    """"user" (`job.send`), "tool" (`Context.add`), or the reason for a notice of Airwing's own."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ModelReplied(Event):
+    """Opens a step, which ends when each of its calls has finished."""
+
+    type: ClassVar[str] = "model_replied"
+    content: str = ""
+    calls: tuple[ToolCall, ...] = ()
+    opaque: Opaque | None = None
+    usage: Usage = field(default_factory=Usage)
+    estimated: bool = False
+    """The provider gave no token counts, so `usage` is Airwing's estimate."""
+    stop: Literal["complete", "length", "refusal"] = "complete"
+    model: str | None = None
+    """Set where the fallback model gave the reply."""
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CallStarted(Event):
+    """Committed before a tool that is not idempotent runs, so that it never starts twice."""
+
+    type: ClassVar[str] = "call_started"
+    call_id: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CallWaiting(Event):
+    type: ClassVar[str] = "call_waiting"
+    call_id: str
+    name: str
+    kind: WaitKind
+    arguments: dict[str, Any] = field(default_factory=dict[str, Any])
+    child_id: str | None = None
+    expires_at: datetime | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CallDecided(Event):
+    type: ClassVar[str] = "call_decided"
+    call_id: str
+    verdict: Literal["approved", "denied", "answered", "expired"]
+    text: str = ""
+    """The reason for a denial, or the answer to a question."""
+    by: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ChildEnded(Event):
+    type: ClassVar[str] = "child_ended"
+    call_id: str
+    child_id: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CallFinished(Event):
+    type: ClassVar[str] = "call_finished"
+    call_id: str
+    name: str
+    content: str
+    """What the model is shown."""
+    outcome: Literal["ok", "error", "denied", "unknown"] = "ok"
+    path: str | None = None
+    """The workspace file that holds the whole output, where `content` is only a preview of it."""
+    traceback: str | None = None
+    seconds: float = 0.0
+
+    @property
+    def is_error(self) -> bool:
+        return self.outcome != "ok"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TextDelta(Event):
+    """More of the reply that is being written. Not in the log: its `id` is that of the event before it."""
+
+    type: ClassVar[str] = "text_delta"
+    text: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ReplyRestarted(Event):
+    """The reply starts over, so drop its deltas so far. Not in the log."""
+
+    type: ClassVar[str] = "reply_restarted"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class UnknownEvent(Event):
+    """An event that a newer Airwing wrote."""
+
+    type: ClassVar[str] = "unknown"
+    tag: str
+    data: dict[str, Any]

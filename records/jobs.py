@@ -1,0 +1,138 @@
+"""What a client can learn of jobs, groups and workers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+from typing import Any, Generic, Literal, TypeVar
+
+from .codec import plain
+from .usage import Limits, Usage
+
+T = TypeVar("T")
+
+Priority = Literal["high", "normal", "low"]
+IfBusy = Literal["queue", "reject", "interrupt"]
+WaitKind = Literal["approval", "question", "child"]
+
+
+class JobStatus(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    WAITING = "waiting"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+    @property
+    def ended(self) -> bool:
+        return self in (JobStatus.SUCCEEDED, JobStatus.FAILED, JobStatus.CANCELLED)
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    def to_dict(self) -> dict[str, Any]:
+        """This record as JSON data."""
+        return plain(self)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PendingCall(Record):
+    """A call that waits for a person to approve it or to answer it."""
+
+    id: str
+    name: str
+    arguments: dict[str, Any]
+    kind: Literal["approval", "question"]
+    expires_at: datetime | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class JobInfo(Record):
+    id: str
+    status: JobStatus
+    reason: str | None
+    """Why the job is queued or waiting, or why it failed or was cancelled. An open set."""
+    error: str | None
+    """A sentence on what went wrong."""
+    agent: str
+    mode: str
+    session: str
+    title: str
+    """The start of the prompt."""
+    metadata: dict[str, Any]
+    knowledge: tuple[str, ...]
+    notebook: str | None
+    group: str | None
+    parent: str | None
+    priority: Priority
+    limits: Limits
+    """The limits given to `submit`."""
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+    steps: int
+    attempts: int
+    """0 until the job starts, then 1, and one more for each worker that died or lost its lease."""
+    usage: Usage
+    """The job's own usage and its children's."""
+    pending: tuple[PendingCall, ...]
+    worker: str | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class JobResult(Record):
+    output: Any
+    usage: Usage
+    steps: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class WorkerInfo(Record):
+    id: str
+    modes: tuple[str, ...]
+    agents: tuple[str, ...]
+    concurrency: int
+    running: int
+    started_at: datetime
+    draining: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class GroupInfo(Record):
+    name: str
+    max_cost: float | None
+    max_running: int | None
+    jobs: int
+    ended: int
+    usage: Usage
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class QueueInfo(Record):
+    """The jobs of one mode that are ready for a worker."""
+
+    mode: str
+    depth: int
+    oldest_seconds: float
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class StatusChange(Record):
+    id: str
+    job_id: str
+    session: str
+    status: JobStatus
+    reason: str | None
+    time: datetime
+    metadata: dict[str, Any] = field(default_factory=dict[str, Any])
+
+
+class Page(list[T], Generic[T]):
+    """One page of a listing. Pass `cursor` back for the next; it is None on the last."""
+
+    def __init__(self, items: Iterable[T] = (), cursor: str | None = None) -> None:
+        super().__init__(items)
+        self.cursor = cursor

@@ -1,0 +1,58 @@
+"""An event's stored form: a tag of its type and version, and its own fields as JSON."""
+
+from __future__ import annotations
+
+import json
+from datetime import UTC, datetime
+
+from . import events as e
+from .codec import dump, load
+from .context_events import CONTEXT_EVENTS
+from .errors import InvalidInput
+
+LOGGED: tuple[type[e.Event], ...] = (
+    e.JobStarted,
+    e.JobResumed,
+    e.JobPaused,
+    e.JobEnded,
+    e.MessageAdded,
+    e.ModelReplied,
+    e.CallStarted,
+    e.CallWaiting,
+    e.CallDecided,
+    e.ChildEnded,
+    e.CallFinished,
+    *CONTEXT_EVENTS,
+)
+_TAGS = {kind: f"{kind.type}/{kind.version}" for kind in LOGGED}
+_KINDS = {tag: kind for kind, tag in _TAGS.items()}
+_STAMP = {"id", "job_id", "time"}
+
+
+def encode(event: e.Event) -> bytes:
+    return b"%s %s" % (_TAGS[type(event)].encode(), dump(event, _STAMP))
+
+
+def decode(data: bytes) -> e.Event:
+    tag, _, body = data.partition(b" ")
+    if kind := _KINDS.get(tag.decode()):
+        return load(kind, body)
+    return e.UnknownEvent(tag=tag.decode(), data=json.loads(body))
+
+
+def stamp(event: e.Event, position: int, job_id: str, millis: int) -> e.Event:
+    """Set the store's fields, in place: only for an event that was just decoded or committed."""
+    object.__setattr__(event, "id", str(position))
+    object.__setattr__(event, "job_id", job_id)
+    object.__setattr__(event, "time", moment(millis))
+    return event
+
+
+def position_of(event_id: object) -> int:
+    if isinstance(event_id, str) and event_id.isascii() and event_id.isdigit() and len(event_id) < 16:
+        return int(event_id)
+    raise InvalidInput(f"{event_id!r:.60} is not an event id. Pass the `id` of an event.")
+
+
+def moment(millis: int) -> datetime:
+    return datetime.fromtimestamp(millis / 1000, UTC)

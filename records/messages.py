@@ -1,0 +1,87 @@
+"""A conversation in no provider's format: what a model is asked, and what it answers."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
+
+from .usage import Usage
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    name: str
+    arguments: dict[str, Any] = field(default_factory=dict[str, Any])
+    id: str = ""
+    """Airwing's own id, unique in the session. The loop sets it; a model leaves it blank."""
+    provider_id: str = ""
+    """The id that the provider gave, which may be blank or repeated."""
+    error: str | None = None
+    """What is wrong with the arguments, if they could not be read. The tool does not run then."""
+
+
+@dataclass(frozen=True, slots=True)
+class Opaque:
+    """The parts of a reply that only its maker can read, such as thinking blocks and signatures."""
+
+    provider: str
+    data: Any
+
+
+@dataclass(frozen=True, slots=True)
+class UserMessage:
+    role: ClassVar[Literal["user"]] = "user"
+    content: str
+
+
+@dataclass(frozen=True, slots=True)
+class AssistantMessage:
+    role: ClassVar[Literal["assistant"]] = "assistant"
+    content: str = ""
+    calls: tuple[ToolCall, ...] = ()
+    opaque: Opaque | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ToolMessage:
+    role: ClassVar[Literal["tool"]] = "tool"
+    content: str
+    call_id: str
+    name: str
+    is_error: bool = False
+
+
+RunItem = UserMessage | AssistantMessage | ToolMessage
+
+
+@dataclass(frozen=True, slots=True)
+class ToolSpec:
+    """A tool as a model is told of it. `parameters` is a JSON Schema."""
+
+    name: str
+    description: str
+    parameters: Mapping[str, Any]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ModelRequest:
+    """`messages` opens with a user's message, and the results of a reply's calls follow it in call order."""
+
+    instructions: str
+    messages: Sequence[RunItem]
+    tools: Sequence[ToolSpec] = ()
+    settings: Mapping[str, Any] = field(default_factory=dict[str, Any])
+    """The agent's `model_settings`."""
+    reply_tokens: int | None = None
+    """The room that the window has left for the reply: a cap for the protocols that must name one."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ModelReply:
+    content: str = ""
+    calls: tuple[ToolCall, ...] = ()
+    opaque: Opaque | None = None
+    usage: Usage | None = None
+    """None where the provider gave no counts. The loop then estimates them."""
+    stop: Literal["complete", "length", "refusal"] = "complete"

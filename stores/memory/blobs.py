@@ -1,0 +1,15 @@
+from __future__ import annotations
+
+
+class InMemoryBlobStore:
+    def __init__(self) -> None:
+        self._scopes: dict[str, dict[str, bytes]] = {}
+
+    def put(self, scope: str, name: str, data: bytes) -> None:
+        self._scopes.setdefault(scope, {})[name] = data
+
+    def get(self, scope: str, name: str) -> bytes | None:
+        return self._scopes.get(scope, {}).get(name)
+
+    def delete(self, scope: str) -> None:
+        self._scopes.pop(scope, None)

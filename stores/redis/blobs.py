@@ -1,0 +1,29 @@
+from __future__ import annotations
+
+from .link import Link
+
+# Redis serves one command at a time, so a large file goes in pieces that each take it a millisecond or so.
+_PIECE_BYTES = 1 << 20
+
+
+class RedisBlobStore:
+    """One hash per scope: `<name>:<n>` holds a piece, and `<name>`, written last, counts the pieces."""
+
+    def __init__(self, link: Link) -> None:
+        self._link = link
+
+    def put(self, scope: str, name: str, data: bytes) -> None:
+        key, starts = self._link.keys("blobs", scope), range(0, len(data), _PIECE_BYTES)
+        for number, start in enumerate(starts):
+            self._link.call("HSET", key, f"{name}:{number}", data[start : start + _PIECE_BYTES])
+        self._link.call("HSET", key, name, len(starts))
+
+    def get(self, scope: str, name: str) -> bytes | None:
+        key = self._link.keys("blobs", scope)
+        if (count := self._link.call("HGET", key, name)) is None:
+            return None
+        pieces = [self._link.call("HGET", key, f"{name}:{number}") for number in range(int(count))]
+        return None if None in pieces else b"".join(pieces)
+
+    def delete(self, scope: str) -> None:
+        self._link.call("UNLINK", self._link.keys("blobs", scope))

@@ -1,0 +1,17 @@
+"""Every key is `<namespace>:v1:<kind>` or `<namespace>:v1:<kind>:<name>`; docs/storage.md lists the kinds.
+
+A namespace and a kind hold no colon, and a user's text is only ever the last part. So no name reaches another key.
+"""
+
+from __future__ import annotations
+
+FORMAT_VERSION = 1
+
+
+class Keys:
+    def __init__(self, namespace: str) -> None:
+        self.namespace = namespace
+        self.prefix = f"{namespace}:v{FORMAT_VERSION}:"
+
+    def __call__(self, kind: str, name: str | None = None) -> str:
+        return f"{self.prefix}{kind}" if name is None else f"{self.prefix}{kind}:{name}"

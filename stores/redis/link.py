@@ -1,0 +1,145 @@
+"""The connections to one Redis, and the one place where its faults become Airwing's errors."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Generator, Sequence
+from contextlib import contextmanager
+from importlib.resources import files
+from typing import Any
+
+import redis
+import redis.asyncio
+import redis.asyncio.retry
+import redis.retry
+from redis import exceptions
+from redis.backoff import ExponentialBackoff
+
+from ...records import ConfigError, StoreUnavailable
+from ..loop_thread import LoopThread, PerProcess
+from .address import Address, parse_address
+from .keys import Keys
+
+Argument = bytes | str | int | float
+
+_CONNECTIONS = 32
+_CONNECT_SECONDS = 3
+_REPLY_SECONDS = 10
+_REPLICA_MILLIS = 3_000
+# Refusals that pass: after a restart, a failover, a slow script, or once memory or disk is freed.
+_PASSING = ("BUSY ", "LOADING", "MASTERDOWN", "MISCONF", "NOREPLICAS", "OOM ", "READONLY", "UNBLOCKED")
+
+
+class Script:
+    """The named files of `lua/`, joined into one script."""
+
+    def __init__(self, *names: str) -> None:
+        folder = files(__package__ or "") / "lua"
+        self.source = "\n".join((folder / f"{name}.lua").read_text("utf-8") for name in names)
+        self.sha = hashlib.sha1(self.source.encode(), usedforsecurity=False).hexdigest()
+
+
+class Link:
+    """Safe across threads, event loops and forks. Connects on first use.
+
+    redis-py resends a command whose connection broke, so every command and script must be safe to repeat.
+    """
+
+    def __init__(self, url: str, namespace: str = "airwing", wait_replicas: int = 0) -> None:
+        self.address = parse_address(url)
+        self.keys = Keys(namespace)
+        self.thread = LoopThread("airwing-redis")
+        self._wait_replicas = wait_replicas
+        self._blocking = PerProcess(lambda: _connect(self.address, redis, redis.retry.Retry))
+        self._async = PerProcess(lambda: _connect(self.address, redis.asyncio, redis.asyncio.retry.Retry))
+
+    def call(self, *command: Argument) -> Any:
+        """Send one command and block for its reply."""
+        with self.faults():
+            return self._blocking.get().execute_command(*command)
+
+    def pipeline(self, commands: Sequence[Sequence[Argument]], *, atomic: bool = False) -> list[Any]:
+        """Send commands in one round trip, and block for their replies."""
+        with self.faults(), self._blocking.get().pipeline(transaction=atomic) as pipe:
+            for command in commands:
+                pipe.execute_command(*command)
+            return pipe.execute()
+
+    def eval(self, script: Script, keys: Sequence[str], arguments: Sequence[Argument]) -> Any:
+        try:
+            return self.call("EVALSHA", script.sha, len(keys), *keys, *arguments)
+        except exceptions.NoScriptError:
+            return self.call("EVAL", script.source, len(keys), *keys, *arguments)
+
+    async def aeval(self, script: Script, arguments: Sequence[Argument], *, replicated: bool = False) -> Any:
+        """Run a script from any loop. With `replicated`, also wait for the replicas that the settings ask for."""
+        return await self.thread.run(self._aeval(script, arguments, replicated and self._wait_replicas > 0))
+
+    async def _aeval(self, script: Script, arguments: Sequence[Argument], wait: bool) -> Any:
+        send = self._send_and_wait if wait else self._async.get().execute_command
+        with self.faults():
+            try:
+                return await send("EVALSHA", script.sha, 0, *arguments)
+            except exceptions.NoScriptError:
+                return await send("EVAL", script.source, 0, *arguments)
+
+    async def _send_and_wait(self, *command: Argument) -> Any:
+        # WAIT covers the writes of its own connection, so the two go down one pipeline.
+        async with self._async.get().pipeline(transaction=False) as pipe:
+            pipe.execute_command(*command).execute_command("WAIT", self._wait_replicas, _REPLICA_MILLIS)
+            reply, replicas = await pipe.execute()
+        if replicas < self._wait_replicas:
+            raise StoreUnavailable(
+                f"Only {replicas} of {self._wait_replicas} Redis replicas confirmed the write (AIRWING_WAIT_REPLICAS)."
+            )
+        return reply
+
+    def pubsub(self) -> Any:
+        """A subscriber, for use on `thread` alone."""
+        return self._async.get().pubsub()
+
+    @contextmanager
+    def faults(self) -> Generator[None]:
+        try:
+            yield
+        except (exceptions.AuthenticationError, exceptions.NoPermissionError) as error:
+            raise ConfigError(
+                f"Redis at {self.address} refused the credentials: {error} Check AIRWING_REDIS_URL."
+            ) from None
+        except (exceptions.ConnectionError, exceptions.TimeoutError, exceptions.InvalidResponse) as error:
+            raise StoreUnavailable(
+                f"Cannot reach Redis at {self.address} ({str(error).rstrip('.')}). "
+                "Check that it runs, and AIRWING_REDIS_URL."
+            ) from None
+        except exceptions.OutOfMemoryError:
+            raise StoreUnavailable(
+                f"Redis at {self.address} is full. Raise its maxmemory, or delete old sessions."
+            ) from None
+        except exceptions.ResponseError as error:
+            if isinstance(error, exceptions.ReadOnlyError) or any(word in str(error) for word in _PASSING):
+                raise StoreUnavailable(f"Redis at {self.address} takes no writes now: {error}") from None
+            raise
+
+
+def _connect(address: Address, library: Any, retry: Any) -> Any:
+    """A client of `library`: redis, or redis.asyncio."""
+    options: dict[str, Any] = {
+        "protocol": 2,
+        "socket_timeout": _REPLY_SECONDS,
+        "socket_connect_timeout": _CONNECT_SECONDS,
+        # One resend gets past a connection that died while it was idle. Longer outages are the caller's to ride out.
+        "retry": retry(ExponentialBackoff(cap=0.1, base=0.01), 1, (exceptions.ConnectionError,)),
+    }
+    login = {"db": address.db, "username": address.username, "password": address.password}
+    if address.master:
+        options |= {"ssl": True, **address.tls} if address.tls else {}
+        sentinels = options | {"password": address.sentinel_password, "socket_timeout": 1}
+        found = library.Sentinel(list(address.hosts), sentinel_kwargs=sentinels, **options)
+        return found.master_for(address.master, max_connections=1 << 16, **login)
+    if address.path:
+        options |= {"connection_class": library.UnixDomainSocketConnection, "path": address.path}
+    else:
+        options |= {"host": address.hosts[0][0], "port": address.hosts[0][1], "socket_keepalive": True}
+        options |= {"connection_class": library.SSLConnection, **address.tls} if address.tls else {}
+    pool = library.BlockingConnectionPool(max_connections=_CONNECTIONS, timeout=_REPLY_SECONDS, **options, **login)
+    return library.Redis(connection_pool=pool)

@@ -1,0 +1,39 @@
+import os
+import uuid
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from airwing.stores.redis.link import Link
+from support.redis_server import RedisServer
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def own_environment(monkeypatch, tmp_path):
+    """No test sees the developer's settings, keys or `.env`."""
+    for name in list(os.environ):
+        if name.startswith(("AIRWING_", "CELERY_", "OPENAI_", "ANTHROPIC_", "GEMINI_", "OLLAMA_", "OPENROUTER_")):
+            monkeypatch.delenv(name)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def redis_server(tmp_path_factory):
+    """Shared by many tests, each in a namespace of its own. A test that harms Redis starts its own."""
+    with RedisServer(tmp_path_factory.mktemp("redis")) as server:
+        yield server
+
+
+@pytest.fixture
+def namespace():
+    return f"t{uuid.uuid4().hex[:12]}"
+
+
+@pytest.fixture
+def link(redis_server, namespace):
+    return Link(redis_server.url, namespace)
