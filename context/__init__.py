@@ -1,0 +1,6 @@
+"""What a job's model sees, the state that its tools share, and the session's files."""
+
+from .context import Context
+from .workspace import FileInfo, Workspace
+
+__all__ = ["Context", "FileInfo", "Workspace"]

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
 
 from .events import Event
+from .usage import Usage
+
+Maskable = Literal["results", "arguments", "replies", "messages", "prompt"]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -18,4 +21,92 @@ class FileWritten(Event):
     size: int
 
 
-CONTEXT_EVENTS: tuple[type[Event], ...] = (FileWritten,)
+@dataclass(frozen=True, slots=True)
+class StateEdit:
+    """One edit at `path`, a series of keys and indexes. A splice puts `value` in place of `[start:stop]` there."""
+
+    op: Literal["set", "delete", "splice"]
+    path: tuple[str | int, ...]
+    value: Any = None
+    start: int = 0
+    stop: int = 0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class StateChanged(Event):
+    """A tool changed `Context.state`."""
+
+    type: ClassVar[str] = "state_changed"
+    edits: tuple[StateEdit, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Checkpointed(Event):
+    """Names the view as it stands when this step ends."""
+
+    type: ClassVar[str] = "checkpointed"
+    checkpoint: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Rewound(Event):
+    """When this step ends, the view goes back to a checkpoint and gains `message`."""
+
+    type: ClassVar[str] = "rewound"
+    checkpoint: int
+    message: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Masked(Event):
+    """Among the view's messages `[start:stop]`, each part of one kind gives way to a stub, where that is shorter."""
+
+    type: ClassVar[str] = "masked"
+    what: Maskable = "results"
+    start: int = 0
+    stop: int
+    keep_chars: int = 0
+    """How much of each part stays beside its stub."""
+    readers: tuple[str, ...] = ()
+    """The bound tools that a stub may name as the way back."""
+    count: int = 0
+    """How many messages changed."""
+    tokens_before: int = 0
+    tokens_after: int = 0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Summarised(Event):
+    """`content` takes the place of the view's first `stop` messages, but for those at the positions in `kept`."""
+
+    type: ClassVar[str] = "summarised"
+    content: str
+    stop: int
+    kept: tuple[int, ...] = ()
+    fallback: str | None = None
+    """Why `content` is made of excerpts and not by the model: "failed", "empty", "too_long" or "no_room"."""
+    usage: Usage = field(default_factory=Usage)
+    tokens_before: int = 0
+    tokens_after: int = 0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class WindowCorrected(Event):
+    """The provider refused a request as too long."""
+
+    type: ClassVar[str] = "window_corrected"
+    window_tokens: int
+    """The window from now on: the provider's figure, where it gave a smaller one."""
+    ceiling: int | None = None
+    """Where the window does not explain the refusal: a cap on this job's requests, by Airwing's own estimate."""
+
+
+CONTEXT_EVENTS: tuple[type[Event], ...] = (
+    FileWritten,
+    StateChanged,
+    Checkpointed,
+    Rewound,
+    Masked,
+    Summarised,
+    WindowCorrected,
+)

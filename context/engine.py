@@ -1,0 +1,154 @@
+"""The context as the agent loop uses it."""
+
+from __future__ import annotations
+
+import asyncio
+import re
+import secrets
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from ..config.modes import MIN_WINDOW_TOKENS, ContextConfig
+from ..records import (
+    AssistantMessage,
+    CallFinished,
+    Event,
+    JobStarted,
+    MessageAdded,
+    ModelReply,
+    ModelRequest,
+    ToolError,
+    ToolSpec,
+    Usage,
+)
+from ..records.context_events import FileWritten, Rewound, WindowCorrected
+from ..stores.blobs import BlobStore
+from .budget import MIN_RESULT_TOKENS, Budget
+from .changes import Changes
+from .context import Context, drive
+from .fold import Fold
+from .offload import offload
+from .policy import Shrinker
+from .summary import Summariser
+from .tokens import MESSAGE_TOKENS, item_tokens, text_tokens, tools_tokens, within
+from .workspace import Files, workspace_over
+
+if TYPE_CHECKING:
+    from ..stores.knowledge.store import KnowledgeStore
+
+__all__ = ["Engine", "Summariser"]
+
+PROMPT_SHARE = 0.6
+"""A prompt or a message stays whole up to this share of the room for messages."""
+PREVIEW_TOKENS = 500
+SHRINK_AFTER_OVERFLOW = 0.6
+_INLINE_CHARS = 1 << 16
+
+
+class Engine:
+    """Methods return events. The loop commits them, in order and in one commit, and then hands each to `apply`."""
+
+    def __init__(
+        self,
+        task_id: str,
+        config: ContextConfig,
+        *,
+        blobs: BlobStore,
+        scope: str,
+        knowledge: Sequence[KnowledgeStore] = (),
+        window_tokens: int,
+    ) -> None:
+        self._fold = Fold()
+        self._files = Files(blobs, scope)
+        self._budget = Budget(self._fold, config.working_tokens, window_tokens)
+        self._changes = Changes(self._fold, alone=False)
+        self._tools: tuple[ToolSpec, ...] = ()
+        self.context = Context(task_id, config, workspace=workspace_over(self._files), knowledge=knowledge)
+        drive(self.context, self._fold, self._budget, self._changes)
+
+    def offer(self, tools: Sequence[ToolSpec], reply_tokens: int | None = None) -> None:
+        """Name the bound tools, and the agent's own cap on a reply."""
+        self._tools = tuple(tools)
+        self._budget.offer(self._tools, reply_tokens)
+
+    def apply(self, event: Event) -> None:
+        self._changes.apply(event)
+        if isinstance(event, FileWritten):
+            self._files.apply(event)
+
+    async def admit(self, event: Event) -> list[Event]:
+        """The event as it should be logged: unchanged, or with a preview of its text, after the file that has it all."""
+        budget, readable = self._budget, "read_file" in self._budget.readers
+        match event:
+            case CallFinished():
+                field, cap, preview = "content", budget.result_cap, min(PREVIEW_TOKENS, budget.result_cap)
+            case JobStarted() | MessageAdded() | Rewound():
+                field = {JobStarted: "prompt", Rewound: "message"}.get(type(event), "content")
+                room = budget.room_under(event.instructions) if isinstance(event, JobStarted) else budget.room
+                cap = max(int(room * PROMPT_SHARE), MIN_RESULT_TOKENS)
+                preview = max(cap // 3, MIN_RESULT_TOKENS)
+            case _:
+                return [event]
+        text: str = getattr(event, field)
+        if within(text, cap) if len(text) <= _INLINE_CHARS else await asyncio.to_thread(within, text, cap):
+            return [event]
+        path, preview = _path_for(event), preview if readable else cap
+        text, written = await asyncio.to_thread(offload, text, path, self._files, preview, readable)
+        changes = {field: text, "path": path} if written and isinstance(event, CallFinished) else {field: text}
+        return [*filter(None, [written]), replace(event, **changes)]
+
+    async def take_changes(self) -> list[Event]:
+        """What tools have changed since the last take. Raises ToolError, and undoes it, if it cannot be stored."""
+        try:
+            changes = self._changes.take()
+        except ToolError:
+            self._files.undo()
+            raise
+        events: list[Event] = [*self._files.take()]
+        for change in changes:
+            events += await self.admit(change)
+        return events
+
+    async def fit(self, summarise: Summariser) -> list[Event]:
+        """Between steps: the masks and the summary that make the view fit. Raises ModelError if nothing can."""
+        if self._budget.fits(self._fold.view):
+            return []
+        return await Shrinker(self._fold, self._budget).plan(summarise)
+
+    def overflowed(self, window_tokens: int | None) -> list[Event]:
+        """The provider refused the request as too long. Once these events are applied, `fit` shrinks it."""
+        budget, view = self._budget, self._fold.view
+        window = budget.window
+        if window_tokens and MIN_WINDOW_TOKENS <= window_tokens < window:
+            window = window_tokens
+            if budget.used(view) > window:
+                return [WindowCorrected(window_tokens=window)]
+        ceiling = budget.fixed + int(min(view.tokens(), budget.room) * SHRINK_AFTER_OVERFLOW)
+        return [WindowCorrected(window_tokens=window, ceiling=max(ceiling, 1))]
+
+    def request(self, settings: Mapping[str, Any]) -> ModelRequest:
+        return ModelRequest(
+            instructions=self._fold.system_prompt,
+            messages=self._fold.messages,
+            tools=self._tools,
+            settings=settings,
+            reply_tokens=self._budget.reply_room(self.context.tokens),
+        )
+
+    def estimate(self, request: ModelRequest, reply: ModelReply | None = None) -> Usage:
+        """Token counts for a request and its reply, where the provider gave none or has not been asked yet."""
+        if request.messages is self._fold.messages and request.tools is self._tools:
+            tokens = self.context.tokens
+        else:
+            tokens = MESSAGE_TOKENS + text_tokens(request.instructions) + tools_tokens(request.tools)
+            tokens = int(self._budget.scale * (tokens + sum(map(item_tokens, request.messages))))
+        output = item_tokens(AssistantMessage(reply.content, reply.calls, reply.opaque)) if reply else 0
+        return Usage(input_tokens=tokens, output_tokens=output)
+
+
+def _path_for(event: Event) -> str:
+    if isinstance(event, CallFinished):
+        name, call = (re.sub(r"[^\w-]", "_", part[:64], flags=re.ASCII) for part in (event.name, event.call_id))
+        return f"outputs/{name}-{call}.txt"
+    return f"inputs/{'prompt' if isinstance(event, JobStarted) else 'message'}-{secrets.token_hex(4)}.txt"

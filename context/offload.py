@@ -1,0 +1,22 @@
+"""Moving a text that is too large for the view into the workspace, with a preview in its place."""
+
+from __future__ import annotations
+
+from ..records import FileWritten, InvalidInput
+from .tokens import as_json, clip_to_tokens
+from .workspace import Files
+
+
+def offload(text: str, path: str, files: Files, tokens: int, readable: bool) -> tuple[str, FileWritten | None]:
+    """Store `text`, and return a preview of at most `tokens` with the event that names the file. Blocks.
+
+    The text is stored even where the model cannot read it back, since a person can.
+    """
+    try:
+        written = files.store(path, text)
+    except InvalidInput:  # past the workspace's limits, which must not fail the job
+        written = None
+    note = f"The middle was cut: the whole is {len(text):,} characters long."
+    if written and readable:
+        note += f" Read it with read_file(path={as_json(written.path)})."
+    return clip_to_tokens(text, tokens, f"\n[{note}]\n"), written
