@@ -1,0 +1,117 @@
+"""What a model costs and how much it can read, from the table that genai-prices ships. No network."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from ..config.settings import Price
+from ..records.usage import Usage
+from .protocol import Model
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelInfo, ModelPrice
+
+DEFAULT_WINDOW = 128_000
+OLLAMA_WINDOW = 4_096
+"""Ollama's smallest default. Past its window it drops input without a word, so no overflow would correct a guess."""
+
+_FREE = Price(input=0, output=0)
+# None lets the table tell the maker from the model's name: a compatible server may serve anyone's.
+_LISTED_AS = {
+    "openai": "openai",
+    "openai-chat": None,
+    "anthropic": "anthropic",
+    "gemini": "google",
+    "openrouter": "openrouter",
+}
+
+
+def context_window(model: Model) -> int:
+    if own := getattr(model, "context_window", None):
+        return own
+    if model.name.startswith("ollama:"):
+        return OLLAMA_WINDOW
+    listing = _listing(model.name)
+    return (listing and listing.context_window) or DEFAULT_WINDOW
+
+
+def has_price(name: str, prices: Mapping[str, Price]) -> bool:
+    return _price(name, prices, 0) is not None
+
+
+def priced(name: str, usage: Usage, prices: Mapping[str, Price]) -> Usage:
+    """`usage` with its cost, unless it has one or no price is known."""
+    if usage.cost is not None or (price := _price(name, prices, usage.input_tokens)) is None:
+        return usage
+    millionths = (
+        max(usage.input_tokens - usage.cached_tokens - usage.cache_write_tokens, 0) * price.input
+        + usage.cached_tokens * (price.input if price.cached is None else price.cached)
+        + usage.cache_write_tokens * (price.input if price.cache_write is None else price.cache_write)
+        + usage.output_tokens * price.output
+    )
+    return replace(usage, cost=millionths / 1e6)
+
+
+def _price(name: str, prices: Mapping[str, Price], input_tokens: int) -> Price | None:
+    lowered = name.lower()
+    for given, price in prices.items():
+        if given.lower() == lowered:
+            return price
+    if name in ("offline", "scripted") or name.startswith("ollama:"):
+        return _FREE
+    for start, price in _tiers(name, int(time.time() // 60)):
+        if input_tokens > start:
+            return price
+    return None
+
+
+@lru_cache(maxsize=256)
+def _tiers(name: str, minute: int) -> list[tuple[int, Price]]:
+    """Each price with the input size above which it holds, largest first. Some change with the date or the hour.
+
+    The table's own `calc_price` validates every price at every call, which is too slow for each step.
+    """
+    if (listing := _listing(name)) is None:
+        return []
+    listed = listing.get_prices(datetime.fromtimestamp(minute * 60, UTC))
+    rates = {
+        "input": _rates(listed, "input_mtok"),
+        "output": _rates(listed, "output_mtok"),
+        "cached": _rates(listed, "cache_read_mtok"),
+        "cache_write": _rates(listed, "cache_write_mtok"),
+    }
+
+    def above(start: int) -> Price:
+        held = {field: rate[max(s for s in rate if s <= start)] for field, rate in rates.items() if rate}
+        return Price(**{"input": 0.0, "output": 0.0, **held})
+
+    if not rates["input"] and any(vars(listed).values()):
+        return []  # sold by some other unit; a listing with no prices at all is a free model
+    return [(start, above(start)) for start in sorted({-1}.union(*rates.values()), reverse=True)]
+
+
+def _rates(listed: ModelPrice, field: str) -> dict[int, float]:
+    from genai_prices.types import TieredPrices
+
+    rate = getattr(listed, field)
+    if isinstance(rate, TieredPrices):
+        return {-1: float(rate.base)} | {tier.start: float(tier.price) for tier in rate.tiers}
+    return {} if rate is None else {-1: float(rate)}
+
+
+@lru_cache(maxsize=256)
+def _listing(name: str) -> ModelInfo | None:
+    provider, _, model = name.partition(":")
+    if provider not in _LISTED_AS:
+        return None
+    from genai_prices.data_snapshot import get_snapshot  # here, since the table is slow to load
+
+    try:
+        return get_snapshot().find_provider_model(model, None, _LISTED_AS[provider], None)[1]
+    except LookupError:
+        return None

@@ -1,0 +1,46 @@
+"""The HTTP connections that all models share: one pool for each process and event loop."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from collections.abc import AsyncGenerator
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from aiohttp import ClientSession
+
+IDLE_SECONDS = 30
+CONNECT_SECONDS = 20
+
+_Owner = tuple[int, asyncio.AbstractEventLoop]
+_pools: dict[_Owner, tuple[ClientSession, AsyncGenerator[ClientSession]]] = {}
+
+
+async def session() -> ClientSession:
+    owner = (os.getpid(), asyncio.get_running_loop())
+    if owner not in _pools:
+        life = _life(owner)
+        _pools[owner] = (await anext(life), life)
+    return _pools[owner][0]
+
+
+async def close_models() -> None:
+    """Close the running loop's connections. A later call to a model opens new ones."""
+    if pool := _pools.get((os.getpid(), asyncio.get_running_loop())):
+        await pool[1].aclose()
+
+
+async def _life(owner: _Owner) -> AsyncGenerator[ClientSession]:
+    """A generator, because `asyncio.run` closes those as it ends: so no caller can leak a pool."""
+    import aiohttp
+
+    async with aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=IDLE_SECONDS),
+        timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS),
+        cookie_jar=aiohttp.DummyCookieJar(),
+    ) as opened:
+        try:
+            yield opened
+        finally:
+            del _pools[owner]
