@@ -1,0 +1,124 @@
+"""Bytes to text, however they were saved."""
+
+from __future__ import annotations
+
+import codecs
+import re
+from contextlib import suppress
+
+from .extract import Unreadable
+
+_SAMPLE = 1 << 16
+_BOMS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),  # before UTF-16, whose mark it begins with
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+# Not the controls that logs and old text files use: bell, backspace, form feed, escape and the separators.
+_CONTROL = re.compile("[\x00-\x06\x0e-\x19]")
+_DECLARED = re.compile(
+    rb"""(?:<meta[^>]{0,200}charset|<\?xml[^>]{0,99}encoding|#.{0,99}coding)\s*[=:]\s*["']?([\w-]+)""", re.I
+)
+# As browsers read it: the five bytes that Windows-1252 leaves out stand for themselves.
+_WINDOWS_1252 = "".join(bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(256))
+_STRAY_BYTES = {0xDC00 + byte: _WINDOWS_1252[byte] for byte in range(128, 256)}
+_HIGH_BYTES = bytes(range(128, 256))
+_OTHER_LATIN = ["cp1250", "iso8859_2", "cp1254", "cp1257", "mac_roman", "cp850"]
+_OTHER_SCRIPTS = [
+    *("cp1251", "koi8_r", "cp866", "cp1253", "cp1255", "cp1256", "cp874"),
+    *("cp932", "euc_jp", "gb18030", "big5", "cp949"),
+]
+
+
+def decode(data: bytes) -> str:
+    """The text, with lines that end in "\\n". Raises Unreadable for what is not text."""
+    text = _wide(data)
+    if text is None:
+        # A crash, or a rotation by truncating, leaves a log with a hole of zeros between its lines.
+        data = re.sub(rb"\n\0+", b"\n", data.removeprefix(codecs.BOM_UTF8))
+        _refuse_binary(data[:_SAMPLE].decode("latin-1"))
+        text = _narrow(data)
+    _refuse_binary(text)
+    return tidy(text.removesuffix("\x1a"))
+
+
+def tidy(text: str) -> str:
+    """One kind of line end, and no form feed, which would be taken for the end of a page."""
+    for old, new in (("\r\r\n", "\n"), ("\r\n", "\n"), ("\r", "\n"), ("\f", " "), ("\0", " "), ("\n\ufeff", "\n")):
+        text = text.replace(old, new)
+    return text.lstrip("\ufeff")
+
+
+def _refuse_binary(text: str) -> None:
+    if _CONTROL.subn("", text)[1] * 100 > len(text):
+        raise Unreadable("is binary, and not in a format that can be read as text.")
+
+
+def _wide(data: bytes) -> str | None:
+    """The text, if it is UTF-16 or UTF-32."""
+    for bom, encoding in _BOMS:
+        if data.startswith(bom):
+            text = data.decode(encoding, "replace")
+            if text.count("\ufffd") > 1 + len(text) // 100:
+                raise Unreadable(f"is binary or corrupt: it begins like {encoding.upper()}, and does not go on so.")
+            return text
+    sample = data[:_SAMPLE]
+    if b"\0" not in sample:
+        return None
+    # With no mark, the right reading is printable, and turns nearly every zero byte into half of an ASCII character.
+    for encoding in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be"):
+        with suppress(UnicodeDecodeError):
+            text = codecs.getincrementaldecoder(encoding)().decode(sample)
+            plain = len(text.encode("ascii", "ignore"))
+            likely = "32" in encoding or (plain * 2 > sample.count(0) and plain * 100 > len(text))
+            odd = sum(not char.isprintable() for char in "".join(text.split()))
+            if likely and odd * 100 < len(text) and (plain == len(text) or " " in text or "\n" in text):
+                return data.decode(encoding, "replace")
+    return None
+
+
+def _narrow(data: bytes) -> str:
+    with suppress(UnicodeDecodeError):
+        return data.decode()
+    valid = data.decode(errors="ignore")
+    if len(valid) - len(valid.encode("ascii", "ignore")) >= len(data) - len(valid.encode()):
+        # More UTF-8 characters than stray bytes, as in a log that two programs wrote.
+        return data.decode(errors="surrogateescape").translate(_STRAY_BYTES)
+    encoding = _declared(data) or _guess(data)
+    if encoding in ("cp1252", "iso8859-1"):
+        return data.decode("latin-1").translate(_WINDOWS_1252)
+    return data.decode(encoding, "replace")
+
+
+def _declared(data: bytes) -> str | None:
+    if found := _DECLARED.search(data[:4096]):
+        with suppress(LookupError, ValueError):
+            encoding = codecs.lookup(found[1].decode()).name
+            if found[0].decode("latin-1") in data.decode(encoding):
+                return encoding
+    return None
+
+
+def _guess(data: bytes) -> str:
+    """Windows-1252, unless the evidence is against it: on short Western text, a guesser is often wrong."""
+    from charset_normalizer import from_bytes
+
+    lines = re.finditer(rb"[^\r\n]+", data)
+    sample = b"\n".join(line[0] for line in lines if not line[0].isascii())
+    if len(sample) > _SAMPLE:
+        sample = sample[:_SAMPLE].rstrip(_HIGH_BYTES)
+    high = len(sample) - len(sample.translate(None, _HIGH_BYTES))
+    in_runs = sum(len(run) for run in re.findall(rb"[\x80-\xff]{3,}", sample) if len(set(run)) > 2)
+    if high >= 8 and in_runs * 3 > high:  # whole words of high bytes: not the Latin alphabet
+        best = from_bytes(sample, cp_isolation=_OTHER_SCRIPTS, preemptive_behaviour=False).best()
+        if best is None or (best.coherence < 0.1 and not best.multi_byte_usage):
+            raise Unreadable("is binary, or in an encoding that cannot be told for sure. Save it as UTF-8.")
+        return best.encoding
+    matches = from_bytes(sample, cp_isolation=["cp1252", *_OTHER_LATIN], preemptive_behaviour=False)
+    western = next((match for match in matches if "cp1252" in match.could_be_from_charset), None)
+    best = matches.best()
+    if best is None or high < 8 or best.coherence < 0.3:
+        return "cp1252"
+    sure = western is None or western.chaos - best.chaos > 0.02 or best.coherence - western.coherence > 0.1
+    return best.encoding if sure else "cp1252"

@@ -1,0 +1,67 @@
+"""Word documents, by way of HTML."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from io import BytesIO
+from typing import Any, cast
+from xml.etree import ElementTree
+from zipfile import ZipFile
+
+import mammoth  # pyright: ignore[reportMissingTypeStubs]
+
+from .extract import Extract, Unreadable
+from .html import convert
+from .office import open_package, package_title
+
+MAX_XML_BYTES = 64 << 20  # mammoth holds the whole tree in memory
+
+_STYLES = """
+p[style-name='Title'] => h1:fresh
+p[style-name='List Bullet'] => ul > li:fresh
+p[style-name='List Number'] => ol > li:fresh
+comment-reference => sup
+"""
+_MARGINS = re.compile(r"word/(header|footer)\d*\.xml")
+_MATH_TAG = re.compile(rb"<(/?)m:(\w+)([^<>]*)>")
+
+
+def read(data: bytes) -> Extract:
+    package = open_package(data)
+    parts = [part for part in package.infolist() if part.filename.endswith((".xml", ".rels"))]
+    if sum(part.file_size for part in parts) > MAX_XML_BYTES:
+        raise Unreadable(f"is too large: it unpacks to over {MAX_XML_BYTES >> 20} MiB of XML. Split it.")
+    copy = BytesIO()
+    with ZipFile(copy, "w") as words:
+        for part in parts:
+            words.writestr(part.filename, _MATH_TAG.sub(_math_as_text, package.read(part)))
+    result = cast("Any", mammoth).convert_to_html(
+        copy, style_map=_STYLES, include_embedded_style_map=False, convert_image=_description
+    )
+    body = convert(result.value)
+    if not body.text and any(name.startswith("word/media/") for name in package.namelist()):
+        raise Unreadable("holds only pictures, as a scanned document does. Run OCR on it first.")
+    text = "\n\n".join(filter(None, [body.text, *dict.fromkeys(_margins(package))]))
+    return Extract(text, package_title(package) or body.title)
+
+
+def _math_as_text(tag: re.Match[bytes]) -> bytes:
+    """mammoth drops equations. Their runs become ordinary ones, with a sign for a fraction or an index."""
+    closing, name, rest = tag.groups()
+    if name in (b"r", b"t"):
+        return b"<%bw:%b%b>" % (closing, name, rest)
+    sign = None if closing or rest.endswith(b"/") else {b"den": b"/", b"sup": b"^", b"sub": b"_"}.get(name)
+    return b"<w:r><w:t>%b</w:t></w:r>" % sign if sign else b""
+
+
+def _description(image: Any) -> list[Any]:
+    return [cast("Any", mammoth).html.text(f" {image.alt_text} ")] if image.alt_text else []
+
+
+def _margins(package: ZipFile) -> Iterator[str]:
+    """The paragraphs of the headers and footers, which mammoth leaves out."""
+    for name in sorted(filter(_MARGINS.fullmatch, package.namelist()), reverse=True):
+        for paragraph in ElementTree.fromstring(package.read(name)).iterfind(".//{*}p"):
+            parts = (part for part in paragraph.iterfind(".//{*}r/*") if part.tag.endswith(("}t", "}tab")))
+            yield "".join(part.text or " " for part in parts).strip()

@@ -1,0 +1,165 @@
+"""HTML as Markdown-like text: what a reader of the page sees, with its headings, lists, code and tables."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from itertools import accumulate
+from textwrap import indent
+
+from selectolax.lexbor import LexborHTMLParser, LexborNode
+
+from .decoding import decode
+from .extract import Extract, Unreadable, join, one_line
+from .tables import MAX_CELLS, Row, Spanned, plain_line, table_lines
+from .text import markdown_title
+
+MAX_DEPTH = 5_000
+_STRUCTURED_DEPTH = 150  # deeper elements give their bare text, which needs no recursion
+
+_UNSEEN = {"head", "script", "style", "template", "iframe", "noembed", "noframes"}
+_HEADINGS = {f"h{level}": "#" * level for level in range(1, 7)}
+_BLOCKS = {
+    *("address", "article", "aside", "caption", "center", "details", "dialog", "div", "dl", "fieldset", "figcaption"),
+    *("figure", "footer", "form", "header", "hr", "legend", "li", "main", "nav", "p", "section", "summary"),
+    *("dt", "dd", "td", "th", "tr"),
+}
+_APART = {"button", "label", "option", "text", "textarea"}
+# Tags that close themselves, or that the next of their kind closes, never pile up.
+_NESTING = re.compile(
+    r"<(/?)(?!(?:a|area|br|col|dd|dt|hr|img|input|li|link|meta|option|p|param|source|td|th|tr|wbr)\b)"
+    r"[a-z][\w-]*+(?:\s[^<>]*+)?(?<!/)>",
+    re.I,
+)
+
+
+def read(data: bytes) -> Extract:
+    return convert(decode(data))
+
+
+def convert(markup: str) -> Extract:
+    # The parser's time grows with the square of the depth, so depth is counted first.
+    if any(depth > MAX_DEPTH for depth in accumulate(-1 if tag[1] else 1 for tag in _NESTING.finditer(markup))):
+        raise Unreadable(f"is nested more than {MAX_DEPTH:,} levels deep.")
+    # XHTML's empty elements, which to an HTML parser would hide the rest of the page.
+    page = LexborHTMLParser(re.sub(r"<(?:script|style|title|iframe|textarea)\b[^<>]*/>", "", markup, flags=re.I))
+    text = _blocks(page.body, 0) if page.body else ""
+    title = "".join(node.text() for node in page.css("head > title")[:1])
+    return Extract(text, one_line(title) or markdown_title(text))
+
+
+def _blocks(node: LexborNode, depth: int, separator: str = "\n\n") -> str:
+    """The node's content: its paragraphs, and the blocks between them."""
+    blocks: list[str] = []
+    words: list[str] = []
+
+    def end_paragraph() -> None:
+        blocks.append("\n".join(filter(None, map(one_line, "".join(words).split("\n")))))
+        words.clear()
+
+    def walk(parent: LexborNode, depth: int) -> None:
+        for child in parent.iter(include_text=True):
+            tag = child.tag or ""
+            if child.is_text_node:
+                words.append((child.text_content or "").replace("\n", " ").replace("\xad", ""))
+            elif tag in _UNSEEN or not child.is_element_node:
+                continue
+            elif depth > _STRUCTURED_DEPTH:
+                words.append(f" {child.text(separator=' ')} ")
+            elif tag == "br":
+                words.append("\n")
+            elif tag == "img":
+                words.append(f" {child.attributes.get('alt') or ''} ")
+            elif (block := _block(child, tag, depth + 1)) is not None:
+                end_paragraph()
+                blocks.append(block)
+            else:
+                start = len(words)
+                words.append("^" if tag == "sup" and child.text().lstrip("-−").isdigit() else "")
+                walk(child, depth + 1)
+                words.append(" " if tag in _APART else _target(child, words[start:]) if tag == "a" else "")
+
+    walk(node, depth)
+    end_paragraph()
+    return join(filter(None, blocks), separator)
+
+
+def _target(link: LexborNode, words: list[str]) -> str:
+    """Where a link leads, if that is another site and its text does not say so."""
+    address, label = link.attributes.get("href") or "", "".join(words).strip()
+    outside = address.startswith(("http://", "https://", "mailto:"))
+    return f" ({address})" if outside and label and not address.rstrip("/").endswith(label.rstrip("/")) else ""
+
+
+def _block(node: LexborNode, tag: str, depth: int) -> str | None:
+    """The text of a block element; None for an inline one."""
+    if tag in _HEADINGS:
+        heading = one_line(_blocks(node, depth)).removesuffix("¶").rstrip()
+        return heading and f"{_HEADINGS[tag]} {heading}"
+    if tag == "pre":
+        parts = ("\n" if part.tag == "br" else part.text_content or "" for part in node.traverse(include_text=True))
+        code = "".join(parts).strip("\n")
+        return code and f"```\n{code}\n```"
+    if tag == "blockquote":
+        return indent(_blocks(node, depth), "> ")
+    if tag in ("ul", "ol"):
+        return join(_items(node, depth))
+    if tag == "table":
+        return _table(node, depth)
+    return _blocks(node, depth) if tag in _BLOCKS else None
+
+
+def _items(node: LexborNode, depth: int) -> Iterator[str]:
+    children = [child for child in node.iter(include_text=True) if child.text().strip() or child.tag == "li"]
+    if any(child.tag not in ("li", "ul", "ol") and not child.is_comment_node for child in children):
+        yield _blocks(node, depth, "\n")
+        return
+    number = _number(node, "start", 1)
+    for child in children:
+        if child.tag != "li":
+            yield indent(_block(child, child.tag or "", depth + 1) or "", "  ")
+            continue
+        number = _number(child, "value", number)
+        marker = f"{number}. " if node.tag == "ol" else "- "
+        if text := _blocks(child, depth + 1, "\n"):
+            yield marker + indent(text, " " * len(marker)).lstrip()
+        number += 1
+
+
+def _number(node: LexborNode, attribute: str, default: int) -> int:
+    digits = re.match(r"\s*(\d{1,9})", node.attributes.get(attribute) or "")
+    return int(digits[1]) if digits else default
+
+
+def _table(node: LexborNode, depth: int) -> str:
+    if len(node.css("table")) > 1 or node.css_first("h1, h2, h3, pre") or node.attributes.get("role") == "presentation":
+        if not node.css_first("thead") or len(node.css("table")) > 1:
+            return _blocks(node, depth)  # it lays out a page, and holds no rows of data
+    cells = [[cell for cell in row.iter() if cell.tag in ("td", "th")] for row in node.css("tr")]
+    rows = _grid(cells, depth + 3)
+    labelled_at_left = all([cell.tag for cell in row] == ["th", "td"] for row in cells if len(row) > 1)
+    lines = filter(None, map(plain_line, rows)) if labelled_at_left else table_lines(rows)
+    return join([*(_blocks(caption, depth + 1) for caption in node.css("caption")), join(lines)])
+
+
+def _grid(rows: list[list[LexborNode]], depth: int) -> Iterator[Row]:
+    """The rows, with a merged cell's text in each place that it covers."""
+    hanging: dict[int, tuple[str, int]] = {}  # column -> text, and the last row that it reaches
+    size = 0
+    for index, cells in enumerate(rows):
+        row = {column: text for column, (text, last) in hanging.items() if last >= index}
+        column = 0
+        for cell in cells:
+            while column in row:
+                column += 1
+            text = one_line(_blocks(cell, depth))
+            spanned, last = Spanned(text), index + _number(cell, "rowspan", 1) - 1
+            for offset in range(min(max(_number(cell, "colspan", 1), 1), 1000)):  # the limit that browsers set
+                row[column] = spanned if offset else text
+                if last > index:
+                    hanging[column] = row[column], last
+                column += 1
+            if size + column > MAX_CELLS or column > 16_384:
+                raise Unreadable(f"is too large: a table has over {MAX_CELLS:,} cells or 16,384 columns.")
+        size += len(row)
+        yield [row.get(column, "") for column in range(max(row, default=-1) + 1)]
