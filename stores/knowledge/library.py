@@ -1,0 +1,51 @@
+"""The collections of one document store, as this process sees them."""
+
+from __future__ import annotations
+
+import threading
+from pathlib import Path
+
+from ...records.bounds import check_name
+from ..documents import DocumentStore, Manifest
+from ..loop_thread import PerProcess
+from .folders import prune
+from .store import KnowledgeStore, replicas_root
+
+# The collections whose indexes are kept open. Opening another takes a few milliseconds.
+OPEN_COLLECTIONS = 128
+
+
+class Library:
+    """With no `data_dir`, indexes are kept in memory."""
+
+    def __init__(self, documents: DocumentStore, data_dir: Path | None) -> None:
+        self._documents = documents
+        self._data_dir = None if data_dir is None else Path(data_dir).absolute()
+        self._open: dict[str, KnowledgeStore] = {}  # the last used comes last
+        self._lock = PerProcess(threading.Lock)
+
+    def collection(self, name: str) -> KnowledgeStore:
+        """Does no I/O. A collection that does not exist reads as empty, and the first write makes it."""
+        check_name("collection's name", name)
+        with self._lock.get():
+            store = self._open.pop(name, None)
+            self._open[name] = store = store or KnowledgeStore(name, documents=self._documents, data_dir=self._data_dir)
+            if len(self._open) > OPEN_COLLECTIONS:
+                del self._open[next(iter(self._open))]
+            return store
+
+    def names(self) -> list[str]:
+        return sorted(self._documents.collections())
+
+    def manifest(self, name: str) -> Manifest:
+        """Each key's digest and source. Fetches no text."""
+        return self._documents.manifest(check_name("collection's name", name))
+
+    def prune(self) -> None:
+        """Free this host's replicas of deleted collections."""
+        if stores := self._open.copy():
+            live = self._documents.collections()
+            for name, store in stores.items():
+                store._release(live.get(name))  # pyright: ignore[reportPrivateUsage]
+        if root := replicas_root(self._data_dir):
+            prune(root, self._documents)

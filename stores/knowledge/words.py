@@ -1,0 +1,84 @@
+"""Turns text into the terms that are indexed and searched for."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections import Counter
+from functools import cache, lru_cache
+from operator import add
+
+from tantivy import Filter, TextAnalyzer, TextAnalyzerBuilder, Tokenizer
+
+MAX_WORD_BYTES = 512
+
+# Accents on Latin and Greek letters, the dots of "ё", Hebrew and Arabic vowel signs, and what is invisible in a word.
+_MARKS = re.compile(
+    "(?<![\u0400-\u04ff])[\u0300-\u036f]+|[\u0301\u0308\u0591-\u05bd\u05c1\u05c2\u064b-\u0652\u0640\u00ad\u200d\u2060]"
+)
+# Scripts that put no space between words: Thai, Lao, Myanmar, Khmer, kana, Han; and Hangul, whose words carry particles.
+_UNSPACED = re.compile(
+    "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff\uac00-\ud7af"
+    "\U00020000-\U000323af]+"
+)
+_IDENTIFIER = re.compile(r"\b[A-Z]?+[a-z0-9]*+[A-Z_]\w{0,120}", re.ASCII)
+_HUMP = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*|\d+")
+_SUFFIXED = re.compile(r"(\+\+|#)(?<=\b[A-Za-z]\+\+)|#(?<=\b[A-Za-z]#)")
+
+_BUILT_IN_STOP_WORDS = (
+    "danish dutch finnish french german hungarian italian norwegian portuguese russian spanish swedish"
+)
+# tantivy's own English list has 33 words, and lacks those that questions are made of.
+_ENGLISH_STOP_WORDS = """
+    a an the this that these those some any each every all both few more most other such no nor not only own same
+    i me my myself we us our ours ourselves you your yours yourself yourselves he him his himself she her hers herself
+    it its itself they them their theirs themselves what which who whom whose when where why how
+    am is are was were be been being have has had having do does did doing can could will would shall should may might
+    must and but if or because as until while than so too very just then once here there again further also now
+    of at by for with about against between into through during before after above below to from up down in out on off
+    over under s t d ll m re ve don doesn didn isn aren wasn weren hasn haven hadn couldn wouldn shouldn
+"""
+
+
+def spell(text: str) -> str:
+    """The text in the form that the analyzer needs to find all its words. Documents and queries both go through it."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", _MARKS.sub("", unicodedata.normalize("NFKD", text)))
+        text = _UNSPACED.sub(_pairs, text)
+    extra = [*map(_other_forms, _IDENTIFIER.findall(text))]
+    if "++" in text or "#" in text:
+        extra += (text[found.start() - 1] + _name(found[0]) for found in _SUFFIXED.finditer(text))
+    return " ".join((text, *extra)).casefold()
+
+
+def _pairs(run: re.Match[str]) -> str:
+    return f" {' '.join(run[0])} {' '.join(map(add, run[0], run[0][1:]))} "
+
+
+def _name(suffix: str) -> str:
+    return "sharp" if suffix == "#" else "plusplus"
+
+
+@lru_cache(maxsize=16_384)
+def _other_forms(identifier: str) -> str:
+    """What makes `max_size` and `maxSize` both count as "max", "size" and "maxsize"."""
+    parts = [part for part in identifier.split("_") if part]
+    forms = [hump for part in parts if len(humps := _HUMP.findall(part)) > 1 for hump in humps]
+    return " ".join([*forms, "".join(parts)] if len(parts) > 1 else forms)
+
+
+@cache
+def analyzer(language: str, *, stop_words: bool = True) -> TextAnalyzer:
+    builder = TextAnalyzerBuilder(Tokenizer.simple()).filter(Filter.remove_long(MAX_WORD_BYTES + 1))
+    if not stop_words and language == "english":
+        builder = builder.filter(Filter.custom_stopword(_ENGLISH_STOP_WORDS.split()))
+    elif not stop_words and language in _BUILT_IN_STOP_WORDS.split():
+        builder = builder.filter(Filter.stopword(language))
+    builder = builder.filter(Filter.ascii_fold())
+    return (builder if language == "none" else builder.filter(Filter.stemmer(language))).build()
+
+
+def query_terms(query: str, language: str) -> Counter[str]:
+    """Stop words are indexed, and count in a query that has no other word: "to be or not to be"."""
+    text = spell(query)
+    return Counter(analyzer(language, stop_words=False).analyze(text) or analyzer(language).analyze(text))

@@ -1,0 +1,165 @@
+"""Documents in Redis. `lua/doc.lua` describes the keys."""
+
+from __future__ import annotations
+
+import json
+import secrets
+import uuid
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from ...records import StoreUnavailable
+from ...records.knowledge import Document, slices
+from ..documents import CHANGES_PER_PAGE, DEFAULT_LANGUAGE, KEPT_DELETIONS, Changes, Head, Manifest
+from .link import Argument, Link, Script
+
+_PUT, _REMOVE, _GET, _HEAD, _CHANGES, _LANGUAGE, _DELETE = (
+    Script("doc", f"doc_{name}") for name in ("put", "remove", "get", "head", "changes", "language", "delete")
+)
+_KINDS = ("doc-head", "doc-entries", "doc-texts", "doc-large", "doc-feed", "doc-gone", "doc-marks")
+
+# Redis serves one command at a time, so each is kept to a few milliseconds.
+_CALL_DOCUMENTS = 250
+_CALL_BYTES = 512 << 10
+_LARGE_CHARS = 512 << 10
+# How long the pieces of a large document outlive a writer that died before it could name them.
+_UPLOAD_SECONDS = 900
+
+
+class RedisDocumentStore:
+    def __init__(self, link: Link, *, kept_deletions: int = KEPT_DELETIONS) -> None:
+        self._link = link
+        self._kept_deletions = kept_deletions
+
+    @property
+    def location(self) -> str:
+        return f"{self._link.address} {self._link.address.db} {self._link.keys.namespace}"
+
+    def put(self, name: str, documents: Sequence[Document]) -> int:
+        changed = 0
+        for start in range(0, len(documents), _CALL_DOCUMENTS):
+            batch = documents[start : start + _CALL_DOCUMENTS]
+            stored = self._link.call("HMGET", self._link.keys("doc-entries", name), *(each.key for each in batch))
+            differing = [each for each, entry in zip(batch, stored, strict=True) if entry != _entry(each)]
+            for rows in self._calls(differing):
+                if not self._run(_PUT, name, name, uuid.uuid4().hex, _mark(), *rows):
+                    raise StoreUnavailable("Redis lost part of a large document while it was sent. Add it again.")
+            changed += len(differing)
+        return changed
+
+    def _calls(self, documents: Iterable[Document]) -> Iterator[list[Argument]]:
+        """The documents as the arguments of one script call after another."""
+        rows: list[Argument] = []
+        room = _CALL_BYTES
+        for document in documents:
+            title = json.dumps(document.title) + "\n"
+            if len(document.text) > _LARGE_CHARS:
+                rows += (document.key, _entry(document), "", *self._upload(title, document.text))
+                room = 0
+            else:
+                text = _pack(title + document.text)
+                rows += (document.key, _entry(document), text, "", 0)
+                room -= len(text)
+            if room <= 0:
+                yield rows
+                rows, room = [], _CALL_BYTES
+        if rows:
+            yield rows
+
+    def _upload(self, title: str, text: str) -> tuple[str, int]:
+        key, count = self._link.keys("doc-pieces", uuid.uuid4().hex), 0
+        for count, piece in enumerate(slices(text), 1):
+            data = _pack(title + piece if count == 1 else piece)
+            self._link.pipeline([("HSET", key, count, data), ("EXPIRE", key, _UPLOAD_SECONDS)], atomic=True)
+        return key, count
+
+    def remove(self, name: str, key: str) -> bool:
+        return bool(self._run(_REMOVE, name, key, _mark(), self._kept_deletions))
+
+    def get(self, name: str, key: str) -> Document | None:
+        missed = None
+        while True:
+            entry, text, pieces = self._run(_GET, name, key)
+            if (parts := self._download(pieces) if pieces else [text]) is not None:
+                return _document(key, entry, parts)
+            missed = _check_replaced(key, pieces, missed)
+
+    def changes(self, name: str, cursor: str | None, goal: str | None = None) -> Changes | None:
+        missed = None
+        while reply := self._run(_CHANGES, name, cursor or "", goal or "", CHANGES_PER_PAGE, _CALL_BYTES):
+            reached, more, page = reply
+            pieces = page[-1][3] if page else b""  # a large document ends its page
+            if (parts := self._download(pieces) if pieces else []) is not None:
+                return Changes(_entries(page, parts), reached.decode(), bool(more))
+            missed = _check_replaced(page[-1][0].decode(), pieces, missed)
+        return None
+
+    def _download(self, pieces: bytes) -> list[bytes] | None:
+        """None if they have gone, as they do when the document is replaced meanwhile."""
+        parts = [self._link.call("HGET", pieces, at + 1) for at in range(self._link.call("HLEN", pieces))]
+        return parts if parts and None not in parts else None
+
+    def manifest(self, name: str) -> Manifest:
+        manifest: Manifest = {}
+        cursor = 0
+        while True:
+            cursor, page = self._link.call("HSCAN", self._link.keys("doc-entries", name), cursor, "COUNT", 1_000)
+            for key, entry in page.items():
+                manifest[key.decode()] = entry[:32].decode(), json.loads(entry[32:])
+            if not cursor:
+                return manifest
+
+    def head(self, name: str) -> Head | None:
+        if not (reply := self._run(_HEAD, name)):
+            return None
+        return Head(reply[0].decode(), reply[1].decode() or DEFAULT_LANGUAGE, reply[2].decode())
+
+    def set_language(self, name: str, language: str) -> None:
+        self._run(_LANGUAGE, name, name, uuid.uuid4().hex, language)
+
+    def collections(self) -> dict[str, str]:
+        found = self._link.call("HGETALL", self._link.keys("collections"))
+        return {name.decode(): id.decode() for name, id in found.items()}
+
+    def delete(self, name: str) -> None:
+        if head := self.head(name):
+            self._run(_DELETE, name, name, head.id)
+
+    def _run(self, script: Script, name: str, *arguments: Argument) -> Any:
+        keys = self._link.keys
+        return self._link.eval(script, [keys("collections"), *(keys(kind, name) for kind in _KINDS)], arguments)
+
+
+def _mark() -> str:
+    return secrets.token_hex(8)
+
+
+def _entry(document: Document) -> bytes:
+    return (document.digest + json.dumps(document.source)).encode()
+
+
+def _pack(text: str) -> bytes:
+    return zlib.compress(text.encode(), 1)
+
+
+def _document(key: str, entry: bytes, parts: Sequence[bytes]) -> Document | None:
+    if not entry:
+        return None
+    texts = [zlib.decompress(part).decode() for part in parts]
+    title, _, texts[0] = texts[0].partition("\n")
+    return Document(key, "".join(texts), json.loads(title), json.loads(entry[32:]))
+
+
+def _entries(page: list[list[bytes]], parts: list[bytes]) -> Iterator[tuple[str, Document | None]]:
+    for key, entry, text, pieces in page:
+        yield key.decode(), _document(key.decode(), entry, parts if pieces else [text])
+
+
+def _check_replaced(key: str, pieces: bytes, missed_before: bytes | None) -> bytes:
+    if pieces == missed_before:
+        raise StoreUnavailable(
+            f"Redis has lost the text of {key!r}. Set its maxmemory-policy to noeviction, "
+            "then remove the document and add it again."
+        )
+    return pieces

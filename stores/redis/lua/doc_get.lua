@@ -1,0 +1,2 @@
+-- ARGV: key.
+return { read(ARGV[1]) }
