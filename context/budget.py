@@ -7,8 +7,9 @@ Airwing's estimate, which the rest of the policy counts in.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from ..records import ToolSpec
+from ..records import JobStarted, ToolSpec
 from .fold import Count, Fold
 from .tokens import MESSAGE_TOKENS, text_tokens, tools_tokens
 from .view import View, tokens_of
@@ -22,6 +23,12 @@ PLAUSIBLE = (0.4, 4.0)
 READERS = ("read_file", "search_history")
 
 
+class _Calibration(NamedTuple):
+    count: Count | None = None
+    scale: float = 1.0
+    confirmed: bool = False
+
+
 class Budget:
     def __init__(self, fold: Fold, working_tokens: int | None, window_tokens: int) -> None:
         self._fold = fold
@@ -30,35 +37,36 @@ class Budget:
         self._reply_tokens: int | None = None
         self._tools_tokens = 0
         self._instructions = ("", 0)
-        self._calibration: tuple[int, Count | None, float] = (-1, None, 1.0)
+        self._judged = (-1, _Calibration())
         self.readers: tuple[str, ...] = ()
         """The bound tools that can fetch what has left the view."""
 
     def offer(self, tools: Sequence[ToolSpec], reply_tokens: int | None) -> None:
         self._tools_tokens, self._reply_tokens = tools_tokens(tools), reply_tokens
         self.readers = tuple(name for name in READERS if any(tool.name == name for tool in tools))
-        self._calibration = (-1, None, 1.0)
+        self._judged = (-1, _Calibration())
 
     @property
     def window(self) -> int:
         return min(self._window_tokens, self._fold.window_tokens or self._window_tokens)
 
-    def limit_in(self, window: int) -> int:
+    def _limit_in(self, window: int) -> int:
         """The most that a request may take of `window`: the rest is for the reply, and for the estimate's error."""
-        return window - self._reserve(window) - window // 20
+        return min(window - self._reserve(window) - window // 20, self._working_tokens or window)
 
     def _reserve(self, window: int) -> int:
         return min(self._reply_tokens, window // 2) if self._reply_tokens else min(window // 5, MAX_REPLY_RESERVE)
 
     @property
     def limit(self) -> int:
-        return min(self.limit_in(self.window), self._working_tokens or self.window)
+        return self._limit_in(self.window)
 
-    def reply_room(self, used: int) -> int:
+    def reply_room(self, estimate: int) -> int:
+        """What a request of that estimate surely leaves for the reply."""
         reserve = self._reserve(self.window)
         if ceiling := self._fold.ceiling:  # the true window is unknown, and the reply's cap may be what broke it
             return min(reserve, max(256, ceiling // 2))
-        room = max(reserve, self.window - used - used // 4 - self.window // 20)
+        room = max(reserve, int(0.95 * self.window - 1.25 * self.scale * estimate))
         return min(room, self._reply_tokens or room)
 
     @property
@@ -79,9 +87,10 @@ class Budget:
         """The estimate that the messages may reach."""
         return self.capacity - self.fixed
 
-    def room_under(self, instructions: str) -> int:
+    def room_for(self, job: JobStarted) -> int:
         """The room of a job that is about to start."""
-        return int(self.limit / self.scale) - self._tools_tokens - MESSAGE_TOKENS - text_tokens(instructions)
+        capacity = self.limit / self.scale if self._fold.same_model(job) else self._limit_in(self._window_tokens)
+        return int(capacity) - self._tools_tokens - MESSAGE_TOKENS - text_tokens(job.instructions)
 
     @property
     def result_cap(self) -> int:
@@ -91,40 +100,40 @@ class Budget:
 
     def used(self, view: View) -> int:
         """The provider's last count, where `view` extends that request, and an estimate of the rest."""
-        count, scale = self._calibrate()
+        count, scale, _ = self._calibration
         if count and count.view is view:
             return count.tokens + int(scale * tokens_of(view.entries[count.length :]))
         return int(scale * (self.fixed + view.tokens()))
 
     def fits(self, view: View) -> bool:
+        """By the estimate, or else by a count that can be relied on."""
         if view.tokens() <= self.room:
             return True
-        under_ceiling = self._fold.ceiling is None or self.fixed + view.tokens() <= self._fold.ceiling
-        return under_ceiling and self.used(view) <= self.limit and len(self._fold.counts) > 1
+        return self._calibration.confirmed and not self._fold.ceiling and self.used(view) <= self.limit
 
     @property
     def scale(self) -> float:
         """The provider's tokens for one of the estimate's. Never under 1: the next text may be denser than the last."""
-        return self._calibrate()[1]
+        return self._calibration.scale
 
-    def _calibrate(self) -> tuple[Count | None, float]:
-        if self._calibration[0] != (position := self._fold.position):
-            self._calibration = (position, *self._judge(list(self._fold.counts)))
-        return self._calibration[1:]
+    @property
+    def _calibration(self) -> _Calibration:
+        if self._judged[0] != (position := self._fold.position):
+            self._judged = (position, self._judge(list(self._fold.counts)))
+        return self._judged[1]
 
-    def _judge(self, counts: list[Count]) -> tuple[Count | None, float]:
+    def _judge(self, counts: list[Count]) -> _Calibration:
         """Believe the last count if it is near the estimate, and has moved as the requests have."""
         if not counts:
-            return None, 1.0
+            return _Calibration()
         last = counts[-1]
-        estimate = self._estimate(last)
+        estimate = self.fixed + last.view.tokens(last.length)
         ratio = last.tokens / max(estimate, 1)
         if not PLAUSIBLE[0] <= ratio <= PLAUSIBLE[1] or last.tokens > self.window:
-            return None, 1.0
+            return _Calibration()
         for earlier in reversed(counts[:-1]):
-            if (grown := estimate - self._estimate(earlier)) != 0:
-                return (last, max(ratio, 1.0)) if (last.tokens - earlier.tokens) / grown > 0.1 else (None, 1.0)
-        return last, 1.0  # one count alone may be a constant, so it rescales nothing
-
-    def _estimate(self, count: Count) -> int:
-        return self.fixed + count.view.tokens(count.length)
+            if grown := estimate - self.fixed - earlier.view.tokens(earlier.length):
+                slope = (last.tokens - earlier.tokens) / grown
+                moved = slope > 0.1 if earlier.view is last.view else slope != 0
+                return _Calibration(last, max(ratio, 1.0), confirmed=True) if moved else _Calibration()
+        return _Calibration(last)  # one count alone may be a constant, so the policy does not act on it

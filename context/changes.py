@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import json
 import threading
 from collections import deque
+from contextlib import suppress
 from copy import deepcopy
 from typing import Any
 
-from ..records import Event, InvalidInput, ToolError
+from ..records import Event, InvalidInput, MessageAdded, ToolError
 from ..records.bounds import check_json
 from ..records.context_events import Checkpointed, Rewound, StateChanged
 from .fold import Deferred, Fold, track_checkpoints
 from .state import diff
-from .tokens import as_json
 
 MAX_STATE_BYTES = 1 << 20
 MAX_CHANGES_PER_CALL = 1_000
@@ -70,12 +71,15 @@ class Changes:
         with self._lock:
             staged, self._staged = self._staged, []
             events = [*self._take_state(), *staged]
-            self._in_flight.extend(event for event in events if isinstance(event, _TRACKED))
+            self._in_flight.extend(event for event in events if not isinstance(event, MessageAdded))
             return events
 
     def _take_state(self) -> list[Event]:
         if (state := self._state) is None:
             return []
+        with suppress(TypeError, ValueError, RecursionError):
+            if json.dumps(state) == json.dumps(self._taken_state):  # the usual case, decided in C
+                return []
         try:
             stored = check_json("context's state", state, MAX_STATE_BYTES)
         except InvalidInput as error:
@@ -84,7 +88,7 @@ class Changes:
         if stored != state:  # tuples and keys that are not text: go on with what another worker would read
             self._state = deepcopy(stored)
         old, self._taken_state = self._taken_state, stored
-        edits = () if as_json(old) == as_json(stored) else tuple(diff(old, stored))
+        edits = tuple(diff(old, stored))
         return [StateChanged(edits=edits)] if edits else []
 
     def apply(self, event: Event) -> None:
@@ -94,6 +98,3 @@ class Changes:
                 self._in_flight.popleft()
             elif isinstance(event, StateChanged):
                 self._state = None
-
-
-_TRACKED = (StateChanged, Checkpointed, Rewound)

@@ -66,6 +66,12 @@ class Context:
         """JSON data that the session's tools share. Change it in place; it is stored with the call's result."""
         return self._changes.state
 
+    @state.setter
+    def state(self, state: dict[str, Any]) -> None:
+        replacement, current = dict(state), self._changes.state
+        current.clear()
+        current.update(replacement)
+
     @property
     def tokens(self) -> int:
         """The tokens in use: the provider's last count where it gave one, and an estimate of what came since."""

@@ -78,14 +78,14 @@ class Engine:
             self._files.apply(event)
 
     async def admit(self, event: Event) -> list[Event]:
-        """The event as it should be logged: unchanged, or with a preview of its text, after the file that has it all."""
+        """The event as it should be logged: unchanged, or with a preview of its text, after the file of it."""
         budget, readable = self._budget, "read_file" in self._budget.readers
         match event:
             case CallFinished():
                 field, cap, preview = "content", budget.result_cap, min(PREVIEW_TOKENS, budget.result_cap)
             case JobStarted() | MessageAdded() | Rewound():
                 field = {JobStarted: "prompt", Rewound: "message"}.get(type(event), "content")
-                room = budget.room_under(event.instructions) if isinstance(event, JobStarted) else budget.room
+                room = budget.room_for(event) if isinstance(event, JobStarted) else budget.room
                 cap = max(int(room * PROMPT_SHARE), MIN_RESULT_TOKENS)
                 preview = max(cap // 3, MIN_RESULT_TOKENS)
             case _:
@@ -133,7 +133,7 @@ class Engine:
             messages=self._fold.messages,
             tools=self._tools,
             settings=settings,
-            reply_tokens=self._budget.reply_room(self.context.tokens),
+            reply_tokens=self._budget.reply_room(self._budget.fixed + self._fold.view.tokens()),
         )
 
     def estimate(self, request: ModelRequest, reply: ModelReply | None = None) -> Usage:

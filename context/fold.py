@@ -134,6 +134,10 @@ class Fold:
                 pass
         self.position += 1
 
+    def same_model(self, job: JobStarted) -> bool:
+        """Whether what was learnt of the last job's window holds for `job`."""
+        return job.model == self._job.model and job.window_tokens in (self._job.window_tokens, self.window_tokens)
+
     def _record(self, kind: Kind, item: RunItem, path: str | None = None) -> Entry:
         self.history.append(item)
         return Entry(len(self.history) - 1, kind, item, item, path)
@@ -144,9 +148,9 @@ class Fold:
 
     def _start_job(self, job: JobStarted) -> None:
         self._close_step()
-        before, self._job = self._job, job
-        if (job.model, job.window_tokens) != (before.model, before.window_tokens):
+        if not self.same_model(job):
             self.window_tokens = None
+        before, self._job = self._job, job
         if (job.model, job.instructions, job.tools) != (before.model, before.instructions, before.tools):
             self.counts.clear()
         self.system_prompt, self.ceiling = job.instructions, None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..records import FileWritten, InvalidInput
-from .tokens import as_json, clip_to_tokens
+from .tokens import as_json, clip_to_tokens, text_tokens
 from .workspace import Files
 
 
@@ -16,7 +16,8 @@ def offload(text: str, path: str, files: Files, tokens: int, readable: bool) -> 
         written = files.store(path, text)
     except InvalidInput:  # past the workspace's limits, which must not fail the job
         written = None
-    note = f"The middle was cut: the whole is {len(text):,} characters long."
+    note = f"This was cut to its start and end. The whole has {len(text):,} characters."
     if written and readable:
         note += f" Read it with read_file(path={as_json(written.path)})."
-    return clip_to_tokens(text, tokens, f"\n[{note}]\n"), written
+    heading = f"[{note}]\n"  # first, so that it outlives a later cut
+    return heading + clip_to_tokens(text, tokens - text_tokens(heading) - 1, "\n[...]\n"), written

@@ -81,9 +81,10 @@ class Shrinker:
         """How many of the first messages to summarise: none where that frees too little to pay for itself."""
         entries, stop = self._view.entries, self._last_step()
         recent = tokens_of(entries[stop:])
+        spare = self._room - self._summary_tokens - tokens_of(entries[position] for position in self._kept(stop))
         for position in reversed(range(stop)):
             recent += entries[position].tokens
-            if recent > self._room * RECENT:
+            if recent > min(self._room * RECENT, spare):
                 break
             if entries[position].kind != "result":
                 stop = position

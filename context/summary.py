@@ -48,7 +48,7 @@ async def _ask(
     message = UserMessage(await asyncio.to_thread(transcript, entries, room))
     request = ModelRequest(instructions=instructions, messages=(message,))
     try:
-        reply = await summarise(replace(request, reply_tokens=budget.reply_room(budget.limit)))
+        reply = await summarise(replace(request, reply_tokens=budget.reply_room(budget.capacity)))
     except ModelError:
         return "", Usage(), "failed"
     text, usage = reply.content.strip(), reply.usage or Usage()

@@ -23,7 +23,8 @@ _SLICE_CHARS = 1 << 17
 
 _CLASSES = {
     b"v": b"aeiouy",
-    b"c": b"bcdfghjklmnpqrstvwxz",
+    b"c": b"bcdfghklmnprstvwx",
+    b"q": b"jqz",
     b"A": string.ascii_uppercase.encode(),
     b"0": string.digits.encode(),
     b".": string.punctuation.encode(),
@@ -37,18 +38,21 @@ _CLASSES = {
 _TABLE = bytes.maketrans(b"".join(_CLASSES.values()), b"".join(name * len(of) for name, of in _CLASSES.items()))
 _BYTE_WEIGHT = 0.2
 _EXTRA_WEIGHTS = {
-    b"A": 0.4,
+    b"A": 0.35,
     b"0": 0.8,
-    b".": 0.5,
+    b"q": 1.8,
+    b".": 0.6,
+    b"..": -0.6,
     b"\n": 0.5,
     b"1": 0.8,
     b"2": 0.3,
-    b"3": 0.7,
+    b"3": 0.9,
     b"4": 2.2,
     b"ccc": 0.9,
     b"0c": 0.9,
     b"0v": 0.9,
     b"cA": 0.9,
+    b"0A": 0.9,
     b" 0": 0.8,
 }
 
