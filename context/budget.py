@@ -24,7 +24,7 @@ READERS = ("read_file", "search_history")
 
 
 class _Calibration(NamedTuple):
-    count: Count | None = None
+    last: Count | None = None
     scale: float = 1.0
     confirmed: bool = False
 

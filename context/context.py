@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..config.modes import ContextConfig
 from ..records import MessageAdded, RunItem, UserMessage
 from ..records.bounds import check_text
+from ..stores.knowledge.store import KnowledgeStore
 from .budget import DEFAULT_WINDOW_TOKENS, READERS, Budget
 from .changes import Changes
 from .fold import Fold
 from .tokens import PROSE_CHARS_PER_TOKEN, within
 from .workspace import Workspace
-
-if TYPE_CHECKING:
-    from ..stores.knowledge.store import KnowledgeStore
 
 
 class Context:

@@ -7,7 +7,7 @@ import re
 import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..config.modes import MIN_WINDOW_TOKENS, ContextConfig
 from ..records import (
@@ -24,18 +24,17 @@ from ..records import (
 )
 from ..records.context_events import FileWritten, Rewound, WindowCorrected
 from ..stores.blobs import BlobStore
+from ..stores.knowledge.store import KnowledgeStore
 from .budget import MIN_RESULT_TOKENS, Budget
 from .changes import Changes
 from .context import Context, drive
+from .files import Files
 from .fold import Fold
 from .offload import offload
 from .policy import Shrinker
 from .summary import Summariser
 from .tokens import MESSAGE_TOKENS, item_tokens, text_tokens, tools_tokens, within
-from .workspace import Files, workspace_over
-
-if TYPE_CHECKING:
-    from ..stores.knowledge.store import KnowledgeStore
+from .workspace import workspace_over
 
 __all__ = ["Engine", "Summariser"]
 
@@ -44,6 +43,7 @@ PROMPT_SHARE = 0.6
 PREVIEW_TOKENS = 500
 SHRINK_AFTER_OVERFLOW = 0.6
 _INLINE_CHARS = 1 << 16
+_TEXT_FIELDS: dict[type[Event], str] = {JobStarted: "prompt", MessageAdded: "content", Rewound: "message"}
 
 
 class Engine:
@@ -84,7 +84,7 @@ class Engine:
             case CallFinished():
                 field, cap, preview = "content", budget.result_cap, min(PREVIEW_TOKENS, budget.result_cap)
             case JobStarted() | MessageAdded() | Rewound():
-                field = {JobStarted: "prompt", Rewound: "message"}.get(type(event), "content")
+                field = _TEXT_FIELDS[type(event)]
                 room = budget.room_for(event) if isinstance(event, JobStarted) else budget.room
                 cap = max(int(room * PROMPT_SHARE), MIN_RESULT_TOKENS)
                 preview = max(cap // 3, MIN_RESULT_TOKENS)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from ..records import FileWritten, InvalidInput
+from .files import Files
 from .tokens import as_json, clip_to_tokens, text_tokens
-from .workspace import Files
 
 
 def offload(text: str, path: str, files: Files, tokens: int, readable: bool) -> tuple[str, FileWritten | None]:

@@ -1,140 +1,19 @@
-"""A session's versioned files: their contents in a blob store, and an index that is built when it is first asked."""
+"""A session's files as tools see them: versioned, and searchable through an index that is built on demand."""
 
 from __future__ import annotations
 
-import codecs
 import threading
-from collections import Counter
-from dataclasses import dataclass
-from difflib import get_close_matches
-from itertools import islice
-from typing import TYPE_CHECKING
+from contextlib import suppress
 
-from ..records import FileWritten, InvalidInput, NotFound
-from ..records.bounds import MAX_FILE_BYTES
-from ..records.codec import clean_text
-from ..records.jobs import Record
-from ..stores.blobs import BlobStore, blob_name
+from ..records import FileWritten, InvalidInput
+from ..records.knowledge import Hit, Matches
+from ..stores.knowledge.store import KnowledgeStore
 from ..stores.memory.blobs import InMemoryBlobStore
+from .files import FileInfo, Files
 from .paths import check_path
 
-if TYPE_CHECKING:
-    from ..records.knowledge import Hit, Matches
-    from ..stores.knowledge.store import KnowledgeStore
-
-MAX_VERSIONS = 100_000
-MAX_WORKSPACE_BYTES = 2 << 30
-CACHED_CHARS = 8 << 20
-"""How much text stays in memory, beside the file that was read last."""
-_SLICE = 1 << 20
-
-
-@dataclass(frozen=True, slots=True)
-class FileInfo(Record):
-    """One version of a file. Versions count from 1, and `size` is in bytes of UTF-8."""
-
-    path: str
-    version: int
-    size: int
-
-
-class Files:
-    """The versions of each path and their contents. Its lock is never held over I/O, so the event loop may take it."""
-
-    def __init__(self, blobs: BlobStore, scope: str) -> None:
-        self._blobs, self._scope = blobs, scope
-        self._lock = threading.Lock()
-        self._versions: dict[str, list[FileWritten]] = {}
-        self._count = self._bytes = 0
-        self._untaken: list[FileWritten] = []
-        self._in_flight: Counter[tuple[str, str]] = Counter()
-        self._cache: dict[str, str] = {}
-        self._cached_chars = 0
-
-    def store(self, path: str, text: str) -> FileWritten:
-        """Put the text in the blob store. It becomes a version when the event is added or applied."""
-        data = _encode(text) if len(text) <= MAX_FILE_BYTES else None
-        if data is None or len(data) > MAX_FILE_BYTES:
-            raise InvalidInput(f"{path!r} is over the limit of {MAX_FILE_BYTES:,} bytes for a file. Split it.")
-        self.check_room(len(data))
-        self._blobs.put(self._scope, name := blob_name(data), data)
-        return FileWritten(path=path, blob=name, size=len(data))
-
-    def check_room(self, size: int) -> None:
-        if self._count >= MAX_VERSIONS or self._bytes + size > MAX_WORKSPACE_BYTES:
-            raise InvalidInput(
-                f"The workspace is full: it holds up to {MAX_VERSIONS:,} versions of files and "
-                f"{MAX_WORKSPACE_BYTES:,} bytes in all. Go on in a new session."
-            )
-
-    def add(self, written: FileWritten) -> FileInfo:
-        """A tool's write, which can be read at once and is logged with the tool's result."""
-        with self._lock:
-            self._untaken.append(written)
-            return FileInfo(written.path, self._append(written), written.size)
-
-    def take(self) -> list[FileWritten]:
-        with self._lock:
-            taken, self._untaken = self._untaken, []
-            self._in_flight.update((written.path, written.blob) for written in taken)
-            return taken
-
-    def undo(self) -> None:
-        """Forget the writes that have not been taken."""
-        with self._lock:
-            for written in self._untaken:
-                if versions := [kept for kept in self._versions.pop(written.path) if kept is not written]:
-                    self._versions[written.path] = versions
-                self._count, self._bytes = self._count - 1, self._bytes - written.size
-            self._untaken = []
-
-    def apply(self, written: FileWritten) -> None:
-        """A write from the log, which is new unless it was taken from here."""
-        with self._lock:
-            if (written.path, written.blob) in self._in_flight:
-                self._in_flight -= Counter([(written.path, written.blob)])
-            else:
-                self._append(written)
-
-    def _append(self, written: FileWritten) -> int:
-        (versions := self._versions.setdefault(written.path, [])).append(written)
-        self._count, self._bytes = self._count + 1, self._bytes + written.size
-        return len(versions)
-
-    def latest(self) -> dict[str, tuple[int, FileWritten]]:
-        with self._lock:
-            return {path: (len(versions), versions[-1]) for path, versions in self._versions.items()}
-
-    def has(self, path: str) -> bool:
-        return path in self._versions
-
-    def find(self, path: str, version: int | None) -> FileWritten:
-        if not (versions := self._versions.get(path)):
-            paths = list(islice(reversed(self.latest()), 2_000))
-            name = path.rpartition("/")[2].casefold()
-            near = [known for known in paths if known.rpartition("/")[2].casefold() == name]
-            if near := near[:3] or get_close_matches(path, paths):
-                raise NotFound(f"There is no file {path!r}. Did you mean {' or '.join(map(repr, near))}?")
-            known = f"The latest files are {', '.join(map(repr, paths[:10]))}." if paths else "The workspace is empty."
-            raise NotFound(f"There is no file {path!r}. {known}")
-        if version is None:
-            return versions[-1]
-        if type(version) is not int or not 1 <= version <= len(versions):
-            raise NotFound(f"{path!r} has no version {version!r:.40}. Its versions are 1 to {len(versions)}.")
-        return versions[version - 1]
-
-    def text(self, written: FileWritten) -> str:
-        if (text := self._cache.get(written.blob)) is None:
-            if (data := self._blobs.get(self._scope, written.blob)) is None:
-                raise NotFound(f"The contents of {written.path!r} are no longer in the blob store.")
-            text = _decode(data)
-        with self._lock:
-            self._cached_chars -= len(self._cache.pop(written.blob, ""))
-            while self._cached_chars > CACHED_CHARS:
-                self._cached_chars -= len(self._cache.pop(next(iter(self._cache))))
-            self._cache[written.blob] = text
-            self._cached_chars += len(text)
-        return text
+MAX_INDEXED_BYTES = 256 << 20
+"""The index is in memory, so `search` covers the newest files up to this size. `grep` covers all."""
 
 
 class Workspace:
@@ -145,8 +24,8 @@ class Workspace:
 
     def __init__(self, knowledge_store: KnowledgeStore | None = None) -> None:
         self._files = Files(InMemoryBlobStore(), "")
-        self._store = knowledge_store
-        self._shared = knowledge_store is not None
+        self._shared = knowledge_store
+        self._store: KnowledgeStore | None = None
         self._indexed: dict[str, str] = {}
         self._indexing = threading.Lock()
 
@@ -172,12 +51,9 @@ class Workspace:
 
     def get(self, key: str) -> str | None:
         """The file at that path, else the knowledge store's document of that key, else None."""
-        try:
-            if self._files.has(path := check_path(key)):
-                return self.read(path)
-        except InvalidInput:
-            pass
-        return self._store.get(key) if self._store is not None and self._shared else None
+        if path := self._path_of(key):
+            return self.read(path)
+        return self._shared.get(key) if self._shared else None
 
     def search(self, query: str, top_k: int = 5) -> list[Hit]:
         """The best passages of the latest versions. A hit's key is its path."""
@@ -185,44 +61,53 @@ class Workspace:
 
     def grep(self, query: str, key: str | None = None, *, offset: int = 0, limit: int = 100) -> Matches:
         """The lines that hold `query`, whatever their case, in all files or in one."""
-        return self._index().grep(query, key, offset=offset, limit=limit)
+        key = self._path_of(key) or key
+        matches = (self._shared or KnowledgeStore()).grep(query, key, offset=offset, limit=limit)
+        if self._shared:
+            return matches
+        for path, (_, written) in sorted(self._files.latest().items()):
+            if key in (None, path):  # one file at a time, so that the workspace is never in memory whole
+                (store := KnowledgeStore()).add(path, self._files.text(written))
+                found = store.grep(query, offset=max(0, offset - matches.total), limit=limit - len(matches))
+                matches.extend(found)
+                matches.total += found.total
+        return matches
+
+    def _path_of(self, key: str | None) -> str | None:
+        with suppress(InvalidInput):
+            if self._files.has(path := check_path(key)):
+                return path
+        return None
 
     def _add(self, written: FileWritten) -> FileInfo:
         info = self._files.add(written)
         if self._shared:
-            self._index()
+            with self._indexing:
+                self._shared.add(info.path, self.read(info.path))
         return info
 
     def _index(self) -> KnowledgeStore:
         """The index, brought up to the latest versions."""
-        from ..stores.knowledge.store import KnowledgeStore
-
+        if self._shared:
+            return self._shared
         with self._indexing:
-            if self._store is None:
-                self._store = KnowledgeStore()
-            latest = self._files.latest()
-            for path in self._indexed.keys() - latest.keys():
-                self._store.remove(path)
+            self._store = store = self._store or KnowledgeStore()
+            wanted: dict[str, FileWritten] = {}
+            room = MAX_INDEXED_BYTES
+            for path, (_, written) in reversed(self._files.latest().items()):
+                if written.size <= room:
+                    wanted[path], room = written, room - written.size
+            for path in self._indexed.keys() - wanted.keys():
+                store.remove(path)
                 del self._indexed[path]
-            for path, (_, written) in latest.items():
+            for path, written in wanted.items():
                 if self._indexed.get(path) != written.blob:
-                    self._store.add(path, self._files.text(written))
+                    store.add(path, self._files.text(written))
                     self._indexed[path] = written.blob
-            return self._store
+            return store
 
 
 def workspace_over(files: Files) -> Workspace:
     workspace = Workspace()
     workspace._files = files  # pyright: ignore[reportPrivateUsage]
     return workspace
-
-
-def _encode(text: str) -> bytes:
-    """In slices, like `_decode`, since one call on a large text would hold the GIL throughout."""
-    slices = (text[start : start + _SLICE] for start in range(0, len(text), _SLICE))
-    return b"".join([clean_text(piece).encode() for piece in slices])
-
-
-def _decode(data: bytes) -> str:
-    slices = (data[start : start + _SLICE] for start in range(0, len(data), _SLICE))
-    return "".join(codecs.iterdecode(slices, "utf-8", "replace"))
