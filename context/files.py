@@ -141,4 +141,7 @@ def _encode(text: str) -> bytes:
 
 def _decode(data: bytes) -> str:
     pieces = (data[start : start + _SLICE_BYTES] for start in range(0, len(data), _SLICE_BYTES))
-    return "".join(codecs.iterdecode(pieces, "utf-8", "replace"))
+    text = ""
+    for piece in codecs.iterdecode(pieces, "utf-8", "replace"):
+        text += piece  # CPython grows it in place, where a join would copy it all in one go
+    return text
