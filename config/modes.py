@@ -11,6 +11,7 @@ from ..records.errors import unknown
 from ..records.usage import check_positive
 
 MIN_WINDOW_TOKENS = 1_000
+SLUG = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
 
 
 class AutomationMode(StrEnum):

@@ -16,10 +16,9 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict, Settin
 from ..records import AirwingError, ConfigError
 from ..records.bounds import MAX_SECONDS
 from ..records.errors import unknown
-from .modes import MIN_WINDOW_TOKENS, PRESETS, ContextConfig, override, split_list
+from .modes import MIN_WINDOW_TOKENS, PRESETS, SLUG, ContextConfig, override, split_list
 
 PREFIX = "AIRWING_"
-SLUG = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
 
 Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(split_list)]
 Seconds = Annotated[float, Field(ge=0, le=MAX_SECONDS)]

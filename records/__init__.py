@@ -27,6 +27,7 @@ from .events import (
     JobResumed,
     JobStarted,
     MessageAdded,
+    ModelFailed,
     ModelReplied,
     ReplyRestarted,
     TextDelta,
@@ -43,6 +44,7 @@ from .messages import (
     ToolMessage,
     ToolSpec,
     UserMessage,
+    View,
 )
 from .usage import Limits, Usage
 
@@ -72,6 +74,7 @@ __all__ = [
     "Limits",
     "MessageAdded",
     "ModelError",
+    "ModelFailed",
     "ModelReplied",
     "ModelReply",
     "ModelRequest",
@@ -93,5 +96,6 @@ __all__ = [
     "UnsupportedVersion",
     "Usage",
     "UserMessage",
+    "View",
     "WorkerInfo",
 ]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import unicodedata
-from typing import Any, cast
+from typing import Any, TypeGuard, cast
 
 from .codec import clean_text
 from .errors import InvalidInput
@@ -13,6 +13,7 @@ MAX_NAME_CHARS = 256
 MAX_TEXT_BYTES = 8 << 20
 MAX_FILE_BYTES = 128 << 20
 MAX_FILES_PER_JOB = 1_000
+MAX_FILE_BYTES_PER_JOB = 512 << 20
 MAX_METADATA_BYTES = 64 << 10
 MAX_JSON_DEPTH = 64
 MAX_COLLECTIONS_PER_JOB = 64
@@ -48,6 +49,11 @@ def check_seconds(what: str, seconds: object) -> float:
     if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not 0 <= seconds <= MAX_SECONDS:
         raise InvalidInput(f"{what} must be a number of seconds from 0 to {MAX_SECONDS:,}, not {seconds!r:.60}.")
     return seconds
+
+
+def is_count(text: object) -> TypeGuard[str]:
+    """Event ids and cursors are small whole numbers, as text."""
+    return isinstance(text, str) and text.isascii() and text.isdigit() and len(text) < 16
 
 
 def check_json(what: str, value: object, limit: int) -> Any:

@@ -106,6 +106,17 @@ class ModelReplied(Event):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class ModelFailed(Event):
+    """A model call gave no reply. Nothing that it streamed is kept."""
+
+    type: ClassVar[str] = "model_failed"
+    model: str
+    kind: str
+    error: str
+    retry_seconds: float = 0.0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class CallStarted(Event):
     """Committed before a tool that is not idempotent runs, so that it never starts twice."""
 

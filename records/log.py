@@ -6,6 +6,7 @@ import json
 from datetime import UTC, datetime
 
 from . import events as e
+from .bounds import is_count
 from .codec import dump, load
 from .context_events import CONTEXT_EVENTS
 from .errors import InvalidInput
@@ -17,6 +18,7 @@ LOGGED: tuple[type[e.Event], ...] = (
     e.JobEnded,
     e.MessageAdded,
     e.ModelReplied,
+    e.ModelFailed,
     e.CallStarted,
     e.CallWaiting,
     e.CallDecided,
@@ -49,7 +51,7 @@ def stamp(event: e.Event, position: int, job_id: str, millis: int) -> e.Event:
 
 
 def position_of(event_id: object) -> int:
-    if isinstance(event_id, str) and event_id.isascii() and event_id.isdigit() and len(event_id) < 16:
+    if is_count(event_id):
         return int(event_id)
     raise InvalidInput(f"{event_id!r:.60} is not an event id. Pass the `id` of an event.")
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
+from .codec import plain
 from .usage import Usage
 
 
@@ -53,6 +54,19 @@ class ToolMessage:
 
 
 RunItem = UserMessage | AssistantMessage | ToolMessage
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class View:
+    """What the model saw at one step of a job."""
+
+    step: int
+    instructions: str
+    messages: tuple[RunItem, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        messages = [{"role": message.role, **plain(message)} for message in self.messages]
+        return {"step": self.step, "instructions": self.instructions, "messages": messages}
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, fields
+from typing import Any
 
 from .errors import InvalidInput
 
@@ -55,8 +56,11 @@ class Limits:
     def strictest(self, *others: Limits | None) -> Limits:
         """The lowest of each cap, among these limits and the others."""
         given = [self, *filter(None, others)]
-        caps = {f.name: [getattr(limits, f.name) for limits in given] for f in fields(self)}
-        return Limits(**{name: min(filter(None, values), default=None) for name, values in caps.items()})
+
+        def lowest(name: str) -> Any:
+            return min((cap for limits in given if (cap := getattr(limits, name)) is not None), default=None)
+
+        return Limits(**{field.name: lowest(field.name) for field in fields(self)})
 
 
 def check_positive(name: str, value: object, *, whole: bool = False) -> None:

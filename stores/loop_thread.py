@@ -9,6 +9,8 @@ from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from typing import Any, Generic, TypeVar
 
+from ..records import ConfigError
+
 T = TypeVar("T")
 
 
@@ -50,8 +52,14 @@ class LoopThread:
     def start(self, work: Coroutine[Any, Any, T]) -> Future[T]:
         return asyncio.run_coroutine_threadsafe(work, self.loop)
 
+    def refuse_own_thread(self) -> None:
+        """Blocking here for the loop's own work would hang."""
+        if threading.current_thread().name == self._name:
+            raise ConfigError("A blocking call was made on Airwing's own event loop. Await its async twin instead.")
+
     def wait(self, work: Coroutine[Any, Any, T]) -> T:
         """Run `work` on the loop, and block this thread until it is done."""
+        self.refuse_own_thread()
         future = self.start(work)
         try:
             return future.result()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib.resources import files
 from typing import Any
@@ -33,9 +33,10 @@ _PASSING = ("BUSY ", "LOADING", "MASTERDOWN", "MISCONF", "NOREPLICAS", "OOM ", "
 class Script:
     """The named files of `lua/`, joined into one script."""
 
-    def __init__(self, *names: str) -> None:
+    def __init__(self, *names: str, constants: Mapping[str, int] | None = None) -> None:
         folder = files(__package__ or "") / "lua"
-        self.source = "\n".join((folder / f"{name}.lua").read_text("utf-8") for name in names)
+        head = "".join(f"local {name} = {value}\n" for name, value in (constants or {}).items())
+        self.source = head + "\n".join((folder / f"{name}.lua").read_text("utf-8") for name in names)
         self.sha = hashlib.sha1(self.source.encode(), usedforsecurity=False).hexdigest()
 
 
@@ -45,10 +46,12 @@ class Link:
     redis-py resends a command whose connection broke, so every command and script must be safe to repeat.
     """
 
-    def __init__(self, url: str, namespace: str = "airwing", wait_replicas: int = 0) -> None:
+    def __init__(
+        self, url: str, namespace: str = "airwing", wait_replicas: int = 0, thread: LoopThread | None = None
+    ) -> None:
         self.address = parse_address(url)
         self.keys = Keys(namespace)
-        self.thread = LoopThread("airwing-redis")
+        self.thread = thread or LoopThread("airwing-redis")
         self._wait_replicas = wait_replicas
         self._blocking = PerProcess(lambda: _connect(self.address, redis, redis.retry.Retry))
         self._async = PerProcess(lambda: _connect(self.address, redis.asyncio, redis.asyncio.retry.Retry))
@@ -70,6 +73,14 @@ class Link:
             return self.call("EVALSHA", script.sha, len(keys), *keys, *arguments)
         except exceptions.NoScriptError:
             return self.call("EVAL", script.source, len(keys), *keys, *arguments)
+
+    async def acall(self, *command: Argument) -> Any:
+        """Send one command, from any loop."""
+        return await self.thread.run(self._acall(command))
+
+    async def _acall(self, command: Sequence[Argument]) -> Any:
+        with self.faults():
+            return await self._async.get().execute_command(*command)
 
     async def aeval(self, script: Script, arguments: Sequence[Argument], *, replicated: bool = False) -> Any:
         """Run a script from any loop. With `replicated`, also wait for the replicas that the settings ask for."""

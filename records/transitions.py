@@ -1,0 +1,204 @@
+"""What clients and workers hand to the session store, and what they get back."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+from .context_events import FileWritten
+from .events import CallWaiting, Event, JobEnded, JobPaused, ModelReplied
+from .jobs import IfBusy, JobInfo, JobStatus, PendingCall, Priority
+from .usage import Limits, Usage
+
+DEFAULT_AGENT = "assistant"
+DEFAULT_KNOWLEDGE = ("default",)
+
+# Work that has started goes before any that has not. 0 is served first.
+RESUMED = 0
+RANKS: dict[Priority, int] = {"high": 1, "normal": 2, "low": 3}
+ALL_RANKS = (RESUMED, *RANKS.values())
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class JobSpec:
+    """What a store keeps of a job without reading it."""
+
+    title: str = ""
+    metadata: dict[str, object] = field(default_factory=dict[str, object])
+    limits: Limits = field(default_factory=Limits)
+    retry_of: str | None = None
+    ancestors: tuple[Limits, ...] = ()
+    """The limits of a child's parent, then of its grandparent."""
+    tool_groups: tuple[str, ...] | None = None
+    """The groups that a child's parent had."""
+    trace: dict[str, str] = field(default_factory=dict[str, str])
+    """The submitter's W3C trace context."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class JobInput:
+    prompt: str
+    files: tuple[FileWritten, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Submission:
+    """`agent`, `mode`, `knowledge`, `notebook` and `retention` left at None are the session's, or the default."""
+
+    id: str
+    session: str
+    input: JobInput
+    spec: JobSpec = field(default_factory=JobSpec)
+    scope: str | None = None
+    """The scope that the files were stored under. The session must still have it."""
+    agent: str | None = None
+    mode: str | None = None
+    knowledge: tuple[str, ...] | None = None
+    notebook: str | None = None
+    retention: float | None = None
+    default_mode: str = "copilot"
+    default_retention: float = 0
+    priority: Priority = "normal"
+    delay: float = 0
+    if_busy: IfBusy = "queue"
+    group: str | None = None
+    idempotency_key: str | None = None
+    key_in_session: bool = False
+    fingerprint: str = ""
+    """Of the arguments: the same key with another fingerprint is a conflict."""
+    parent: str | None = None
+    parent_call: str = ""
+
+    @property
+    def rank(self) -> int:
+        return RESUMED if self.parent else RANKS[self.priority]
+
+
+@dataclass(frozen=True, slots=True)
+class Ready:
+    """A job is ready for a worker. This is the whole of a broker's message, and it is only a hint."""
+
+    job_id: str
+    mode: str
+    rank: int
+    millis: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class StoredJob:
+    info: JobInfo
+    spec: JobSpec
+    scope: str
+    first: int
+    """The position of the job's first event; 0 while it has none."""
+    last: int
+    """The position of its last event; 0 until it has ended."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class StoredSession:
+    scope: str
+    """The private id that the log, files and notes are under. A session made again by the same name has another."""
+    length: int
+    notebook: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Lease:
+    job_id: str
+    worker: str
+    token: str
+    seconds: float
+
+
+@dataclass(frozen=True, slots=True)
+class Terms:
+    """The jobs that a worker will take."""
+
+    agents: Collection[str]
+    max_crashes: int
+
+
+@dataclass(frozen=True, slots=True)
+class Declined:
+    """The job is outside the worker's terms, and stays ready."""
+
+    agent: str
+    age_seconds: float
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Standing:
+    """What a job's worker must know of the world outside it, as of a claim or a commit."""
+
+    millis: int
+    usage: tuple[Usage, ...]
+    """The job's, then each ancestor's, descendants included."""
+    group_cost: float = 0.0
+    group_max_cost: float | None = None
+    inbox: tuple[Event, ...] = ()
+    ready: Sequence[Ready] = ()
+    accepted: bool = True
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Claim:
+    job: StoredJob
+    input: JobInput | None
+    """None once the job's first events are in the log."""
+    position: int
+    crashes: int
+    """Leases lost in a row, without progress."""
+    takeover: bool
+    seconds: float
+    standing: Standing
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Commit:
+    """One atomic write by a lease's holder. Events that end in `JobEnded` or `JobPaused` give the lease up."""
+
+    serial: int
+    """Counts the lease's commits from 1, so that a repeat is known as one."""
+    position: int
+    """The length that the log must have."""
+    events: Sequence[Event] = ()
+    usage: Usage | None = None
+    seconds: float = 0.0
+    """The job's running time so far."""
+    progress: bool = False
+    """Sets the count of crashes back to 0."""
+    no_attempt: bool = False
+    """The claim only served to give the job up, so it does not count among its attempts."""
+    inbox_taken: int = 0
+    if_inbox_empty: bool = False
+    """Write nothing, and answer `accepted=False`, if the inbox holds anything."""
+    pause_as: JobStatus = JobStatus.WAITING
+    wake_seconds: float | None = None
+    """When a paused job is ready again. None leaves that to a decision or a child's end."""
+    replicated: bool = False
+
+    @property
+    def closing(self) -> JobEnded | JobPaused | None:
+        last = self.events[-1] if self.events else None
+        return last if isinstance(last, JobEnded | JobPaused) else None
+
+    @property
+    def steps(self) -> int:
+        return sum(isinstance(event, ModelReplied) for event in self.events)
+
+    @property
+    def pending(self) -> list[PendingCall]:
+        return [
+            PendingCall(id=e.call_id, name=e.name, arguments=e.arguments, kind=e.kind, expires_at=e.expires_at)
+            for e in self.events
+            if isinstance(e, CallWaiting) and e.kind != "child"
+        ]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Swept:
+    ready: Sequence[Ready]
+    garbage: Sequence[str]
+    """The scopes of deleted sessions, whose files and notes are still to be dropped."""
+    more: bool

@@ -1,0 +1,86 @@
+"""The four stores together, and what spans them."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from ..config.imports import import_object
+from .blobs import BlobStore
+from .knowledge.library import Library
+from .memory.blobs import InMemoryBlobStore
+from .memory.documents import InMemoryDocumentStore
+from .memory.notes import InMemoryNoteStore
+from .memory.sessions import InMemorySessionStore
+from .notes import MAX_NOTES, NoteStore, NoteStoreFactory
+from .sessions import SessionStore
+
+if TYPE_CHECKING:
+    from ..config.settings import Settings
+    from .redis.link import Link
+
+
+@dataclass
+class Stores:
+    sessions: SessionStore
+    blobs: BlobStore
+    notes: NoteStoreFactory
+    library: Library
+
+    def notebook(self, name: str | None, scope: str = "", max_notes: int = MAX_NOTES) -> NoteStore:
+        """The named notebook, or else the session's own."""
+        return self.notes(f"named:{name}" if name else f"session:{scope}", max_notes)
+
+    async def collect(self, scopes: Iterable[str]) -> None:
+        """Drop the files and notes of deleted sessions."""
+        for scope in scopes:
+            await asyncio.to_thread(self._drop, scope)
+            await self.sessions.collected(scope)
+
+    def _drop(self, scope: str) -> None:
+        self.blobs.delete(scope)
+        notes = self.notebook(None, scope)
+        for key in list(notes.keys()):
+            notes.delete(key)
+
+
+class MemoryStores(Stores):
+    def __init__(self) -> None:
+        super().__init__(
+            InMemorySessionStore(), InMemoryBlobStore(), self._open, Library(InMemoryDocumentStore(), None)
+        )
+        self._notebooks: dict[str, InMemoryNoteStore] = {}
+
+    def _open(self, name: str, max_notes: int) -> NoteStore:
+        notes = self._notebooks.setdefault(name, InMemoryNoteStore())
+        notes.max_notes = max_notes
+        return notes
+
+    def _drop(self, scope: str) -> None:
+        self.blobs.delete(scope)
+        self._notebooks.pop(f"session:{scope}", None)
+
+
+def redis_stores(link: Link, settings: Settings) -> Stores:
+    """The stores on Redis, but for those that the settings replace."""
+    from .redis.blobs import RedisBlobStore
+    from .redis.documents import RedisDocumentStore
+    from .redis.notes import RedisNoteStore
+    from .redis.sessions import RedisSessionStore
+
+    def own(name: str) -> Any:
+        path: str | None = getattr(settings, name)
+        return import_object(path, f"AIRWING_{name.upper()}") if path else None
+
+    def notes(name: str, max_notes: int) -> NoteStore:
+        return RedisNoteStore(name, link, max_notes)
+
+    documents = make() if (make := own("document_store")) else RedisDocumentStore(link)
+    return Stores(
+        sessions=make() if (make := own("session_store")) else RedisSessionStore(link),
+        blobs=make() if (make := own("blob_store")) else RedisBlobStore(link),
+        notes=own("note_store") or notes,
+        library=Library(documents, settings.data_dir.resolve()),
+    )

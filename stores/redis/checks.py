@@ -1,0 +1,34 @@
+"""Whether a Redis is one that Airwing can work on."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import Any
+
+from redis.exceptions import ResponseError
+
+from ...records import ConfigError
+from .keys import FORMAT_VERSION
+from .link import Link
+from .scripts import run_blocking
+
+MIN_VERSION = 7
+
+
+def server_info(link: Link) -> dict[str, Any]:
+    """Empty where the server does not tell, as a restricted user's does not."""
+    link.call("PING")
+    with suppress(ResponseError, ConfigError):
+        return link.call("INFO")
+    return {}
+
+
+def require_usable(link: Link) -> None:
+    """Refuse a Cluster, an old server or newer data, and mark the namespace with this format."""
+    info = server_info(link)
+    if info.get("cluster_enabled"):
+        raise ConfigError(f"Redis at {link.address} is a Cluster, which Celery cannot use. Use a single primary.")
+    version = str(info.get("redis_version", MIN_VERSION))
+    if int(version.partition(".")[0]) < MIN_VERSION:
+        raise ConfigError(f"Redis at {link.address} is version {version}. Airwing needs {MIN_VERSION} or later.")
+    run_blocking(link, "mark_format", {"format": FORMAT_VERSION})

@@ -1,0 +1,26 @@
+-- Hands a consumer its next status changes: first those that are due again, then new ones.
+
+local feed, unacknowledged, limit = key('changes'), key('unacknowledged', args.consumer), tonumber(args.limit)
+run_even_if_full()
+if args.reopen then
+  for _, id in ipairs(call('ZRANGE', unacknowledged, 0, -1)) do call('ZADD', unacknowledged, 0, id) end
+end
+
+local entries = {}
+for _, id in ipairs(due('unacknowledged', args.consumer, now, limit)) do
+  local entry = call('XRANGE', feed, id, id)[1]
+  if entry then entries[#entries + 1] = entry else call('ZREM', unacknowledged, id) end
+end
+if #entries < limit then
+  local cursor = call('HGET', key('consumers'), args.consumer)
+  for _, entry in ipairs(call('XRANGE', feed, cursor and '(' .. cursor or '-', '+', 'COUNT', limit - #entries)) do
+    entries[#entries + 1] = entry
+    call('HSET', key('consumers'), args.consumer, entry[1])
+  end
+end
+
+for _, entry in ipairs(entries) do
+  call('ZADD', unacknowledged, now + REDELIVERY_MILLIS, entry[1])
+  entry[3] = call('HGET', key('job', entry[2][2]), 'spec')
+end
+return ok(entries)

@@ -1,0 +1,35 @@
+-- Gives a ready job to a worker. The list is the agents that it will take, where `max_crashes` is set.
+
+run_even_if_full()
+if number(call('HGET', key('claimed'), args.queue)) < tonumber(args.millis) then
+  call('HSET', key('claimed'), args.queue, args.millis)
+end
+
+local job = load('job', args.id)
+if not job then return ok() end
+
+if job.token ~= args.token then
+  if not job.ready then return ok() end
+  if args.max_crashes then
+    local known = false
+    for _, agent in ipairs(list) do known = known or agent == job.agent end
+    if not known or number(job.crashes) > tonumber(args.max_crashes) then
+      if not known then -- so that a sweep soon offers it to another worker
+        update(job, {hints = false})
+        call('ZADD', key('ready', queue_of(job)), now + REPUBLISH_FIRST, job.id)
+      end
+      return ok('declined', job.agent, now - job.created)
+    end
+  end
+  call('ZREM', key('ready', queue_of(job)), job.id)
+  update(job, {
+    token = args.token, worker = args.worker, ready = false, started = job.started or now,
+    attempts = number(job.attempts) + ((job.orphaned or not job.attempts) and 1 or 0),
+    takeover = job.orphaned or false, orphaned = false,
+  })
+  set_status(job, 'running')
+end
+call('ZADD', key('leases'), now + args.lease, job.id)
+
+local input = not job.first and call('GET', key('input', job.id))
+return ok('claimed', call('HGETALL', job.key), input, log_length(job), standing(job))

@@ -1,0 +1,52 @@
+-- The one way that a worker writes. The list is the events; `pending:<call>` arguments are calls that begin to wait.
+
+local job = load('job', args.id)
+if not job then return {'lease_lost', args.id} end
+if job.committer == args.token and tonumber(args.serial) <= tonumber(job.commits) then
+  if job.token ~= args.token and not args.status then return {'lease_lost', job.id} end
+  return ok(1, standing(job))
+end
+local position = log_length(job)
+if job.token ~= args.token or position ~= tonumber(args.position) then return {'lease_lost', job.id} end
+if args.if_inbox_empty and call('LLEN', key('inbox', job.id)) > 0 then return ok(0, standing(job)) end
+
+local fields = {
+  committer = args.token, commits = args.serial, seconds = args.seconds,
+  steps = number(job.steps) + number(args.steps),
+  first = job.first or (#list > 0 and position + 1),
+  attempts = args.no_attempt and job.attempts - 1 or nil,
+  crashes = not args.progress and job.crashes or false,
+}
+for name, value in pairs(args) do
+  if string.find(name, '^pending:') then fields[name] = value end
+end
+update(job, fields)
+for i, event in ipairs(list) do append(job, position + i, event) end
+if args.inbox_taken then call('LTRIM', key('inbox', job.id), args.inbox_taken, -1) end
+if #list > 0 then
+  call('DEL', key('draft', job.id))
+  signal('job:' .. job.id)
+end
+
+if args.spent then
+  local payers = lineage(job)
+  if job.group then payers[#payers + 1] = key('group', job.group) end
+  for _, name in ipairs(USAGE) do
+    if args[name] then
+      for _, payer in ipairs(payers) do call('HINCRBY', payer, name, args[name]) end
+    end
+  end
+end
+
+if ENDED[args.status or ''] then
+  finish(job, args.status, args.reason, args.error)
+elseif args.status then
+  release(job)
+  if args.wake == '0' then
+    make_ready(job, args.reason)
+  else
+    set_status(job, args.status, args.reason)
+    if args.wake then call('ZADD', key('timers'), now + args.wake, job.id) end
+  end
+end
+return ok(1, standing(job))

@@ -1,0 +1,14 @@
+-- Settles a call that waits for a person.
+
+local job = load('job', args.id)
+if not job then return {'no_job', args.id} end
+local pending, decided = 'pending:' .. args.call, 'decided:' .. args.call
+if job[decided] == args.fingerprint then return ok() end
+if job[decided] then return {'decided', args.call} end
+if ENDED[job.status] then return {'ended', job.id} end
+if not job[pending] then return {'no_call', args.call} end
+
+call('RPUSH', key('inbox', job.id), list[1])
+update(job, {[pending] = false, [decided] = args.fingerprint})
+wake(job)
+return ok()

@@ -1,0 +1,153 @@
+-- The moves between a job's states, shared by the scripts that make them.
+--
+-- A new job waits for its delay, then in its session's line, then for room in its group, and then it is ready.
+
+local ENDED = {succeeded = true, failed = true, cancelled = true}
+
+local function set_status(job, status, reason)
+  if job.status ~= status then
+    if job.status then call('ZREM', key('by-status', job.status), job.id) end
+    call('ZADD', key('by-status', status), job.serial, job.id)
+  end
+  if job.status ~= status or (status == 'waiting' and job.reason ~= reason) then
+    call('XADD', key('changes'), '*', 'job', job.id, 'session', job.session, 'status', status, 'reason', reason or '')
+    signal('changes')
+  end
+  update(job, {status = status, reason = reason or false})
+  signal('job:' .. job.id)
+end
+
+local function queue_of(job)
+  return job.mode .. ':' .. job.rank
+end
+
+-- The score is when a sweep may take the job's message for lost.
+local function announce(job, patience)
+  call('ZADD', key('ready', queue_of(job)), now + patience, job.id)
+  readied[#readied + 1] = {job.id, job.mode, tonumber(job.rank), now}
+end
+
+local function make_ready(job, reason)
+  call('ZREM', key('timers'), job.id)
+  call('SADD', key('modes'), job.mode)
+  update(job, {ready = now, hints = false, rank = job.first and 0 or job.rank})
+  set_status(job, 'queued', reason)
+  announce(job, REPUBLISH_FIRST)
+end
+
+local function wake(job)
+  if job.status == 'waiting' then make_ready(job) end
+end
+
+local function is_member(job)
+  return job.group and not job.parent
+end
+
+local function has_room(group)
+  local caps = call('HMGET', key('group', group), 'running', 'max_running')
+  return not caps[2] or number(caps[1]) < tonumber(caps[2])
+end
+
+local function admit(job)
+  if is_member(job) then
+    if not has_room(job.group) then
+      call('ZADD', key('held', job.group), job.rank * 1e15 + job.serial, job.id)
+      return set_status(job, 'queued', 'group_full')
+    end
+    call('HINCRBY', key('group', job.group), 'running', 1)
+    update(job, {admitted = 1})
+  end
+  make_ready(job)
+end
+
+local function admit_held(group)
+  while has_room(group) do
+    local first = call('ZPOPMIN', key('held', group))
+    if #first == 0 then return end
+    admit(load('job', first[1]))
+  end
+end
+
+local function join_line(job)
+  if call('RPUSH', key('line', job.scope), job.id) == 1 then return admit(job) end
+  set_status(job, 'queued', 'session_busy')
+end
+
+local function log_length(job)
+  return call('XLEN', key('log', job.scope))
+end
+
+-- An entry's id is its position and its time.
+local function append(job, position, event)
+  call('XADD', key('log', job.scope), string.format('%d-%d', position, now), 'j', job.id, 'e', event)
+end
+
+local function start_idling(name)
+  local session = call('HMGET', key('session', name), 'open', 'retention')
+  if number(session[1]) == 0 and number(session[2]) > 0 then
+    call('ZADD', key('idle'), now + session[2], name)
+  end
+end
+
+local function release(job)
+  call('ZREM', key('leases'), job.id)
+  call('DEL', key('draft', job.id))
+  update(job, {token = false, worker = false})
+end
+
+local cancel
+
+local function finish(job, status, reason, error)
+  release(job)
+  call('ZREM', key('timers'), job.id)
+  call('ZREM', key('ready', queue_of(job)), job.id)
+  call('DEL', key('inbox', job.id))
+  local fields = {finished = now, error = error or false, ready = false, last = job.first and log_length(job)}
+  for name in pairs(job) do
+    if string.find(name, '^pending:') then fields[name] = false end
+  end
+  update(job, fields)
+  set_status(job, status, reason)
+  call('HINCRBY', key('counts'), 'jobs:' .. status, 1)
+  signal('end:' .. job.id)
+
+  for _, id in ipairs(call('ZRANGE', key('by-parent', job.id), 0, -1)) do
+    local child = load('job', id)
+    cancel(child, 'parent_ended')
+    start_idling(child.session)
+  end
+
+  if is_member(job) then
+    call('ZREM', key('held', job.group), job.id)
+    call('ZADD', key('ended', job.group), call('INCR', key('serial')), job.id)
+    if job.admitted then call('HINCRBY', key('group', job.group), 'running', -1) end
+    admit_held(job.group)
+    signal('group:' .. job.group)
+  end
+
+  local line = key('line', job.scope)
+  local was_first = call('LINDEX', line, 0) == job.id
+  call('LREM', line, 1, job.id)
+  local next_id = was_first and call('LINDEX', line, 0)
+  if next_id then admit(load('job', next_id)) end
+  call('HINCRBY', key('session', job.session), 'open', -1)
+
+  -- A child's session is kept for as long as its parent may still read the result.
+  local parent = job.parent and load('job', job.parent)
+  if parent and not ENDED[parent.status] then
+    call('RPUSH', key('inbox', parent.id), job.notice)
+    wake(parent)
+  else
+    start_idling(job.session)
+  end
+end
+
+function cancel(job, reason)
+  if ENDED[job.status] then return false end
+  if job.worker then signal('worker:' .. job.worker) end
+  if job.first then
+    append(job, log_length(job) + 1, 'job_ended/1 {"status":"cancelled","reason":"' .. reason .. '"}')
+  end
+  finish(job, 'cancelled', reason)
+  return true
+end

@@ -1,0 +1,22 @@
+-- A page of jobs, newest first. The list is pairs of a filter and its value.
+
+local indexes, smallest = {}, key('jobs')
+for i = 1, #list, 2 do
+  local index = key('by-' .. list[i], list[i + 1])
+  indexes[#indexes + 1] = index
+  if call('ZCARD', index) <= call('ZCARD', smallest) then smallest = index end
+end
+
+local limit, jobs, cursor = tonumber(args.limit), {}, args.cursor
+local scan = #indexes > 1 and math.max(limit + 1, 2000) or limit + 1
+local found = call('ZREVRANGEBYSCORE', smallest, cursor and '(' .. cursor or '+inf', '-inf', 'WITHSCORES', 'LIMIT', 0, scan)
+for i = 1, #found, 2 do
+  if #jobs == limit then return ok(jobs, cursor) end
+  local wanted = true
+  for _, index in ipairs(indexes) do
+    wanted = wanted and (index == smallest or call('ZSCORE', index, found[i]))
+  end
+  if wanted then jobs[#jobs + 1] = {found[i], call('HGETALL', key('job', found[i]))} end
+  cursor = found[i + 1]
+end
+return ok(jobs, #found == 2 * scan and cursor)

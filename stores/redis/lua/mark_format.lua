@@ -1,0 +1,3 @@
+run_even_if_full()
+call('SET', format_key, args.format)
+return ok()

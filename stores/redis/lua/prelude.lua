@@ -1,0 +1,68 @@
+-- Opens every script of the session store. docs/storage.md lists the keys.
+--
+-- ARGV is the key prefix, a count of named arguments, their names and values, and then a list.
+-- A script answers {'ok', jobs made ready, ...} or {refusal, subject}. Lua does not roll back, so it refuses before
+-- it writes. Events and other payloads are never parsed.
+
+local prefix, named = ARGV[1], tonumber(ARGV[2])
+local args, list = {}, {}
+for i = 3, 2 + 2 * named, 2 do args[ARGV[i]] = ARGV[i + 1] end
+for i = 3 + 2 * named, #ARGV do list[#list + 1] = ARGV[i] end
+
+local call = redis.call
+local clock = call('TIME')
+local now = tonumber(clock[1]) * 1000 + math.floor(tonumber(clock[2]) / 1000)
+local readied = {}
+
+local function key(kind, name)
+  return name and prefix .. kind .. ':' .. name or prefix .. kind
+end
+
+local format_key = string.gsub(prefix, 'v%d+:$', 'format')
+local format = call('GET', format_key)
+if format and tonumber(format) > FORMAT_VERSION then return {'newer_format', format} end
+
+local function ok(...)
+  return {'ok', readied, ...}
+end
+
+local function signal(topic)
+  call('PUBLISH', key('signal', topic), '')
+end
+
+local function number(value)
+  return tonumber(value or 0)
+end
+
+-- A full Redis refuses a script whose first write may take memory, and lets any other run to its end.
+local function run_even_if_full()
+  call('DEL', key('nothing'))
+end
+
+local function load(kind, name)
+  local fields = call('HGETALL', key(kind, name))
+  if #fields == 0 then return nil end
+  local record = {key = key(kind, name), id = name}
+  for i = 1, #fields, 2 do record[fields[i]] = fields[i + 1] end
+  return record
+end
+
+-- Writes fields to a loaded record and to its hash. `false` removes one.
+local function update(record, fields)
+  local set, removed = {}, {}
+  for name, value in pairs(fields) do
+    if value then
+      set[#set + 1] = name
+      set[#set + 1] = value
+    elseif record[name] then
+      removed[#removed + 1] = name
+    end
+    record[name] = value or nil
+  end
+  if #set > 0 then call('HSET', record.key, unpack(set)) end
+  if #removed > 0 then call('HDEL', record.key, unpack(removed)) end
+end
+
+local function due(kind, name, until_millis, limit)
+  return call('ZRANGEBYSCORE', key(kind, name), '-inf', until_millis, 'LIMIT', 0, limit)
+end

@@ -1,0 +1,1 @@
+return ok(call('HGETALL', key('job', args.id)))

@@ -1,0 +1,20 @@
+-- A worker's heartbeat. The list is pairs of job id and token; `count:<name>` arguments add to the fleet's counts.
+
+run_even_if_full()
+call('HSET', key('workers'), args.id, args.info)
+call('ZADD', key('heartbeats'), now + args.lease, args.id)
+
+local lost = {}
+for i = 1, #list, 2 do
+  if call('HGET', key('job', list[i]), 'token') == list[i + 1] then
+    call('ZADD', key('leases'), now + args.lease, list[i])
+  else
+    lost[#lost + 1] = list[i + 1]
+  end
+end
+
+for name, value in pairs(args) do
+  local count = string.match(name, '^count:(.*)')
+  if count then call('HINCRBY', key('counts'), count, value) end
+end
+return ok(lost)

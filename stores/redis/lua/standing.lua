@@ -1,0 +1,20 @@
+-- What a claim and a commit both answer.
+
+local USAGE = {'input', 'cached', 'cache_write', 'output', 'nanodollars', 'unpriced'}
+
+-- The keys of the job and of its ancestors.
+local function lineage(job)
+  local keys, parent = {job.key}, job.parent
+  while parent do
+    keys[#keys + 1] = key('job', parent)
+    parent = call('HGET', key('job', parent), 'parent')
+  end
+  return keys
+end
+
+local function standing(job)
+  local usage = {}
+  for i, member in ipairs(lineage(job)) do usage[i] = call('HMGET', member, unpack(USAGE)) end
+  local group = job.group and call('HMGET', key('group', job.group), 'nanodollars', 'max_cost') or {}
+  return {now, usage, group, call('LRANGE', key('inbox', job.id), 0, -1)}
+end

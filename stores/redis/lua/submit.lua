@@ -1,0 +1,64 @@
+-- Adds a job. The list is its input.
+
+if call('EXISTS', key('job', args.id)) == 1 then return ok(args.id) end
+
+local session = load('session', args.session) or {key = key('session', args.session)}
+local keys = args.key_in_session and key('idempotency', session.scope or args.new_scope) or key('idempotency')
+local earlier = args.idempotency_key and call('HGET', keys, args.idempotency_key)
+if earlier then
+  if call('HGET', key('job', earlier), 'fingerprint') ~= args.fingerprint then return {'key_reused', earlier} end
+  return ok(earlier)
+end
+
+if args.scope and args.scope ~= session.scope then return {'session_replaced', args.session} end
+if call('ZCARD', key('by-session', args.session)) >= MAX_JOBS_PER_SESSION then return {'session_full', args.session} end
+if args.parent and ENDED[call('HGET', key('job', args.parent), 'status') or 'cancelled'] then
+  return {'lease_lost', args.parent}
+end
+local scope = session.scope or args.new_scope
+if args.if_busy == 'reject' and call('LLEN', key('line', scope)) > 0 then return {'busy', args.session} end
+
+call('SET', key('input', args.id), list[1]) -- first, so that a full Redis refuses the job whole
+update(session, {
+  scope = scope,
+  open = number(session.open) + 1,
+  agent = args.agent or session.agent or args.default_agent,
+  mode = args.mode or session.mode or args.default_mode,
+  knowledge = args.knowledge or session.knowledge,
+  notebook = args.notebook or session.notebook,
+  retention = args.retention or session.retention or args.default_retention,
+})
+call('ZREM', key('idle'), args.session)
+
+if args.if_busy == 'interrupt' then
+  local line = call('LRANGE', key('line', scope), 0, -1)
+  for i = #line, 1, -1 do cancel(load('job', line[i]), 'interrupted') end -- last first, so that none starts
+end
+
+local job = {key = key('job', args.id), id = args.id}
+update(job, {
+  serial = call('INCR', key('serial')), created = now, session = args.session, scope = scope, spec = args.spec,
+  agent = session.agent, mode = session.mode, knowledge = session.knowledge, notebook = session.notebook,
+  priority = args.priority, rank = args.rank, group = args.group, parent = args.parent, notice = args.notice,
+})
+if args.idempotency_key then
+  call('HSET', keys, args.idempotency_key, job.id)
+  update(job, {fingerprint = args.fingerprint, idempotency_key = not args.key_in_session and args.idempotency_key})
+end
+
+call('ZADD', key('jobs'), job.serial, job.id)
+for _, index in ipairs({'agent', 'mode', 'session', job.parent and 'parent' or 'group'}) do
+  if job[index] then call('ZADD', key('by-' .. index, job[index]), job.serial, job.id) end
+end
+if is_member(job) then
+  call('HSETNX', key('group', job.group), 'retention', args.default_retention)
+  call('PERSIST', key('group', job.group))
+end
+
+if args.delay then
+  call('ZADD', key('timers'), now + args.delay, job.id)
+  set_status(job, 'queued', 'delayed')
+else
+  join_line(job)
+end
+return ok(job.id)

@@ -1,0 +1,45 @@
+-- One bounded pass over what time has made due. The list is pairs of a queue and whether the broker's is empty.
+
+run_even_if_full()
+local more = false
+
+local function batch(kind, name, until_millis)
+  local ids = due(kind, name, until_millis, SWEEP_BATCH)
+  more = more or #ids == SWEEP_BATCH
+  return ids
+end
+
+for i = 1, #list, 2 do
+  local lost_before = list[i + 1] == '1' and now or number(call('HGET', key('claimed'), list[i]))
+  for _, id in ipairs(batch('ready', list[i], lost_before)) do
+    local job = load('job', id)
+    update(job, {hints = number(job.hints) + 1})
+    announce(job, math.min(REPUBLISH_FIRST * 2 ^ job.hints, REPUBLISH_LAST))
+  end
+end
+
+if args.take_over then
+  for _, id in ipairs(batch('leases', nil, now)) do
+    local job = load('job', id)
+    release(job)
+    update(job, {orphaned = 1, crashes = number(job.crashes) + 1, rank = 0})
+    make_ready(job, 'worker_lost')
+    call('HINCRBY', key('counts'), 'takeovers', 1)
+  end
+  for _, id in ipairs(batch('heartbeats', nil, now)) do
+    call('ZREM', key('heartbeats'), id)
+    call('HDEL', key('workers'), id)
+  end
+end
+
+for _, id in ipairs(batch('timers', nil, now)) do
+  local job = load('job', id)
+  call('ZREM', key('timers'), id)
+  if job.started then make_ready(job) else join_line(job) end
+end
+
+for _, name in ipairs(batch('idle', nil, now)) do purge(name, {}) end
+
+call('XTRIM', key('changes'), 'MINID', '~', string.format('%d', now - FEED_MILLIS))
+call('XTRIM', key('changes'), 'MAXLEN', '~', FEED_LENGTH)
+return ok(call('SRANDMEMBER', key('garbage'), SWEEP_BATCH), more and 1 or 0)

@@ -1,0 +1,101 @@
+"""Records from the hashes and lists that the session store's scripts answer with."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, cast
+
+from ...records import JobInfo, JobStatus, PendingCall, Usage, log
+from ...records.codec import load
+from ...records.jobs import Priority, StatusChange
+from ...records.transitions import DEFAULT_KNOWLEDGE, JobSpec, Ready, Standing, StoredJob
+
+# Cost is kept in whole nanodollars, so that Redis adds it exactly.
+NANO = 1_000_000_000
+USAGE_FIELDS = ("input", "cached", "cache_write", "output", "nanodollars", "unpriced")
+
+
+def hash_of(flat: Sequence[bytes]) -> dict[str, str]:
+    parts = map(bytes.decode, flat)
+    return dict(zip(parts, parts, strict=True))
+
+
+def usage_fields(usage: Usage) -> dict[str, int]:
+    tokens = (usage.input_tokens, usage.cached_tokens, usage.cache_write_tokens, usage.output_tokens)
+    values = (*tokens, round((usage.cost or 0) * NANO), int(usage.unpriced))
+    return {name: value for name, value in zip(USAGE_FIELDS, values, strict=True) if value}
+
+
+def usage_of(values: Sequence[bytes | str | None]) -> Usage:
+    inputs, cached, written, outputs, nanodollars, unpriced = (int(value or 0) for value in values)
+    return Usage(
+        input_tokens=inputs,
+        cached_tokens=cached,
+        cache_write_tokens=written,
+        output_tokens=outputs,
+        cost=None if unpriced else nanodollars / NANO,
+    )
+
+
+def job_of(job_id: str, fields: dict[str, str]) -> StoredJob:
+    def moment(name: str) -> datetime | None:
+        return log.moment(int(fields[name])) if name in fields else None
+
+    spec = load(JobSpec, fields["spec"])
+    pending = [load(PendingCall, value) for name, value in fields.items() if name.startswith("pending:")]
+    info = JobInfo(
+        id=job_id,
+        status=JobStatus(fields["status"]),
+        reason=fields.get("reason"),
+        error=fields.get("error"),
+        agent=fields["agent"],
+        mode=fields["mode"],
+        session=fields["session"],
+        title=spec.title,
+        metadata=spec.metadata,
+        knowledge=tuple(json.loads(fields["knowledge"])) if "knowledge" in fields else DEFAULT_KNOWLEDGE,
+        notebook=fields.get("notebook"),
+        group=fields.get("group"),
+        parent=fields.get("parent"),
+        priority=cast("Priority", fields["priority"]),
+        limits=spec.limits,
+        created_at=log.moment(int(fields["created"])),
+        started_at=moment("started"),
+        finished_at=moment("finished"),
+        steps=int(fields.get("steps", 0)),
+        attempts=int(fields.get("attempts", 0)),
+        usage=usage_of([fields.get(name) for name in USAGE_FIELDS]),
+        pending=tuple(sorted(pending, key=lambda call: call.id)),
+        worker=fields.get("worker"),
+    )
+    first, last = int(fields.get("first", 0)), int(fields.get("last", 0))
+    return StoredJob(info=info, spec=spec, scope=fields["scope"], first=first, last=last)
+
+
+def standing_of(reply: Sequence[Any], ready: Sequence[Ready] = (), accepted: bool = True) -> Standing:
+    millis, usage, group, inbox = reply
+    cost, max_cost = group or (None, None)
+    return Standing(
+        millis=millis,
+        usage=tuple(map(usage_of, usage)),
+        group_cost=int(cost or 0) / NANO,
+        group_max_cost=float(max_cost) if max_cost else None,
+        inbox=tuple(map(log.decode, inbox)),
+        ready=ready,
+        accepted=accepted,
+    )
+
+
+def change_of(entry: Sequence[Any]) -> StatusChange:
+    change_id, fields, spec = entry[0].decode(), hash_of(entry[1]), entry[2]
+    return StatusChange(
+        id=change_id,
+        job_id=fields["job"],
+        session=fields["session"],
+        status=JobStatus(fields["status"]),
+        reason=fields["reason"] or None,
+        time=log.moment(int(change_id.partition("-")[0])),
+        metadata=load(JobSpec, spec).metadata if spec else {},
+    )

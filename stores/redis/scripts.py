@@ -1,0 +1,74 @@
+"""The session store's scripts, and how they are called: see `lua/prelude.lua`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from functools import cache
+from typing import Any
+
+from ...records import UnsupportedVersion, bounds
+from ...records.transitions import Ready
+from .. import sessions
+from ..refusals import refusal
+from .keys import FORMAT_VERSION
+from .link import Argument, Link, Script
+
+Named = Mapping[str, Argument | bool | None]
+
+_CONSTANTS = {
+    "FORMAT_VERSION": FORMAT_VERSION,
+    "MAX_JOBS_PER_SESSION": bounds.MAX_JOBS_PER_SESSION,
+    "MAX_UNREAD_MESSAGES": bounds.MAX_UNREAD_MESSAGES,
+    "RESERVATION_MILLIS": sessions.RESERVATION_SECONDS * 1000,
+    "REPUBLISH_FIRST": sessions.REPUBLISH_SECONDS[0] * 1000,
+    "REPUBLISH_LAST": sessions.REPUBLISH_SECONDS[1] * 1000,
+    "REDELIVERY_MILLIS": sessions.REDELIVERY_SECONDS * 1000,
+    "FEED_MILLIS": sessions.FEED_SECONDS * 1000,
+    "FEED_LENGTH": sessions.FEED_LENGTH,
+    "SWEEP_BATCH": sessions.SWEEP_BATCH,
+}
+_NEEDS = {
+    "submit": ("lifecycle",),
+    "cancel": ("lifecycle",),
+    "send": ("lifecycle",),
+    "decide": ("lifecycle",),
+    "fork": ("lifecycle",),
+    "claim": ("lifecycle", "standing"),
+    "commit": ("lifecycle", "standing"),
+    "delete": ("purge",),
+    "sweep": ("lifecycle", "purge"),
+    "set_group": ("lifecycle", "purge"),
+}
+
+
+@cache
+def _script(name: str) -> Script:
+    return Script("prelude", *_NEEDS.get(name, ()), name, constants=_CONSTANTS)
+
+
+async def run(link: Link, name: str, named: Named, rest: Iterable[Argument] = (), *, replicated: bool = False) -> Any:
+    """The jobs that the script made ready, followed by its other answers."""
+    return _answer(await link.aeval(_script(name), _arguments(link, named, rest), replicated=replicated))
+
+
+def run_blocking(link: Link, name: str, named: Named, rest: Iterable[Argument] = ()) -> Any:
+    return _answer(link.eval(_script(name), (), _arguments(link, named, rest)))
+
+
+def _arguments(link: Link, named: Named, rest: Iterable[Argument]) -> list[Argument]:
+    """None and False are left out, so that Lua sees nil."""
+    pairs: list[Argument] = []
+    for name, value in named.items():
+        if value is not None and value is not False:
+            pairs += (name, 1 if value is True else value)
+    return [link.keys.prefix, len(pairs) // 2, *pairs, *rest]
+
+
+def _answer(reply: list[Any]) -> list[Any]:
+    if reply[0] == b"ok":
+        return [[Ready(job.decode(), mode.decode(), rank, at) for job, mode, rank, at in reply[1]], *reply[2:]]
+    if reply[0] == b"newer_format":
+        raise UnsupportedVersion(
+            f"This namespace holds format {reply[1].decode()}; this Airwing reads up to {FORMAT_VERSION}. Upgrade it."
+        )
+    raise refusal(reply[0].decode(), reply[1].decode())

@@ -1,0 +1,263 @@
+"""The session store on Redis: each transition is one script in `lua/`."""
+
+from __future__ import annotations
+
+import json
+import math
+import secrets
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from itertools import chain
+from typing import Any
+
+from ...records import (
+    CallDecided,
+    ChildEnded,
+    Event,
+    GroupInfo,
+    JobEnded,
+    JobInfo,
+    JobPaused,
+    MessageAdded,
+    Page,
+    QueueInfo,
+    WorkerInfo,
+    log,
+)
+from ...records import transitions as t
+from ...records.codec import clean_text, dump, load
+from ...records.jobs import StatusChange
+from ..loop_thread import PerProcess
+from ..signals import Watch
+from .link import Link
+from .replies import USAGE_FIELDS, change_of, hash_of, job_of, standing_of, usage_fields, usage_of
+from .scripts import run, run_blocking
+from .subscriber import Subscriber
+
+
+def _millis(seconds: float | None) -> int | None:
+    return None if seconds is None else math.ceil(seconds * 1000)
+
+
+def _nonce() -> str:
+    return secrets.token_hex(10)
+
+
+class RedisSessionStore:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._subscriber = PerProcess(lambda: Subscriber(link))
+
+    # Jobs
+
+    async def submit(self, submission: t.Submission) -> tuple[str, Sequence[t.Ready]]:
+        s = submission
+        named = {
+            "id": s.id,
+            "session": s.session,
+            "scope": s.scope,
+            "new_scope": _nonce(),
+            "spec": dump(s.spec),
+            "agent": s.agent,
+            "mode": s.mode,
+            "knowledge": None if s.knowledge is None else json.dumps(s.knowledge),
+            "notebook": s.notebook,
+            "retention": _millis(s.retention),
+            "default_agent": t.DEFAULT_AGENT,
+            "default_mode": s.default_mode,
+            "default_retention": _millis(s.default_retention),
+            "priority": s.priority,
+            "rank": s.rank,
+            "delay": _millis(s.delay) or None,
+            "if_busy": s.if_busy,
+            "group": s.group,
+            "idempotency_key": s.idempotency_key,
+            "key_in_session": s.key_in_session,
+            "fingerprint": s.fingerprint,
+            "parent": s.parent,
+            "notice": s.parent and log.encode(ChildEnded(call_id=s.parent_call, child_id=s.id)),
+        }
+        ready, job_id = await run(self._link, "submit", named, [dump(s.input)], replicated=True)
+        return job_id.decode(), ready
+
+    async def cancel(self, job_id: str) -> tuple[bool, Sequence[t.Ready]]:
+        ready, cancelled = await run(self._link, "cancel", {"id": job_id, "nonce": _nonce()})
+        return bool(cancelled), ready
+
+    async def send(self, job_id: str, message: MessageAdded, nonce: str) -> None:
+        await run(self._link, "send", {"id": job_id, "nonce": nonce}, [log.encode(message)])
+
+    async def decide(self, job_id: str, decision: CallDecided, fingerprint: str) -> Sequence[t.Ready]:
+        named = {"id": job_id, "call": decision.call_id, "fingerprint": fingerprint}
+        return (await run(self._link, "decide", named, [log.encode(decision)], replicated=True))[0]
+
+    async def job(self, job_id: str) -> t.StoredJob | None:
+        _, fields = await run(self._link, "read_job", {"id": job_id})
+        return job_of(job_id, hash_of(fields)) if fields else None
+
+    async def input(self, job_id: str) -> t.JobInput | None:
+        data = await self._link.acall("GET", self._link.keys("input", job_id))
+        return load(t.JobInput, data) if data else None
+
+    async def jobs(self, filters: Mapping[str, str], cursor: str | None, limit: int) -> Page[JobInfo]:
+        _, jobs, after = await run(self._link, "list_jobs", {"cursor": cursor, "limit": limit}, chain(*filters.items()))
+        infos = [job_of(job_id.decode(), hash_of(fields)).info for job_id, fields in jobs]
+        return Page(infos, after.decode() if after else None)
+
+    # Logs
+
+    async def session(self, name: str) -> t.StoredSession | None:
+        _, scope, length, notebook = await run(self._link, "read_session", {"name": name})
+        if not scope:
+            return None
+        return t.StoredSession(scope=scope.decode(), length=length, notebook=notebook.decode() if notebook else None)
+
+    async def reserve(self, name: str) -> str:
+        return (await run(self._link, "reserve", {"name": name, "new_scope": _nonce()}))[1].decode()
+
+    async def read(self, scope: str, after: int, limit: int) -> list[Event]:
+        events: list[Event] = []
+        key = self._link.keys("log", scope)
+        for entry_id, fields in await self._link.acall("XRANGE", key, after + 1, "+", "COUNT", limit):
+            position, millis = map(int, entry_id.split(b"-"))
+            events.append(log.stamp(log.decode(fields[b"e"]), position, fields[b"j"].decode(), millis))
+        return events
+
+    async def fork(self, source: str, target: str, length: int) -> None:
+        await run(self._link, "fork", {"source": source, "target": target, "length": length, "nonce": _nonce()})
+
+    async def delete(self, name: str) -> Sequence[str]:
+        return [scope.decode() for scope in (await run(self._link, "delete", {"name": name}))[1]]
+
+    async def collected(self, scope: str) -> None:
+        await self._link.acall("SREM", self._link.keys("garbage"), scope)
+
+    # Leases
+
+    async def claim(self, hint: t.Ready, lease: t.Lease, terms: t.Terms | None) -> t.Claim | t.Declined | None:
+        named = {
+            "id": lease.job_id,
+            "worker": lease.worker,
+            "token": lease.token,
+            "lease": _millis(lease.seconds),
+            "queue": f"{hint.mode}:{hint.rank}",
+            "millis": hint.millis,
+            "max_crashes": terms.max_crashes if terms else None,
+        }
+        _, *answer = await run(self._link, "claim", named, terms.agents if terms else ())
+        if not answer:
+            return None
+        if answer[0] == b"declined":
+            return t.Declined(answer[1].decode(), answer[2] / 1000)
+        fields, data, position, standing = hash_of(answer[1]), *answer[2:]
+        return t.Claim(
+            job=job_of(lease.job_id, fields),
+            input=load(t.JobInput, data) if data else None,
+            position=position,
+            crashes=int(fields.get("crashes", 0)),
+            takeover="takeover" in fields,
+            seconds=float(fields.get("seconds", 0)),
+            standing=standing_of(standing),
+        )
+
+    async def commit(self, lease: t.Lease, commit: t.Commit) -> t.Standing:
+        named: dict[str, Any] = {
+            "id": lease.job_id,
+            "token": lease.token,
+            "serial": commit.serial,
+            "position": commit.position,
+            "seconds": commit.seconds,
+            "steps": commit.steps or None,
+            "progress": commit.progress,
+            "no_attempt": commit.no_attempt,
+            "inbox_taken": commit.inbox_taken or None,
+            "if_inbox_empty": commit.if_inbox_empty,
+        }
+        named |= {f"pending:{call.id}": dump(call) for call in commit.pending}
+        if commit.usage:
+            named |= {"spent": True, **usage_fields(commit.usage)}
+        match commit.closing:
+            case JobEnded(status=status, reason=reason, error=error):
+                named |= {"status": status.value, "reason": reason, "error": error and clean_text(error)}
+            case JobPaused(reason=reason):
+                named |= {"status": commit.pause_as.value, "reason": reason, "wake": _millis(commit.wake_seconds)}
+            case None:
+                pass
+        events = map(log.encode, commit.events)
+        ready, accepted, standing = await run(self._link, "commit", named, events, replicated=commit.replicated)
+        return standing_of(standing, ready, bool(accepted))
+
+    async def write_draft(self, lease: t.Lease, position: int, index: int, text: str) -> None:
+        named = {"id": lease.job_id, "token": lease.token, "position": position, "index": index}
+        await run(self._link, "write_draft", named, [clean_text(text)])
+
+    async def read_draft(self, job_id: str, position: int, start: int) -> list[str]:
+        _, pieces = await run(self._link, "read_draft", {"id": job_id, "position": position, "start": start})
+        return [piece.decode() for piece in pieces]
+
+    def renew(
+        self, worker: WorkerInfo, seconds: float, leases: Sequence[t.Lease], counts: Mapping[str, int]
+    ) -> set[str]:
+        named = {"id": worker.id, "info": dump(worker), "lease": _millis(seconds)}
+        named |= {f"count:{name}": count for name, count in counts.items()}
+        held = chain.from_iterable((lease.job_id, lease.token) for lease in leases)
+        return {token.decode() for token in run_blocking(self._link, "renew", named, held)[1]}
+
+    async def sweep(self, queues: Mapping[tuple[str, int], bool], *, take_over: bool) -> t.Swept:
+        pairs = chain.from_iterable((f"{mode}:{rank}", int(empty)) for (mode, rank), empty in queues.items())
+        ready, garbage, more = await run(self._link, "sweep", {"take_over": take_over}, pairs)
+        return t.Swept(ready=ready, garbage=[scope.decode() for scope in garbage], more=bool(more))
+
+    # Fleet
+
+    def watch(self, *topics: str) -> AbstractContextManager[Watch]:
+        return self._subscriber.get().signals.watch(*topics)
+
+    async def workers(self) -> list[WorkerInfo]:
+        _, workers = await run(self._link, "read_workers", {})
+        return sorted((load(WorkerInfo, data) for data in workers if data), key=lambda worker: worker.id)
+
+    async def leave(self, worker_id: str) -> None:
+        await self._link.acall("ZREM", self._link.keys("heartbeats"), worker_id)
+        await self._link.acall("HDEL", self._link.keys("workers"), worker_id)
+
+    async def queues(self) -> list[QueueInfo]:
+        _, queues = await run(self._link, "read_queues", {})
+        return [QueueInfo(mode=mode.decode(), depth=n, oldest_seconds=age / 1000) for mode, n, age in sorted(queues)]
+
+    async def counts(self) -> dict[str, int]:
+        counts = await self._link.acall("HGETALL", self._link.keys("counts"))
+        return {name.decode(): int(count) for name, count in counts.items()}
+
+    async def pace(self, name: str, seconds: float) -> float:
+        return (await run(self._link, "pace", {"name": name, "micros": round(seconds * 1e6)}))[1] / 1e6
+
+    async def set_group(
+        self, name: str, max_cost: float | None, max_running: int | None, retention: float
+    ) -> Sequence[t.Ready]:
+        named = {"name": name, "max_cost": max_cost, "max_running": max_running, "retention": _millis(retention)}
+        return (await run(self._link, "set_group", named))[0]
+
+    async def group(self, name: str) -> GroupInfo:
+        _, flat, jobs, ended = await run(self._link, "read_group", {"name": name})
+        fields = hash_of(flat)
+        return GroupInfo(
+            name=name,
+            max_cost=float(fields["max_cost"]) if "max_cost" in fields else None,
+            max_running=int(fields["max_running"]) if "max_running" in fields else None,
+            jobs=jobs,
+            ended=ended,
+            usage=usage_of([fields.get(field) for field in USAGE_FIELDS]),
+        )
+
+    async def ended_in(self, group: str, after: int, limit: int) -> list[tuple[int, str]]:
+        key = self._link.keys("ended", group)
+        flat = await self._link.acall("ZRANGEBYSCORE", key, f"({after}", "+inf", "WITHSCORES", "LIMIT", 0, limit)
+        return [(int(number), job_id) for job_id, number in hash_of(flat).items()]
+
+    async def changes(self, consumer: str, limit: int, *, reopen: bool) -> list[StatusChange]:
+        _, entries = await run(self._link, "changes", {"consumer": consumer, "limit": limit, "reopen": reopen})
+        return [change_of(entry) for entry in entries]
+
+    async def acknowledge(self, consumer: str, change_id: str) -> None:
+        await self._link.acall("ZREM", self._link.keys("unacknowledged", consumer), change_id)

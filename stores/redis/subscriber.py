@@ -1,0 +1,66 @@
+"""One subscription to Redis for all of a process's watchers."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from typing import Any
+
+from ..signals import Signals
+from .link import Link
+
+logger = logging.getLogger("airwing.redis")
+
+_QUIET_SECONDS = 10
+_RECONNECT_SECONDS = 0.5
+
+
+class Subscriber:
+    def __init__(self, link: Link) -> None:
+        self.signals = Signals(lambda topic: link.thread.loop.call_soon_threadsafe(self._note, topic))
+        self._link = link
+        self._prefix = link.keys("signal", "")
+        self._changed: set[str] = set()
+        self._has_changed = asyncio.Event()
+        self._task: asyncio.Task[None] | None = None
+
+    def _note(self, topic: str) -> None:
+        self._changed.add(topic)
+        self._has_changed.set()
+        self._task = self._task or asyncio.create_task(self._run())
+
+    async def _run(self) -> None:
+        while True:
+            try:
+                async with self._link.pubsub() as pubsub, asyncio.TaskGroup() as tasks:
+                    await pubsub.subscribe(self._prefix)  # connects, and keeps the connection in subscriber mode
+                    self._changed = self.signals.topics()
+                    tasks.create_task(self._subscribe(pubsub))
+                    await self._listen(pubsub)
+            except Exception as error:
+                logger.debug("The subscription to Redis broke: %r", error)
+                await asyncio.sleep(_RECONNECT_SECONDS)
+
+    async def _subscribe(self, pubsub: Any) -> None:
+        while True:
+            self._has_changed.clear()
+            changed, self._changed = self._changed, set()
+            wanted = {topic for topic in changed if topic in self.signals}
+            if wanted:
+                await pubsub.subscribe(*(self._prefix + topic for topic in wanted))
+            if unwanted := changed - wanted:
+                await pubsub.unsubscribe(*(self._prefix + topic for topic in unwanted))
+            await self._has_changed.wait()
+
+    async def _listen(self, pubsub: Any) -> None:
+        pinged = False
+        while True:
+            message = await pubsub.get_message(timeout=_QUIET_SECONDS)
+            if message is None:
+                if pinged:
+                    raise TimeoutError("Redis did not answer a ping.")
+                await pubsub.ping()
+            elif message["type"] in ("message", "subscribe"):
+                # A confirmation wakes its watchers too, for whatever changed before it.
+                self.signals.send(message["channel"].decode().removeprefix(self._prefix))
+            pinged = message is None

@@ -1,0 +1,78 @@
+"""Waking the coroutines that wait for a change, on whichever loop they run.
+
+A signal carries nothing and may be spurious or lost: a waiter looks at the store again, and never waits for long.
+
+    job:<id>      the job has new events, or a new status
+    end:<id>      it has ended
+    draft:<id>    its draft has grown
+    group:<name>  a job of the group has ended
+    worker:<id>   one of the worker's leases was revoked
+    changes       the feed of status changes has grown
+"""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+from collections.abc import Callable, Generator
+from contextlib import contextmanager, suppress
+
+RECHECK_SECONDS = 5.0
+
+
+class Watch:
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._signalled = asyncio.Event()
+
+    def wake(self) -> None:
+        with suppress(RuntimeError):  # its loop has closed
+            self._loop.call_soon_threadsafe(self._signalled.set)
+
+    async def wait(self) -> bool:
+        """Wait for a signal since the last wait. False if none came for `RECHECK_SECONDS`."""
+        try:
+            async with asyncio.timeout(RECHECK_SECONDS):
+                await self._signalled.wait()
+        except TimeoutError:
+            return False
+        self._signalled.clear()
+        return True
+
+
+class Signals:
+    def __init__(self, on_change: Callable[[str], object] = lambda topic: None) -> None:
+        """`on_change` is called with a topic that has gained its first watcher or lost its last."""
+        self._on_change = on_change
+        self._watchers: dict[str, set[Watch]] = {}
+        self._lock = threading.RLock()  # the collector may close a watch at any moment
+
+    @contextmanager
+    def watch(self, *topics: str) -> Generator[Watch]:
+        watch = Watch()
+        with self._lock:
+            for topic in topics:
+                self._watchers.setdefault(topic, set()).add(watch)
+                if len(self._watchers[topic]) == 1:
+                    self._on_change(topic)
+        try:
+            yield watch
+        finally:
+            with self._lock:
+                for topic in topics:
+                    self._watchers[topic].discard(watch)
+                    if not self._watchers[topic]:
+                        del self._watchers[topic]
+                        self._on_change(topic)
+
+    def send(self, topic: str) -> None:
+        with self._lock:
+            for watch in tuple(self._watchers.get(topic, ())):
+                watch.wake()
+
+    def topics(self) -> set[str]:
+        with self._lock:
+            return set(self._watchers)
+
+    def __contains__(self, topic: str) -> bool:
+        return topic in self._watchers

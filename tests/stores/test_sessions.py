@@ -1,0 +1,36 @@
+"""The conformance suites, on each store that ships."""
+
+import pytest
+
+from airwing.stores.memory.blobs import InMemoryBlobStore
+from airwing.stores.memory.sessions import InMemorySessionStore
+from airwing.stores.redis.blobs import RedisBlobStore
+from airwing.stores.redis.sessions import RedisSessionStore
+from airwing.testing.blob_suite import BlobStoreSuite
+from airwing.testing.session_suite import SessionStoreSuite
+
+
+class OnRedis:
+    @pytest.fixture(autouse=True)
+    def _link(self, link):
+        self.link = link
+
+
+class TestSessionsInMemory(SessionStoreSuite):
+    def make_store(self):
+        return InMemorySessionStore()
+
+
+class TestSessionsOnRedis(OnRedis, SessionStoreSuite):
+    def make_store(self):
+        return RedisSessionStore(self.link)
+
+
+class TestBlobsInMemory(BlobStoreSuite):
+    def make_store(self):
+        return InMemoryBlobStore()
+
+
+class TestBlobsOnRedis(OnRedis, BlobStoreSuite):
+    def make_store(self):
+        return RedisBlobStore(self.link)
