@@ -1,0 +1,51 @@
+"""Submit jobs and follow them. Importing this loads no model SDK, no Celery and no tantivy."""
+
+from ..records import (
+    AirwingError,
+    ConfigError,
+    Conflict,
+    InvalidInput,
+    JobCancelled,
+    JobFailed,
+    JobStatus,
+    Limits,
+    NotFound,
+    SessionBusy,
+    StoreUnavailable,
+    UnsupportedVersion,
+)
+from .client import AsyncClient, Client
+from .collection import AsyncCollection, Collection
+from .group import AsyncGroup, Group
+from .job import AsyncJob, Job
+from .notebook import AsyncNotebook, Notebook
+from .session import AsyncSession, Session
+from .updates import Update
+
+__all__ = [
+    "AirwingError",
+    "AsyncClient",
+    "AsyncCollection",
+    "AsyncGroup",
+    "AsyncJob",
+    "AsyncNotebook",
+    "AsyncSession",
+    "Client",
+    "Collection",
+    "ConfigError",
+    "Conflict",
+    "Group",
+    "InvalidInput",
+    "Job",
+    "JobCancelled",
+    "JobFailed",
+    "JobStatus",
+    "Limits",
+    "NotFound",
+    "Notebook",
+    "Session",
+    "SessionBusy",
+    "StoreUnavailable",
+    "UnsupportedVersion",
+    "Update",
+]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
+from contextlib import suppress
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 from ..stores.loop_thread import LoopThread
@@ -46,7 +47,7 @@ def iterate(source: AsyncGenerator[T]) -> Generator[T]:
         return []
 
     async def close() -> None:
-        if not source.ag_running:  # after Ctrl-C, the cancelled step closes it
+        with suppress(RuntimeError):  # after Ctrl-C a step is still being cancelled, which closes it
             await source.aclose()
 
     try:

@@ -1,0 +1,80 @@
+"""The Celery producer: it tells workers that jobs are ready."""
+
+from __future__ import annotations
+
+import json
+import logging
+import secrets
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Protocol
+
+from ..records import StoreUnavailable
+from ..records.transitions import ALL_RANKS, Ready
+
+if TYPE_CHECKING:
+    from ..stores.redis.link import Link
+
+logger = logging.getLogger("airwing.broker")
+
+TASK = "airwing.work"
+KEY_KIND = "celery"
+
+
+class Broker(Protocol):
+    async def publish(self, ready: Sequence[Ready]) -> None:
+        """Never raises for a lost message: the jobs are in the store, and the sweeper sends it again."""
+        ...
+
+    async def empty(self, modes: Iterable[str]) -> dict[tuple[str, int], bool]:
+        """For each mode and rank, whether no message waits."""
+        ...
+
+
+def queue_name(mode: str) -> str:
+    return f"airwing.{mode}"
+
+
+class CeleryBroker:
+    """Writes Celery's task messages (protocol 2) to its Redis lists.
+
+    Celery's own producer blocks, so each message would cost a hop to a thread and a second set of connections. This
+    way a client makes no Celery app either, and so cannot disturb the application's.
+    """
+
+    def __init__(self, link: Link) -> None:
+        self._link = link
+
+    def _list(self, mode: str, rank: int) -> str:
+        # As kombu names it, given the transport options in `workers/celery_app.py`.
+        return self._link.keys(KEY_KIND, f"{queue_name(mode)}:{rank}" if rank else queue_name(mode))
+
+    async def publish(self, ready: Sequence[Ready]) -> None:
+        lists: dict[str, list[str]] = {}
+        for hint in ready:
+            lists.setdefault(self._list(hint.mode, hint.rank), []).append(_message(hint))
+        try:
+            for key, messages in lists.items():
+                await self._link.acall("LPUSH", key, *messages)
+        except StoreUnavailable as error:
+            logger.warning("A worker will be told of the job later. %s", error)
+
+    async def empty(self, modes: Iterable[str]) -> dict[tuple[str, int], bool]:
+        queues = [(mode, rank) for mode in modes for rank in ALL_RANKS]
+        return {queue: not await self._link.acall("EXISTS", self._list(*queue)) for queue in queues}
+
+
+def _message(hint: Ready) -> str:
+    message_id = secrets.token_hex(12)
+    return json.dumps(
+        {
+            "body": json.dumps([[hint.job_id, hint.mode, hint.rank, hint.millis], {}, {}]),
+            "content-type": "application/json",
+            "content-encoding": "utf-8",
+            "headers": {"lang": "py", "task": TASK, "id": message_id},
+            "properties": {
+                "delivery_tag": message_id,
+                "delivery_info": {"exchange": "", "routing_key": queue_name(hint.mode)},
+                "priority": hint.rank,
+            },
+        }
+    )

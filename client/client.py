@@ -1,0 +1,164 @@
+"""The clients. `AsyncClient` holds the logic, and `Client` runs it on a background loop."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncGenerator, Coroutine, Generator
+from contextlib import closing
+from typing import Any, Self, Unpack
+
+from ..records import InvalidInput, JobInfo, JobStatus, Page, QueueInfo, WorkerInfo, bounds
+from ..records.errors import unknown
+from ..records.usage import check_positive
+from .backend import Backend, shared_backend
+from .blocking import THREAD, Blocking, blocking, iterate
+from .collection import AsyncCollection, Collection
+from .group import AsyncGroup, Group
+from .job import AsyncJob, Job, explain
+from .notebook import AsyncNotebook, Notebook
+from .session import AsyncSession, Session
+from .submission import SubmitOptions, submit
+from .updates import Update, follow_updates, with_ack
+
+
+class AsyncClient:
+    """Works from any event loop and after a fork. Connections belong to the process, so there is nothing to close."""
+
+    def __init__(self, url: str | None = None, *, namespace: str | None = None) -> None:
+        """With no `url`: `AIRWING_REDIS_URL`, or the `airwing dev` that runs in this folder."""
+        self._backend = shared_backend(url, namespace)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        return None
+
+    async def submit(self, prompt: str, **options: Unpack[SubmitOptions]) -> AsyncJob:
+        """Queue a job. Once this returns, the job is stored and will reach exactly one end."""
+        return AsyncJob(self._backend, await submit(self._backend, prompt, options), seen=True)
+
+    def job(self, job_id: str) -> AsyncJob:
+        return AsyncJob(self._backend, job_id)
+
+    async def jobs(
+        self,
+        *,
+        status: str | None = None,
+        agent: str | None = None,
+        mode: str | None = None,
+        session: str | None = None,
+        group: str | None = None,
+        parent: str | None = None,
+        limit: int = 100,
+        cursor: str | None = None,
+    ) -> Page[JobInfo]:
+        """A page of jobs, newest first. Pass its `cursor` back for the next, until that is None."""
+        given = {"status": status, "agent": agent, "mode": mode, "session": session, "group": group, "parent": parent}
+        filters = {name: str(bounds.check_name(name, value)) for name, value in given.items() if value is not None}
+        if status is not None and status not in tuple(JobStatus):
+            raise InvalidInput(unknown("status", status, map(str, JobStatus)))
+        if mode:
+            filters["mode"] = mode.lower()
+        check_positive("limit", limit, whole=True)
+        if limit > bounds.MAX_PAGE:
+            raise InvalidInput(f"A page holds up to {bounds.MAX_PAGE:,} jobs, not {limit:,}. Follow its cursor.")
+        if cursor is not None and not bounds.is_count(cursor):
+            raise InvalidInput(f"{cursor!r:.60} is not a cursor. Pass the `cursor` of the page before.")
+        page = Page[JobInfo](cursor=cursor)
+        while True:
+            more = await self._backend.stores.sessions.jobs(filters, page.cursor, limit - len(page))
+            page = Page([*page, *more], more.cursor)
+            if len(page) == limit or not page.cursor:
+                return Page(await explain(self._backend, page), page.cursor)
+
+    def session(self, name: str) -> AsyncSession:
+        return AsyncSession(self._backend, name)
+
+    def knowledge(self, name: str = "default") -> AsyncCollection:
+        return AsyncCollection(self._backend.stores.library, name)
+
+    async def collections(self) -> list[str]:
+        return await asyncio.to_thread(self._backend.stores.library.names)
+
+    def notebook(self, name: str) -> AsyncNotebook:
+        return AsyncNotebook(self._backend, name)
+
+    async def group(self, name: str, max_cost: float | None = None, max_running: int | None = None) -> AsyncGroup:
+        """The group that `submit(group=name)` adds to. A cap that is given replaces the one that it had."""
+        backend, group = self._backend, AsyncGroup(self._backend, name)
+        if max_cost is not None:
+            check_positive("max_cost", max_cost)
+        if max_running is not None:
+            check_positive("max_running", max_running, whole=True)
+        if max_cost or max_running:
+            retention = backend.settings.retention_seconds
+            await backend.broker.publish(
+                await backend.stores.sessions.set_group(name, max_cost, max_running, retention)
+            )
+        return group
+
+    def updates(self, consumer: str, timeout: float | None = None) -> AsyncGenerator[Update[Coroutine[Any, Any, None]]]:
+        """Every job's status changes, at least once per consumer. Ends only after `timeout` seconds without one."""
+        return follow_updates(self._backend.stores.sessions, consumer, timeout)
+
+    async def workers(self) -> list[WorkerInfo]:
+        """The live workers."""
+        return await self._backend.stores.sessions.workers()
+
+    async def queues(self) -> list[QueueInfo]:
+        """For each mode that has had a job, the jobs that are ready for a worker."""
+        return await self._backend.stores.sessions.queues()
+
+
+class Client(Blocking[AsyncClient]):
+    """Works across threads, inside a running event loop and after a fork. Methods are as `AsyncClient`'s."""
+
+    def __init__(self, url: str | None = None, *, namespace: str | None = None) -> None:
+        super().__init__(AsyncClient(url, namespace=namespace))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        return None
+
+    jobs = blocking(AsyncClient.jobs)
+    collections = blocking(AsyncClient.collections)
+    workers = blocking(AsyncClient.workers)
+    queues = blocking(AsyncClient.queues)
+
+    def submit(self, prompt: str, **options: Unpack[SubmitOptions]) -> Job:
+        """Queue a job. Once this returns, the job is stored and will reach exactly one end."""
+        return Job(THREAD.wait(self._inner.submit(prompt, **options)))
+
+    def job(self, job_id: str) -> Job:
+        return Job(self._inner.job(job_id))
+
+    def session(self, name: str) -> Session:
+        return Session(self._inner.session(name))
+
+    def knowledge(self, name: str = "default") -> Collection:
+        return Collection(self._inner.knowledge(name))
+
+    def notebook(self, name: str) -> Notebook:
+        return Notebook(self._inner.notebook(name))
+
+    def group(self, name: str, max_cost: float | None = None, max_running: int | None = None) -> Group:
+        return Group(THREAD.wait(self._inner.group(name, max_cost, max_running)))
+
+    def updates(self, consumer: str, timeout: float | None = None) -> Generator[Update[None]]:
+        with closing(iterate(self._inner.updates(consumer, timeout))) as updates:
+            for update in updates:
+                yield with_ack(update, lambda ack=update.ack: THREAD.wait(ack()))
+
+
+def client_on(backend: Backend) -> AsyncClient:
+    """A client on stores that are open already."""
+    client = AsyncClient.__new__(AsyncClient)
+    client._backend = backend  # pyright: ignore[reportPrivateUsage]
+    return client
+
+
+def backend_of(client: AsyncClient) -> Backend:
+    return client._backend  # pyright: ignore[reportPrivateUsage]

@@ -1,0 +1,225 @@
+"""A handle on one job."""
+
+from __future__ import annotations
+
+import asyncio
+import hashlib
+import json
+import secrets
+from collections.abc import AsyncGenerator, Generator, Iterable
+from dataclasses import replace
+from typing import Any, Literal
+
+from ..context.replay import view_at
+from ..records import (
+    CallDecided,
+    Conflict,
+    Event,
+    InvalidInput,
+    JobCancelled,
+    JobEnded,
+    JobFailed,
+    JobInfo,
+    JobResult,
+    JobStatus,
+    Limits,
+    MessageAdded,
+    ModelReplied,
+    NotFound,
+    UnsupportedVersion,
+    View,
+    bounds,
+)
+from ..records.log import position_of
+from ..records.transitions import JobInput, StoredJob, Submission
+from ..stores.refusals import refusal
+from ..stores.sessions import read_all
+from .backend import Backend
+from .blocking import THREAD, Blocking, blocking, iterate
+from .following import Follower, patiently
+from .submission import current_trace, new_job_id, place
+
+_NOT_READY = ("delayed", "session_busy", "group_full")
+
+
+class AsyncJob:
+    def __init__(self, backend: Backend, job_id: str, *, seen: bool = False) -> None:
+        self.id = bounds.check_name("job's id", job_id)
+        self._backend = backend
+        self._store = backend.stores.sessions
+        self._seen = seen
+
+    def __repr__(self) -> str:
+        return f"AsyncJob({self.id!r})"
+
+    async def _load(self) -> StoredJob:
+        if not (job := await self._store.job(self.id)):
+            raise refusal("no_job", self.id)
+        self._seen = True
+        return job
+
+    async def _load_to_wait(self) -> StoredJob:
+        """An outage is waited out only where the store has been reached: a wrong address must fail at once."""
+        return await (patiently(self._load) if self._seen else self._load())
+
+    async def info(self) -> JobInfo:
+        return (await explain(self._backend, [(await self._load()).info]))[0]
+
+    async def result(self, timeout: float | None = None, output_type: Any = None) -> JobResult:
+        """Wait for the answer, through any pause for a person. Raises JobFailed, JobCancelled or TimeoutError.
+
+        With `output_type`, the output is an instance of that type rather than JSON data.
+        """
+        timeout = None if timeout is None else bounds.check_seconds("timeout", timeout)
+        job = await self._ended(timeout)
+        if job.info.status is not JobStatus.SUCCEEDED:
+            raise (JobFailed if job.info.status is JobStatus.FAILED else JobCancelled)(job.info)
+        match await patiently(lambda: self._store.read(job.scope, job.last - 1, 1)):
+            case [JobEnded(output=output)]:
+                return JobResult(output=_typed(output, output_type), usage=job.info.usage, steps=job.info.steps)
+            case []:
+                raise refusal("no_job", self.id)
+            case _:
+                raise UnsupportedVersion(f"A newer Airwing ended job {self.id}. Upgrade this one to read its result.")
+
+    async def _ended(self, timeout: float | None) -> StoredJob:
+        with self._store.watch(f"end:{self.id}") as watch:
+            try:
+                async with asyncio.timeout(timeout):
+                    while not (job := await self._load_to_wait()).info.status.ended:
+                        await watch.wait()
+                    return job
+            except TimeoutError:
+                info = await self.info()
+        if info.status.ended:
+            return await self._load()
+        pending = ", ".join(f"{call.name} (call {call.id})" for call in info.pending)
+        raise TimeoutError(
+            f"Job {self.id} is still {info.status}{f' ({info.reason})' if info.reason else ''} after {timeout:g} s."
+            + (f" It waits for a person on {pending}." if pending else "")
+        )
+
+    async def events(
+        self, after: str | None = None, deltas: bool = False, follow: bool = True
+    ) -> AsyncGenerator[Event]:
+        """The job's events after the one with id `after`, to its end; or only those so far, without `follow`.
+
+        With `deltas`, also the text of each reply as it is written.
+        """
+        position = -1 if after is None else position_of(after)
+        follower = Follower(self._store, await self._load_to_wait(), self._load, position)
+        async for event in follower.events(deltas=deltas, follow=follow):
+            yield event
+
+    async def context(self, step: int | None = None) -> View:
+        """What the model saw at a step, counted from 1. By default, at the latest."""
+        job = await self._load()
+        events = await read_all(self._store, job.scope, until=job.last or None) if job.first else []
+        replies = [event for event in events if isinstance(event, ModelReplied) and event.job_id == self.id]
+        step = len(replies) if step is None else step
+        if not 1 <= step <= len(replies):
+            raise NotFound(f"Job {self.id} has no step {step or 1}: it has taken {len(replies)}.")
+        instructions, messages = await asyncio.to_thread(view_at, events, replies[step - 1].id)
+        return View(step=step, instructions=instructions, messages=tuple(messages))
+
+    async def cancel(self) -> bool:
+        """End the job and its children now. False if it had ended already."""
+        cancelled, ready = await self._store.cancel(self.id)
+        await self._backend.broker.publish(ready)
+        return cancelled
+
+    async def retry(self, limits: Limits | None = None) -> AsyncJob:
+        """A new job that goes on from where this one failed or was cancelled, with a budget of its own."""
+        job, given = await self._load(), await self._store.input(self.id)
+        info = job.info
+        if info.status not in (JobStatus.FAILED, JobStatus.CANCELLED) or not given:
+            raise Conflict(f"Job {self.id} is {info.status}. Only a failed or cancelled job can be retried.")
+        if info.parent:
+            raise Conflict(f"Job {self.id} is a child. Retry its parent, {info.parent}.")
+        order = Submission(
+            id=new_job_id(),
+            session=info.session,
+            scope=job.scope,
+            input=JobInput(prompt=given.prompt) if job.first else given,
+            spec=replace(job.spec, limits=limits or info.limits, retry_of=self.id, trace=current_trace()),
+            agent=info.agent,
+            mode=info.mode,
+            knowledge=info.knowledge,
+            notebook=info.notebook,
+            priority=info.priority,
+            group=info.group,
+        )
+        return AsyncJob(self._backend, await place(self._backend, order), seen=True)
+
+    async def send(self, text: str) -> None:
+        """Steer the job. The model reads the text before its next step, and before the job can succeed."""
+        await self._store.send(self.id, MessageAdded(content=bounds.check_text("message", text)), secrets.token_hex(8))
+
+    async def approve(self, call_id: str, by: str | None = None) -> None:
+        await self._decide(call_id, "approved", "", by)
+
+    async def deny(self, call_id: str, reason: str = "", by: str | None = None) -> None:
+        """Refuse a call, or decline to answer a question. The model is told the reason."""
+        await self._decide(call_id, "denied", bounds.check_text("reason", reason, empty=True), by)
+
+    async def answer(self, call_id: str, text: str, by: str | None = None) -> None:
+        await self._decide(call_id, "answered", bounds.check_text("answer", text), by)
+
+    async def _decide(
+        self, call_id: str, verdict: Literal["approved", "denied", "answered"], text: str, by: str | None
+    ) -> None:
+        bounds.check_name("call's id", call_id)
+        by = None if by is None else bounds.check_name("name in `by`", by)
+        kinds = {call.id: call.kind for call in (await self._load()).info.pending}
+        if (kinds.get(call_id), verdict) in (("question", "approved"), ("approval", "answered")):
+            need = "an answer" if verdict == "approved" else "approval"
+            raise InvalidInput(f"Call {call_id} waits for {need}, so it cannot be {verdict}.")
+        fingerprint = hashlib.sha256(text.encode()).hexdigest()[:16] if verdict == "answered" else verdict
+        decision = CallDecided(call_id=call_id, verdict=verdict, text=text, by=by)
+        await self._backend.broker.publish(await self._store.decide(self.id, decision, fingerprint))
+
+
+class Job(Blocking[AsyncJob]):
+    info = blocking(AsyncJob.info)
+    result = blocking(AsyncJob.result)
+    context = blocking(AsyncJob.context)
+    cancel = blocking(AsyncJob.cancel)
+    send = blocking(AsyncJob.send)
+    approve = blocking(AsyncJob.approve)
+    deny = blocking(AsyncJob.deny)
+    answer = blocking(AsyncJob.answer)
+
+    @property
+    def id(self) -> str:
+        return self._inner.id
+
+    def events(self, after: str | None = None, deltas: bool = False, follow: bool = True) -> Generator[Event]:
+        return iterate(self._inner.events(after, deltas, follow))
+
+    def retry(self, limits: Limits | None = None) -> Job:
+        return Job(THREAD.wait(self._inner.retry(limits)))
+
+
+async def explain(backend: Backend, jobs: Iterable[JobInfo]) -> list[JobInfo]:
+    """Give the reason `no_worker` to each job that is ready and that no live worker can take."""
+
+    def ready(job: JobInfo) -> bool:
+        return job.status is JobStatus.QUEUED and job.reason not in _NOT_READY
+
+    def served(job: JobInfo) -> bool:
+        return any(job.mode in w.modes and job.agent in w.agents and not w.draining for w in workers)
+
+    jobs = list(jobs)
+    workers = await backend.stores.sessions.workers() if any(map(ready, jobs)) else []
+    return [replace(job, reason="no_worker") if ready(job) and not served(job) else job for job in jobs]
+
+
+def _typed(output: Any, output_type: Any) -> Any:
+    if output_type is None:
+        return output
+    from pydantic import TypeAdapter, ValidationError
+
+    try:
+        return TypeAdapter[Any](output_type).validate_json(json.dumps(output))
+    except ValidationError as error:
+        raise InvalidInput(f"The job's output does not fit output_type. Is that the agent's own? {error}") from None

@@ -1,0 +1,148 @@
+"""A handle on one session: its log, and what the log adds up to."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Sequence
+from typing import Any
+
+from ..context import FileInfo
+from ..context.fold import Fold
+from ..context.paths import check_path
+from ..records import Event, FileWritten, NotFound, bounds
+from ..records.errors import unknown
+from ..records.log import position_of
+from ..records.transitions import StoredSession
+from ..stores.notes import NoteEntry
+from ..stores.refusals import refusal
+from ..stores.sessions import read_all
+from .backend import Backend
+from .blocking import THREAD, Blocking, blocking
+from .submission import new_job_id
+
+EXPORT_FORMAT = 1
+
+
+class AsyncSession:
+    def __init__(self, backend: Backend, name: str) -> None:
+        self.id = bounds.check_name("session", name)
+        self._backend = backend
+        self._stores = backend.stores
+
+    def __repr__(self) -> str:
+        return f"AsyncSession({self.id!r})"
+
+    async def _load(self) -> StoredSession:
+        if not (session := await self._stores.sessions.session(self.id)):
+            raise refusal("no_session", self.id)
+        return session
+
+    async def _fold(self, session: StoredSession) -> Fold:
+        return await asyncio.to_thread(_fold, await read_all(self._stores.sessions, session.scope))
+
+    def _content(self, session: StoredSession, file: FileWritten) -> bytes:
+        if (data := self._stores.blobs.get(session.scope, file.blob)) is None:
+            raise NotFound(f"The blob store has lost the content of {file.path!r}.")
+        return data
+
+    async def events(self, after: str | None = None) -> list[Event]:
+        """The log so far, of all the session's jobs."""
+        position = 0 if after is None else position_of(after)
+        return await read_all(self._stores.sessions, (await self._load()).scope, position)
+
+    async def todos(self) -> list[dict[str, Any]]:
+        """Each is `{"item": text, "done": bool}`."""
+        return (await self._fold(await self._load())).state.get("todos", [])
+
+    async def notes(self) -> list[NoteEntry]:
+        """The notes of the notebook that the session uses, most important first."""
+        session = await self._load()
+        return await asyncio.to_thread(lambda: self._stores.notebook(session.notebook, session.scope).recall())
+
+    async def files(self) -> list[FileInfo]:
+        """The latest version of each file in the workspace."""
+        files = (await self._fold(await self._load())).files
+        return [FileInfo(path=path, version=len(files[path]), size=files[path][-1].size) for path in sorted(files)]
+
+    async def read_file(self, path: str, version: int | None = None) -> str:
+        path, session = check_path(path), await self._load()
+        files = (await self._fold(session)).files
+        if path not in files:
+            raise NotFound(unknown("file", path, files))
+        version = len(files[path]) if version is None else version
+        if not 1 <= version <= len(files[path]):
+            raise NotFound(f"{path!r} has versions 1 to {len(files[path])}, not {version}.")
+        return (await asyncio.to_thread(self._content, session, files[path][version - 1])).decode()
+
+    async def fork(self, at: str | None = None, name: str | None = None) -> AsyncSession:
+        """A new session with this one's log up to the event `at`, its files of then, and its notes of now."""
+        store, source = self._stores.sessions, await self._load()
+        length = source.length if at is None else position_of(at)
+        if length > source.length:
+            raise NotFound(f"Session {self.id!r} has no event {at}.")
+        fork = AsyncSession(self._backend, new_job_id() if name is None else name)
+        if await store.session(fork.id):
+            raise refusal("session_exists", fork.id)
+        scope = await store.reserve(fork.id)
+        await asyncio.to_thread(self._copy, source, await read_all(store, source.scope, until=length), scope)
+        await store.fork(self.id, fork.id, length)
+        return fork
+
+    def _copy(self, source: StoredSession, events: Sequence[Event], scope: str) -> None:
+        for blob, file in {event.blob: event for event in events if isinstance(event, FileWritten)}.items():
+            self._stores.blobs.put(scope, blob, self._content(source, file))
+        notes = self._stores.notebook(None, scope)
+        for note in reversed(self._stores.notebook(None, source.scope).recall()):
+            notes.save(note.key, note.content, note.importance, note.turn)
+
+    async def export(self) -> dict[str, Any]:
+        """Everything that the session holds, as JSON data. `blobs` has the text of each `file_written` event."""
+        store, session = self._stores.sessions, await self._load()
+        events = await read_all(store, session.scope)
+        jobs = page = await store.jobs({"session": self.id}, None, bounds.MAX_PAGE)
+        while page.cursor:
+            jobs += (page := await store.jobs({"session": self.id}, page.cursor, bounds.MAX_PAGE))
+
+        def document() -> dict[str, Any]:
+            fold, files = _fold(events), [event for event in events if isinstance(event, FileWritten)]
+            return {
+                "format": EXPORT_FORMAT,
+                "session": self.id,
+                "jobs": [job.to_dict() for job in reversed(jobs)],
+                "events": [event.to_dict() for event in events],
+                "state": fold.state,
+                "notes": [note.to_dict() for note in self._stores.notebook(None, session.scope).recall()],
+                "blobs": {file.blob: self._content(session, file).decode() for file in files},
+            }
+
+        return await asyncio.to_thread(document)
+
+    async def delete(self) -> bool:
+        """Delete the session with its jobs, their children, its files and its own notes. False if there was none."""
+        scopes = await self._stores.sessions.delete(self.id)
+        await self._stores.collect(scopes)
+        return bool(scopes)
+
+
+class Session(Blocking[AsyncSession]):
+    events = blocking(AsyncSession.events)
+    todos = blocking(AsyncSession.todos)
+    notes = blocking(AsyncSession.notes)
+    files = blocking(AsyncSession.files)
+    read_file = blocking(AsyncSession.read_file)
+    export = blocking(AsyncSession.export)
+    delete = blocking(AsyncSession.delete)
+
+    @property
+    def id(self) -> str:
+        return self._inner.id
+
+    def fork(self, at: str | None = None, name: str | None = None) -> Session:
+        return Session(THREAD.wait(self._inner.fork(at, name)))
+
+
+def _fold(events: Sequence[Event]) -> Fold:
+    fold = Fold()
+    for event in events:
+        fold.apply(event)
+    return fold
