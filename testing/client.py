@@ -1,0 +1,66 @@
+"""Clients with a worker inside, for tests that have no Redis."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Iterable
+from dataclasses import replace
+from threading import Event
+
+from ..client import AsyncClient, Client
+from ..client.backend import Backend
+from ..config.settings import load_settings
+from ..models import Model
+from ..stores.bundle import MemoryStores
+from ..stores.loop_thread import LoopThread
+from ..workers import Agent
+from ..workers.inprocess import impatient
+from ..workers.local import LocalBroker, local_worker
+from ..workers.roster import Roster, by_name
+
+_THREAD = LoopThread("airwing-testing")
+
+
+class AsyncInMemoryClient(AsyncClient):
+    """An `AsyncClient` whose jobs run in this process, in every mode, on stores of its own.
+
+    `model`, if given, takes the place of each agent's. The worker stops with `close()` or at the end of a `with`.
+    """
+
+    def __init__(self, agents: Iterable[Agent] = (), *, model: str | Model | None = None) -> None:
+        named = {name: replace(agent, model=model) if model else agent for name, agent in by_name(agents).items()}
+        # No later worker could bring an unknown agent, so such a job need not wait for one.
+        settings, broker = impatient(load_settings(defer_seconds=0)), LocalBroker()
+        self._backend = backend = Backend(settings, MemoryStores(), broker)
+        serving = Event()
+
+        async def serve() -> None:
+            async with local_worker(backend, broker, Roster(settings, named, settings.all_modes())):
+                while not await backend.stores.sessions.workers():  # noqa: ASYNC110
+                    await asyncio.sleep(0.001)
+                serving.set()
+                await asyncio.Future()
+
+        self._worker = _THREAD.start(serve())
+        self._worker.add_done_callback(lambda _: serving.set())
+        serving.wait()
+
+    def close(self) -> None:
+        self._worker.cancel()
+
+    async def __aexit__(self, *_: object) -> None:
+        self.close()
+
+
+class InMemoryClient(Client):
+    """The sync twin of `AsyncInMemoryClient`."""
+
+    def __init__(self, agents: Iterable[Agent] = (), *, model: str | Model | None = None) -> None:
+        self._own = AsyncInMemoryClient(agents, model=model)
+        super(Client, self).__init__(self._own)
+
+    def close(self) -> None:
+        self._own.close()
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,122 @@
+"""The definition of an agent."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import KW_ONLY, dataclass, field
+from typing import TYPE_CHECKING, Any, Unpack
+
+from pydantic import PydanticUserError, TypeAdapter
+
+from ..config import ContextConfig
+from ..config.modes import split_list
+from ..models import Model
+from ..records import AirwingError, ConfigError, JobResult, Limits, bounds
+from ..records.errors import unknown
+from ..records.transitions import DEFAULT_AGENT
+from ..records.usage import check_positive
+from ..tools.groups import group_names
+from ..tools.toolbox import ToolLike, check_tools
+
+if TYPE_CHECKING:
+    from .inprocess import RunOptions
+
+Instructions = str | Callable[[dict[str, Any]], str | Awaitable[str]]
+
+
+@dataclass(frozen=True, eq=False)
+class Agent:
+    """Instructions, a model and tools. Workers find agents in the modules that `AIRWING_AGENTS` names."""
+
+    name: str
+    _: KW_ONLY
+    instructions: Instructions = ""
+    """Text, or a function of the job's metadata."""
+    model: str | Model | None = None
+    """By default the mode's, or else `AIRWING_MODEL`."""
+    fallback_model: str | Model | None = None
+    """Asked whenever `model` fails. By default `AIRWING_FALLBACK_MODEL`."""
+    model_settings: Mapping[str, Any] = field(default_factory=dict[str, Any])
+    tools: Sequence[ToolLike] = ()
+    tool_groups: Sequence[str] | None = None
+    """Narrows the mode's groups. `[]` binds the agent's own tools alone."""
+    output_type: Any = None
+    """A type that pydantic can validate. The job's output is then JSON data that fits it."""
+    limits: Limits | None = None
+    approval_seconds: float | None = None
+    """How long an approval or a question may wait before it is denied. By default as the mode says."""
+    around_tool: Callable[[], AbstractContextManager[Any]] | None = None
+    """Entered around each of the application's tools, on the tool's thread."""
+    _output: tuple[TypeAdapter[Any], str] | None = field(default=None, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        try:
+            bounds.check_name("agent's name", self.name)
+            self._check_kinds()
+            if self.approval_seconds is not None:
+                check_positive("approval_seconds", bounds.check_seconds("approval_seconds", self.approval_seconds))
+            object.__setattr__(self, "tools", check_tools(self.tools))
+            if self.tool_groups is not None:
+                object.__setattr__(self, "tool_groups", tuple(map(str.lower, split_list(self.tool_groups))))
+            if self.output_type not in (None, str):
+                adapter = TypeAdapter[Any](self.output_type)
+                object.__setattr__(self, "_output", (adapter, json.dumps(adapter.json_schema(), ensure_ascii=False)))
+        except PydanticUserError as error:
+            raise ConfigError(f"Agent {self.name!r}: pydantic cannot use this output_type. {error.message}") from None
+        except AirwingError as error:
+            raise ConfigError(f"Agent {self.name!r}: {error}") from None
+
+    def _check_kinds(self) -> None:
+        wanted: dict[str, tuple[Any, str]] = {
+            "instructions": ((str, Callable), "text, or a function of the job's metadata"),
+            "model_settings": (Mapping, "a dict"),
+            "limits": (Limits | None, "a Limits, such as Limits(max_steps=20)"),
+            "around_tool": ((Callable, type(None)), "a function that returns a context manager"),
+        }
+        for name, (kind, words) in wanted.items():
+            if not isinstance(getattr(self, name), kind):
+                raise ConfigError(f"{name} must be {words}.")
+
+    def run(self, prompt: str, **options: Unpack[RunOptions]) -> JobResult:
+        """Run a job in this process, on stores in memory. Sync tools are called on this thread."""
+        from .inprocess import run_blocking
+
+        return run_blocking(self, prompt, options)
+
+    async def arun(self, prompt: str, **options: Unpack[RunOptions]) -> JobResult:
+        """As `run`, on the running event loop."""
+        from .inprocess import run
+
+        return await run(self, prompt, options)
+
+
+def output_of(agent: Agent) -> tuple[TypeAdapter[Any], str] | None:
+    """The validator and the JSON Schema of an agent's `output_type`."""
+    return agent._output  # pyright: ignore[reportPrivateUsage]
+
+
+def groups_of(agent: Agent, config: ContextConfig) -> tuple[str, ...]:
+    """The groups that the agent binds in a mode."""
+    if agent.tool_groups is None:
+        return config.tool_groups
+    for group in agent.tool_groups:
+        if group not in group_names():
+            raise ConfigError(f"Agent {agent.name!r}: {unknown('tool group', group, group_names())}")
+        if group not in config.tool_groups:
+            raise ConfigError(
+                f"Agent {agent.name!r} asks for the tool group {group!r}, which mode {config.mode!r} lacks. "
+                f"Use another mode, or add it to AIRWING_MODES__{config.mode.upper()}__TOOL_GROUPS."
+            )
+    return tuple(group for group in config.tool_groups if group in agent.tool_groups)
+
+
+ASSISTANT = Agent(
+    DEFAULT_AGENT,
+    instructions=(
+        "You are a careful assistant that works on a task in the background, and ends by giving its answer. "
+        "Use the tools that you have: plan longer work, look facts up rather than guess them, and note what you "
+        "will need later. When you answer from documents, name their keys. If you cannot find something, say so."
+    ),
+)

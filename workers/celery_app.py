@@ -1,0 +1,196 @@
+"""Airwing's Celery app. It has one task and a queue per mode, and leaves the application's own app alone."""
+
+from __future__ import annotations
+
+import os
+import ssl
+import sys
+import threading
+import time
+import warnings
+from collections.abc import Sequence
+from typing import Any
+from urllib.parse import quote
+
+import celery
+from celery import bootsteps, signals
+from celery.backends.base import DisabledBackend
+from kombu import Queue
+
+from ..client.broker import KEY_KIND, TASK, queue_name
+from ..config.dev import redis_url
+from ..config.settings import Settings
+from ..records.transitions import ALL_RANKS, Ready
+from ..stores.loop_thread import PerProcess
+from ..stores.redis.address import Address, parse_address
+from ..stores.redis.checks import require_usable
+from ..stores.redis.keys import Keys
+from ..stores.redis.link import Link
+from . import logs
+from .process import DrainSignal, WorkerProcess
+from .roster import Roster, load_roster
+
+_EXIT_SECONDS = 3
+# Celery's stubs leave out its state and most of its worker's internals.
+_celery: Any = celery
+
+
+class _App(_celery.Celery):
+    """Never the current app, and deaf to the `CELERY_*` variables, which are the application's."""
+
+    process: PerProcess[WorkerProcess]
+
+    def set_current(self) -> None:
+        pass
+
+    def set_default(self) -> None:
+        pass
+
+    def connection_for_read(self, url: str | None = None, **options: Any) -> Any:
+        return self._connection(self.conf["airwing_broker_url"], **options)
+
+    connection_for_write = connection = connection_for_read
+
+    def _get_backend(self) -> Any:
+        return DisabledBackend(app=self)
+
+
+def make_app(settings: Settings, modes: Sequence[str] = ()) -> Any:
+    """Raises ConfigError or StoreUnavailable where a worker could do no work."""
+    url = redis_url(settings)
+    require_usable(Link(url, settings.namespace))
+    roster, address = load_roster(settings, modes), parse_address(url)
+    app = _App("airwing", set_as_current=False, loader="celery.loaders.app:AppLoader", fixups=[])
+    app.conf.update(
+        airwing_broker_url=_broker_url(address),
+        broker_url=_broker_url(address),
+        broker_use_ssl=_tls(address),
+        broker_transport_options=_transport_options(settings, address),
+        broker_connection_retry_on_startup=True,
+        broker_connection_max_retries=None,
+        broker_channel_error_retry=True,
+        accept_content=["json"],
+        task_queues=[Queue(queue_name(mode)) for mode in roster.modes],
+        task_default_queue=queue_name(next(iter(roster.modes))),
+        task_ignore_result=True,
+        task_acks_late=True,
+        worker_pool="threads",
+        worker_concurrency=settings.concurrency,
+        worker_prefetch_multiplier=1,
+        worker_disable_rate_limits=True,
+        # A job outlives the connection that brought its message.
+        worker_cancel_long_running_tasks_on_connection_loss=False,
+        worker_enable_prefetch_count_reduction=False,
+    )
+
+    @app.task(name=TASK, shared=False)
+    def work(job_id: str, mode: str, rank: int, millis: int, *_: object) -> None:  # pyright: ignore[reportUnusedFunction]
+        app.process.get().work(Ready(job_id, mode, rank, millis))
+
+    app.steps["worker"].add(_lifetime_step(app, roster))
+    return app
+
+
+def _lifetime_step(app: _App, roster: Roster) -> type:
+    """Ties a `WorkerProcess` to each process of the pool: the main one for threads, each child for prefork."""
+    drain = DrainSignal()
+    # Tools run on other threads than the one that imported the application's app, and must find it there too.
+    own_app = _celery._state._tls.current_app or _celery._state.default_app
+
+    def start(**_: object) -> None:
+        _celery._state.set_default_app(own_app)
+        app.process.get()
+
+    def join(**_: object) -> None:
+        if process := app.process.peek():
+            process.join()
+
+    def shut_down(**_: object) -> None:
+        drain.set()
+
+    def leave(sender: Any, **_: object) -> None:
+        join()
+        threading.Thread(target=_exit_despite_tools, args=(sender.exitcode or 0,), daemon=True).start()
+
+    class Lifetime(bootsteps.StartStopStep):
+        def __init__(self, parent: Any, **options: Any) -> None:
+            super().__init__(parent, **options)
+            self._forks = "prefork" in parent.pool_cls.__module__
+            app.process = PerProcess(lambda: WorkerProcess(roster, 1 if self._forks else parent.concurrency, drain))
+            signals.worker_process_init.connect(start, weak=False)
+            signals.worker_process_shutdown.connect(join, weak=False)
+            signals.worker_shutdown.connect(leave, weak=False)
+            signals.worker_shutting_down.connect(shut_down, weak=False)
+
+        def start(self, parent: Any) -> None:
+            if not self._forks:
+                start()
+
+        def close(self, parent: Any) -> None:
+            drain.set()  # also where Celery stops without a signal
+
+    return Lifetime
+
+
+def _exit_despite_tools(code: int) -> None:
+    """Python waits at exit for every tool's thread, even one that hangs and whose job has long moved on."""
+    time.sleep(_EXIT_SECONDS)
+    sys.stderr.flush()
+    os._exit(code)
+
+
+def run_worker(settings: Settings, modes: Sequence[str] = (), log_level: str = "info") -> int:
+    """Serve jobs until SIGTERM or Ctrl-C, drain, and return the exit code."""
+    app = make_app(settings, modes)
+    logs.configure(settings.log_format, log_level)
+    signals.setup_logging.connect(_keep_logging)
+    warnings.filterwarnings("ignore", module="celery")
+    worker = app.Worker(
+        hostname=f"airwing-{os.getpid()}@{_celery.utils.nodenames.gethostname()}",
+        quiet=True,
+        redirect_stdouts=False,
+        without_gossip=True,
+        without_mingle=True,
+        without_heartbeat=True,
+    )
+    worker.start()
+    return worker.exitcode or 0
+
+
+def _keep_logging(**_: object) -> None:
+    """A receiver of `setup_logging` keeps Celery from taking the logs over."""
+
+
+def _broker_url(address: Address) -> str:
+    login = ":".join(quote(part or "", safe="") for part in (address.username, address.password))
+    login = f"{login}@" if address.password else ""
+    if address.path:
+        return f"redis+socket://{login}{quote(address.path)}?virtual_host={address.db}"
+    scheme = "sentinel" if address.master else "redis"
+    hosts = [(f"[{host}]" if ":" in host else host, port) for host, port in address.hosts]
+    return ";".join(f"{scheme}://{login}{host}:{port}/{address.db}" for host, port in hosts)
+
+
+def _tls(address: Address) -> dict[str, Any] | None:
+    checks = {"required": ssl.CERT_REQUIRED, "optional": ssl.CERT_OPTIONAL, "none": ssl.CERT_NONE}
+    return address.tls and {**address.tls, "ssl_cert_reqs": checks.get(address.tls["ssl_cert_reqs"], ssl.CERT_REQUIRED)}
+
+
+def _transport_options(settings: Settings, address: Address) -> dict[str, Any]:
+    options: dict[str, Any] = {
+        # These three name the lists that `client/broker.py` writes to.
+        "global_keyprefix": Keys(settings.namespace)(KEY_KIND, ""),
+        "priority_steps": list(ALL_RANKS),
+        "sep": ":",
+        # Celery need not track what it has delivered: the lease does that, and the sweeper resends.
+        "ack_emulation": False,
+        "socket_timeout": 10,
+        "socket_connect_timeout": 3,
+        "socket_keepalive": True,
+        "health_check_interval": 5,
+    }
+    if address.master:
+        tls = {"ssl": True, **address.tls} if address.tls else {}
+        sentinels = {"password": address.sentinel_password, "socket_timeout": 1, **tls}
+        options |= {"master_name": address.master, "sentinel_kwargs": sentinels}
+    return options

@@ -1,0 +1,110 @@
+"""`Agent.run`: the same loop, on a worker that lives for one job."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor, Future
+from contextlib import suppress
+from dataclasses import replace
+from queue import SimpleQueue
+from typing import Any, ParamSpec, TypeVar, cast
+
+from ..client.backend import Backend
+from ..client.job import AsyncJob
+from ..client.session import AsyncSession
+from ..client.submission import JobOptions, SubmitOptions, new_job_id, submit
+from ..config.settings import Settings, load_settings
+from ..models import Model
+from ..records import JobResult, NotFound
+from ..stores.bundle import MemoryStores
+from ..stores.knowledge.store import KnowledgeStore
+from ..stores.loop_thread import LoopThread, PerProcess
+from .agent import Agent, groups_of
+from .local import LocalBroker, local_worker
+from .roster import Roster
+
+logger = logging.getLogger("airwing.worker")
+
+T = TypeVar("T")
+P = ParamSpec("P")
+
+IMPATIENT_RETRY_SECONDS = 20
+"""Where somebody waits for the answer, an unreachable model fails the job sooner than on a worker."""
+
+_THREAD = LoopThread("airwing-run")
+# Shared by all runs, so that a named session or notebook goes on from one to the next.
+_shared = PerProcess(lambda: (MemoryStores(), LocalBroker()))
+
+
+class RunOptions(JobOptions, total=False):
+    model: str | Model | None
+    knowledge: str | KnowledgeStore | Sequence[str | KnowledgeStore] | None
+
+
+def impatient(settings: Settings) -> Settings:
+    if "model_retry_seconds" in settings.model_fields_set:
+        return settings
+    return settings.model_copy(update={"model_retry_seconds": IMPATIENT_RETRY_SECONDS})
+
+
+async def run(agent: Agent, prompt: str, options: RunOptions, executor: Executor | None = None) -> JobResult:
+    given: dict[str, Any] = {**options, "agent": agent.name}
+    agent = replace(agent, model=model) if (model := given.pop("model", None)) else agent
+    knowledge = _knowledge(given.pop("knowledge", None))
+    settings, (stores, broker), job_id = impatient(load_settings()), _shared.get(), new_job_id()
+    roster = Roster(settings, {agent.name: agent}, settings.all_modes())
+    config = settings.mode_config(given.get("mode"))
+    groups_of(agent, config)
+    roster.model(agent, config)
+
+    backend = Backend(settings, stores, broker)
+    async with local_worker(backend, broker, roster, job_id=job_id, executor=executor, knowledge=knowledge):
+        job = AsyncJob(backend, await submit(backend, prompt, cast("SubmitOptions", given), job_id))
+        try:
+            return await job.result()
+        finally:
+            if job.id == job_id:
+                with suppress(NotFound):
+                    await job.cancel()
+                if not given.get("session") and not given.get("idempotency_key"):
+                    await AsyncSession(backend, job_id).delete()
+
+
+def _knowledge(given: object) -> list[KnowledgeStore]:
+    items = cast("Sequence[object]", given) if isinstance(given, list | tuple) else [given] if given is not None else []
+    if names := [item for item in items if not isinstance(item, KnowledgeStore)]:
+        logger.warning("Agent.run has no Redis, so the collections %s are empty. Pass a KnowledgeStore instead.", names)
+    return [item for item in items if isinstance(item, KnowledgeStore)]
+
+
+def run_blocking(agent: Agent, prompt: str, options: RunOptions) -> JobResult:
+    """The loop runs on a background thread, so this works inside a running one too, as in a notebook."""
+    _THREAD.refuse_own_thread()
+    caller = _CallerThread()
+    job = _THREAD.start(run(agent, prompt, options, caller))
+    try:
+        caller.serve(until=job)
+        return job.result()
+    finally:
+        job.cancel()
+
+
+class _CallerThread(Executor):
+    """Runs sync tools on the thread that called `Agent.run`, with its transaction and its thread-local state."""
+
+    def __init__(self) -> None:
+        self._work: SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = SimpleQueue()
+
+    def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
+        self._work.put((future := Future[T](), lambda: fn(*args, **kwargs)))
+        return future
+
+    def serve(self, until: Future[Any]) -> None:
+        until.add_done_callback(lambda _: self._work.put(None))
+        for future, work in iter(self._work.get, None):
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(work())
+                except Exception as error:
+                    future.set_exception(error)

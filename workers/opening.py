@@ -1,0 +1,153 @@
+"""From a claim to a job that is ready for the loop: fold the log, bind the tools, and say so in the log."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+from collections.abc import Callable
+from contextlib import nullcontext
+from contextvars import copy_context
+from copy import deepcopy
+from functools import partial
+from typing import Any
+
+from ..config import ContextConfig
+from ..context.engine import Engine
+from ..models import Model
+from ..models.catalog import context_window
+from ..records import ConfigError, Event, JobResumed, JobStarted, Limits, MessageAdded
+from ..records.codec import clean_text
+from ..records.transitions import Claim, JobInput
+from ..records.usage import DEFAULT_MAX_STEPS
+from ..stores.sessions import READ_PAGE, read_all
+from ..tools.toolbox import JobScope, Spent, Toolbox
+from .agent import Agent, groups_of, output_of
+from .children import MAX_DEPTH
+from .job import Host, Job, persistently
+from .journal import Journal
+from .state import JobState
+
+LISTED_FILES = 30
+
+
+async def open_job(host: Host, claim: Claim, journal: Journal) -> Job:
+    """Raises ConfigError where the job cannot run as it is defined, and UnsupportedVersion at a newer event."""
+    info, spec, stores = claim.job.info, claim.job.spec, host.backend.stores
+    agent, config = host.roster.agents[info.agent], host.roster.modes[info.mode]
+    state, log = (
+        JobState(),
+        await persistently(lambda: read_all(stores.sessions, claim.job.scope, until=claim.position)),
+    )
+    own = log[claim.job.first - 1 :] if claim.job.first else []
+    started = next((event for event in own if isinstance(event, JobStarted)), None)
+
+    model = host.roster.model(agent, config)
+    if started and started.model != model.name and ":" in started.model:
+        model = host.roster.resolve(started.model)  # a deploy changes the model of new jobs only
+    limits = started.limits if started else _limits(config, agent, spec.limits)
+    window = started.window_tokens if started else host.roster.settings.context_window or context_window(model)
+    knowledge = [*map(stores.library.collection, info.knowledge), *host.knowledge]
+    engine = Engine(
+        info.id, config, blobs=stores.blobs, scope=claim.job.scope, knowledge=knowledge, window_tokens=window
+    )
+
+    def spent() -> Spent:
+        return Spent(journal.standing.usage[0], state.steps, journal.clock.seconds)
+
+    notes = partial(stores.notebook, info.notebook, claim.job.scope)
+    scope = JobScope(info.id, info.session, info.agent, info.mode, info.metadata, limits, spent, notes)
+    groups = _groups(agent, config, claim)
+    toolbox = Toolbox(
+        engine.context, scope, tools=agent.tools, groups=groups, around_tool=agent.around_tool, executor=host.executor
+    )
+    engine.offer(toolbox.specs, agent.model_settings.get("max_tokens"))
+    await _replay(log, engine.apply)
+    await _replay(own, state.apply)
+    journal.listeners += (engine.apply, state.apply)
+
+    models = (model, *filter(None, [host.roster.fallback(agent)]))
+    job = Job(host, info, spec, agent, groups, limits, models, journal, state, engine, toolbox)
+    if claim.input:
+        previous = next((event.job_id for event in reversed(log) if isinstance(event, JobStarted)), None)
+        await _start(job, claim.input, model, window, continues=bool(previous) and previous == spec.retry_of)
+    else:
+        await journal.commit(JobResumed(worker=host.id, takeover=claim.takeover))
+    return job
+
+
+async def _replay(events: list[Event], apply: Callable[[Event], None]) -> None:
+    for count, event in enumerate(events, 1):
+        apply(event)
+        if not count % READ_PAGE:
+            await asyncio.sleep(0)  # a long log must not hold up the worker's other jobs
+
+
+def _limits(config: ContextConfig, agent: Agent, given: Limits) -> Limits:
+    limits = config.limits.strictest(agent.limits, given)
+    return limits if limits.max_steps else limits.strictest(Limits(max_steps=DEFAULT_MAX_STEPS))
+
+
+def _groups(agent: Agent, config: ContextConfig, claim: Claim) -> tuple[str, ...]:
+    """A child has no group that its parent lacked, whatever its own worker's mode binds."""
+    spec = claim.job.spec
+    allowed = {*(config.tool_groups if spec.tool_groups is None else spec.tool_groups)}
+    if len(spec.ancestors) >= MAX_DEPTH:
+        allowed.discard("delegation")
+    return tuple(group for group in groups_of(agent, config) if group in allowed)
+
+
+async def _start(job: Job, given: JobInput, model: Model, window: int, *, continues: bool) -> None:
+    tools = tuple(spec.name for spec in job.toolbox.specs)
+    parts = [await _own_instructions(job), _files_notice(job, given) if "read_file" in tools else ""]
+    if (output := output_of(job.agent)) and not job.info.parent:
+        parts.append(f"Your final reply must be JSON alone, with no other text, and fit this JSON Schema:\n{output[1]}")
+    started = JobStarted(
+        prompt=given.prompt,
+        instructions="\n\n".join(filter(None, parts)),
+        agent=job.info.agent,
+        mode=job.info.mode,
+        model=model.name,
+        tools=tools,
+        limits=job.limits,
+        window_tokens=window,
+        working_tokens=min(job.engine.context.config.working_tokens or window, window),
+        worker=job.host.id,
+        continues=continues,
+    )
+    events = [*given.files, *await persistently(lambda: job.engine.admit(started))]
+    if continues:
+        again = "[The task was stopped before its end. Go on from where it stands, and do not repeat what is done.]"
+        events.append(MessageAdded(content=again, source="retry"))
+    await job.journal.commit(*events)
+
+
+async def _own_instructions(job: Job) -> str:
+    write = job.agent.instructions
+    if isinstance(write, str):
+        return clean_text(write)
+
+    def on_thread() -> Any:
+        with (job.agent.around_tool or nullcontext)():
+            return write(deepcopy(job.info.metadata))
+
+    try:
+        text = await asyncio.get_running_loop().run_in_executor(job.host.executor, copy_context().run, on_thread)
+        text = await text if inspect.isawaitable(text) else text
+    except Exception as error:
+        raise ConfigError(f"The instructions of agent {job.agent.name!r} raised {error!r}.") from error
+    if not isinstance(text, str):
+        raise ConfigError(f"The instructions of agent {job.agent.name!r} gave {type(text).__name__}, not text.")
+    return clean_text(text)
+
+
+def _files_notice(job: Job, given: JobInput) -> str:
+    """Names the files that people brought or the agent wrote. An offloaded text is named where it stood."""
+    earlier = [
+        file for file in job.engine.context.workspace.files() if not file.path.startswith(("outputs/", "inputs/"))
+    ]
+    sizes = {file.path: file.size for file in given.files}
+    sizes |= {file.path: file.size for file in earlier if file.path not in sizes}
+    lines = [f"- {path} ({size:,} bytes)" for path, size in list(sizes.items())[:LISTED_FILES]]
+    if len(sizes) > LISTED_FILES:
+        lines.append(f"and {len(sizes) - LISTED_FILES:,} more")
+    return "\n".join(["These files are in your workspace, for read_file:", *lines]) if lines else ""
