@@ -1,0 +1,102 @@
+"""A named knowledge base, as a client sees it."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import TYPE_CHECKING
+
+from .blocking import Blocking, blocking, inner
+
+if TYPE_CHECKING:
+    from ..records.knowledge import Hit, Matches
+    from ..stores.knowledge.library import Library
+    from ..stores.knowledge.store import Documents, KnowledgeStore
+
+
+class AsyncCollection:
+    """The first write makes the collection; until then it reads as empty. A search sees every write that has returned."""
+
+    def __init__(self, library: Library, name: str) -> None:
+        self.name = library.collection(name).name
+        self._library = library
+
+    def __repr__(self) -> str:
+        return f"AsyncCollection({self.name!r})"
+
+    @property
+    def _store(self) -> KnowledgeStore:
+        return self._library.collection(self.name)
+
+    async def add(self, key: str, text: str, title: str | None = None) -> None:
+        """Add a document, or replace the one under this key."""
+        await asyncio.to_thread(self._store.add, key, text, title)
+
+    async def add_many(self, documents: Documents) -> int:
+        """Add documents in batches as they come, and count those that differed from what was stored.
+
+        Takes `Document`s, `(key, text)` or `(key, text, title)` tuples, dicts with those names, or a mapping of key
+        to text. If one is refused, or the iterable raises, those before it are stored.
+        """
+        return await asyncio.to_thread(self._store.add_many, documents)
+
+    async def get(self, key: str) -> str | None:
+        return await asyncio.to_thread(self._store.get, key)
+
+    async def remove(self, key: str) -> bool:
+        """Remove a document, and say whether it was there."""
+        return await asyncio.to_thread(self._store.remove, key)
+
+    async def keys(self) -> list[str]:
+        """Every key, sorted."""
+        return await asyncio.to_thread(self._store.keys)
+
+    async def delete(self) -> None:
+        """Drop the whole collection. Each host frees its index by itself."""
+        await asyncio.to_thread(self._store.delete)
+
+    async def language(self) -> str:
+        return await asyncio.to_thread(self._store.language)
+
+    async def set_language(self, language: str) -> None:
+        """Choose the stemmer and the stop words; "none" matches words as they are. A change rebuilds every index."""
+        await asyncio.to_thread(self._store.set_language, language)
+
+    async def search(self, query: str, top_k: int = 5) -> list[Hit]:
+        """The passages that fit the query best, best first. The query is plain words, with no syntax."""
+        return await asyncio.to_thread(self._store.search, query, top_k)
+
+    async def grep(self, query: str, key: str | None = None, *, offset: int = 0, limit: int = 100) -> Matches:
+        """The lines that hold `query` literally, in any case, ordered by key and line. `key` names one document."""
+        return await asyncio.to_thread(self._store.grep, query, key, offset=offset, limit=limit)
+
+
+class Collection(Blocking[AsyncCollection]):
+    """`AsyncCollection`, blocking. What can take long runs on the caller's thread, where Ctrl-C stops it."""
+
+    add = blocking(AsyncCollection.add)
+    get = blocking(AsyncCollection.get)
+    remove = blocking(AsyncCollection.remove)
+    keys = blocking(AsyncCollection.keys)
+    delete = blocking(AsyncCollection.delete)
+    language = blocking(AsyncCollection.language)
+    set_language = blocking(AsyncCollection.set_language)
+
+    @property
+    def name(self) -> str:
+        return self._inner.name
+
+    @property
+    def _store(self) -> KnowledgeStore:
+        return inner(self)._store  # pyright: ignore[reportPrivateUsage]
+
+    def add_many(self, documents: Documents) -> int:
+        """See `AsyncCollection.add_many`."""
+        return self._store.add_many(documents)
+
+    def search(self, query: str, top_k: int = 5) -> list[Hit]:
+        """See `AsyncCollection.search`."""
+        return self._store.search(query, top_k)
+
+    def grep(self, query: str, key: str | None = None, *, offset: int = 0, limit: int = 100) -> Matches:
+        """See `AsyncCollection.grep`."""
+        return self._store.grep(query, key, offset=offset, limit=limit)
