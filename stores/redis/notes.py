@@ -1,0 +1,76 @@
+"""A notebook in Redis, which any number of workers can share. `lua/notes.lua` gives the stored format."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from ...records.bounds import MAX_NAME_CHARS, check_name
+from ...records.codec import clean_text
+from ..notes import DEFAULT_MAX_NOTES, NoteEntry, by_worth, check_capacity, check_note, matches, query_words
+from .link import Argument, Link, Script
+
+_SCRIPT = Script("notes")
+_BATCH = 100  # notes per command, so that a large notebook does not hold Redis up
+
+
+class RedisNoteStore:
+    """`redis` is a URL, and `namespace` goes with it; or it is a `Link`, which has its own."""
+
+    def __init__(
+        self, notebook: str, redis: str | Link, max_notes: int = DEFAULT_MAX_NOTES, *, namespace: str = "airwing"
+    ) -> None:
+        check_name("notebook's name", notebook, 2 * MAX_NAME_CHARS)  # room for a prefix before a user's name
+        self.max_notes = check_capacity(max_notes)
+        self._link = Link(redis, namespace) if isinstance(redis, str) else redis
+        self._notes, self._order = self._link.keys("notes", notebook), self._link.keys("note-order", notebook)
+
+    def save(self, key: str, content: str, importance: int, turn: int) -> NoteEntry:
+        note = check_note(key, content, importance, turn)
+        payload = json.dumps([turn, note.content], ensure_ascii=False)
+        return replace(note, used_at=_time(self._change("save", key, importance, payload, self.max_notes)))
+
+    def recall(self, query: str | None = None) -> list[NoteEntry]:
+        words = query_words(query)
+        found = by_worth(note for note in self._read_all() if matches(note, words))
+        if not words:
+            return found
+        found.reverse()  # last first, so that notes used together keep their order
+        used: list[NoteEntry] = []
+        for start in range(0, len(found), _BATCH):
+            batch = found[start : start + _BATCH]
+            stamps = self._change("use", *(note.key for note in batch))
+            used += [replace(note, used_at=_time(stamp)) for note, stamp in zip(batch, stamps, strict=True) if stamp]
+        return by_worth(used)
+
+    def delete(self, key: str) -> bool:
+        return clean_text(key) == key and bool(self._change("delete", key))
+
+    def count(self) -> int:
+        return self._link.call("HLEN", self._notes)
+
+    def keys(self) -> list[str]:
+        return sorted(key.decode() for key in self._link.call("HKEYS", self._notes))
+
+    def _change(self, *arguments: Argument) -> Any:
+        return self._link.eval(_SCRIPT, (self._notes, self._order), arguments)
+
+    def _read_all(self) -> list[NoteEntry]:
+        values: dict[bytes, bytes] = {}
+        cursor = 0
+        while True:
+            cursor, batch = self._link.call("HSCAN", self._notes, cursor, "COUNT", _BATCH)
+            values |= batch
+            if not cursor:
+                return [_entry(key, value) for key, value in values.items()]
+
+
+def _entry(key: bytes, value: bytes) -> NoteEntry:
+    turn, content = json.loads(value[17:])
+    return NoteEntry(key.decode(), content, int(value[16:17]), turn, _time(value[:16]))
+
+
+def _time(stamp: bytes) -> datetime:
+    return datetime.fromtimestamp(0, UTC) + timedelta(microseconds=int(stamp))

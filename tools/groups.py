@@ -1,0 +1,74 @@
+"""The named groups of tools that a mode can bind."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import cast
+
+from ..records import ConfigError
+from ..records.errors import unknown
+from .base import ContextAwareTool, Tool
+from .catalog import ToolLike, check_tools, expand
+from .files import ListFiles, WriteFile, get_file_tools
+from .knowledge import get_knowledge_tools
+from .memory import JITContextAwareTool
+from .planning import get_planning_tools
+from .rewind import DMail
+from .waiting import AskUser, DelegateTask
+
+Factory = Callable[[], Iterable[ToolLike]]
+
+_BUILT_IN: dict[str, Factory] = {
+    "planning": get_planning_tools,
+    "knowledge": get_knowledge_tools,
+    "files": get_file_tools,
+    "memory": lambda: [JITContextAwareTool()],
+    "workspace": lambda: [WriteFile(), ListFiles()],
+    "rewind": lambda: [DMail()],
+    "delegation": lambda: [DelegateTask()],
+    "human": lambda: [AskUser()],
+}
+_registered: dict[str, Factory] = {}
+
+
+def get_context_tools() -> list[ContextAwareTool]:
+    """New instances of the planning, knowledge and file tools."""
+    return [*get_planning_tools(), *get_knowledge_tools(), *get_file_tools()]
+
+
+def register_tool_group(name: str, factory: Factory) -> None:
+    """Let modes bind the tools that `factory` returns. Registering a name again replaces it.
+
+    The factory is called on the event loop each time a worker takes up a job, so it must be quick.
+    """
+    if not isinstance(cast("object", name), str) or not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.:-]{0,63}", name):
+        raise ConfigError(f"A tool group's name is up to 64 letters, digits, '_', '.', ':' and '-', not {name!r:.80}.")
+    if name.lower() in _BUILT_IN:
+        raise ConfigError(f"{name!r} is a built-in tool group. Choose another name.")
+    if not callable(factory) or isinstance(factory, Tool):
+        raise ConfigError(f"Tool group {name!r} needs a function that returns its tools, such as `lambda: [my_tool]`.")
+    _registered[name.lower()] = factory
+
+
+def group_names() -> list[str]:
+    return [*_BUILT_IN, *_registered]
+
+
+def group_tools(name: str) -> list[Tool]:
+    """Raises ConfigError for an unknown group, or for one with a bad tool."""
+    name = name.lower()
+    if name in _BUILT_IN:
+        return _built_in(name)
+    if name not in _registered:
+        raise ConfigError(unknown("tool group", name, group_names()))
+    try:
+        return expand(check_tools(_registered[name]()))
+    except ConfigError as error:
+        raise ConfigError(f"Tool group {name!r}: {error}") from None
+
+
+@cache
+def _built_in(name: str) -> list[Tool]:
+    return expand(check_tools(_BUILT_IN[name]()))

@@ -1,0 +1,66 @@
+"""Finds a query's words in texts that have no index, and cuts excerpts that show them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from itertools import islice
+
+MAX_TERMS = 32
+MAX_TERM_CHARS = 256
+
+_UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # scripts whose words no space marks off
+_LETTER = rf"[^\W_{_UNSPACED}]"
+_WORDS = re.compile(rf"{_LETTER}+|(?=([{_UNSPACED}]{{2}}))")
+_ENDING = re.compile(r"(?<=[a-z]{3})(ing|ied|ies|ed|es|e|y|(?<!s)s)$")
+_PLACES_TRIED = 64
+
+
+def lowered(text: str) -> str:
+    """In lower case, with every character still at its index. Only "İ" would become two."""
+    return text.lower() if text.isascii() else text.replace("İ", "i").lower().replace("ς", "σ")
+
+
+class Term:
+    """A word or a phrase. A `strict` one matches whole words alone, give or take an English ending."""
+
+    def __init__(self, text: str, *, strict: bool = True) -> None:
+        inflects = strict and len(text) > 3 and text.isalpha()
+        self.text = _ENDING.sub("", text) if inflects else text
+        # The literal goes first and the look behind after it, so that the regex engine can skip ahead.
+        pattern = re.escape(self.text)
+        if strict and re.match(_LETTER, text[0]):
+            pattern += rf"(?<!{_LETTER}[\s\S]{{{len(self.text)}}})"
+        if strict and re.match(_LETTER, text[-1]):
+            pattern += rf"(?!{_LETTER}{{{5 if inflects else 1}}})"
+        self._pattern = re.compile(pattern)
+
+    def places(self, lower: str, most: int) -> list[int]:
+        first = lower.find(self.text)
+        return [] if first < 0 else [found.start() for found in islice(self._pattern.finditer(lower, first), most)]
+
+
+def terms_of(query: str, *, strict: bool = True) -> list[Term]:
+    """The whole query as a phrase, then each of its words."""
+    phrase = lowered(query).strip().strip('"')[: MAX_TERMS * MAX_TERM_CHARS]
+    words = [found[0] or found[1] for found in _WORDS.finditer(phrase)]
+    texts = dict.fromkeys(text[:MAX_TERM_CHARS] for text in (phrase, *words) if text)
+    return [Term(text, strict=strict) for text in islice(texts, MAX_TERMS)]
+
+
+def best_start(text: str, terms: Sequence[Term], weights: Sequence[float], width: int) -> int:
+    """Where the excerpt of `width` characters that shows the most of the query starts."""
+    lower = lowered(text)
+    places = [term.places(lower, _PLACES_TRIED) for term in terms]
+    lead = width // 4
+
+    def worth(at: int) -> float:
+        stop = at + width - lead
+        return sum(weight for weight, found in zip(weights, places, strict=True) if any(at <= p < stop for p in found))
+
+    best = max(sorted({at for found in places for at in found}), key=worth, default=0)
+    return max(0, min(best - lead, len(text) - width))
+
+
+def excerpt(text: str, start: int, width: int) -> str:
+    return f"{'...' * (start > 0)}{text[start : start + width]}{'...' * (start + width < len(text))}"

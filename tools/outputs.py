@@ -1,0 +1,147 @@
+"""Turns what a tool returned into the text that the model is shown.
+
+A serialiser holds the GIL for the whole of a call, so a thread alone would not keep the event loop moving.
+Large outputs go through in pieces.
+"""
+
+from __future__ import annotations
+
+import base64
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import fields, is_dataclass
+from typing import Any, cast
+
+from pydantic import BaseModel
+from pydantic_core import to_json, to_jsonable_python
+
+from ..records.bounds import MAX_FILE_BYTES
+from ..records.codec import clean_text
+
+MAX_OUTPUT_BYTES = MAX_FILE_BYTES
+NO_OUTPUT = "(no output)"
+
+_PIECE = 3 << 18  # a multiple of 3, so that pieces of base64 join up
+_SMALL = 2_000
+_SEQUENCES = (list, tuple, set, frozenset)
+
+
+class OutputTooLarge(Exception):
+    pass
+
+
+def is_small(value: object) -> bool:
+    """Whether rendering takes well under a millisecond. A value weighs 1, and so do 100 characters."""
+    room, waiting = _SMALL, [value]
+    while waiting:
+        item = waiting.pop()
+        if isinstance(item, str | bytes | bytearray):
+            room -= len(item) // 100
+        elif item is None or isinstance(item, int | float):
+            continue
+        elif isinstance(item, Iterator):
+            return False
+        elif (parts := _parts(item)) is not None:
+            if (room := room - len(parts)) >= 0:
+                waiting.extend(parts)
+        if room < 0:
+            return False
+    return True
+
+
+def _parts(value: Any) -> Any:
+    if isinstance(value, _SEQUENCES):
+        return cast("Any", value)
+    members = vars(value) if isinstance(value, BaseModel) else _members(value)
+    return None if members is None else members.values()
+
+
+def _members(value: Any) -> Mapping[Any, Any] | None:
+    if isinstance(value, Mapping):
+        return cast("Mapping[Any, Any]", value)
+    if is_dataclass(value) and not isinstance(value, type) and not hasattr(value, "__pydantic_serializer__"):
+        return {field.name: getattr(value, field.name) for field in fields(value)}
+    return None
+
+
+def render(value: object) -> str:
+    """Text stays as it is, and data becomes JSON. Raises OutputTooLarge, or whatever the serialiser raises."""
+    if isinstance(value, bytes | bytearray):
+        value = _from_bytes(value)
+    if value is None or isinstance(value, str):
+        text = str.__str__(value or "")  # a member of a string enum counts as its value
+        if text.isascii() and len(text) <= MAX_OUTPUT_BYTES:
+            return text or NO_OUTPUT
+        return _join(_slices(text))
+    return _join(_json_pieces(value))
+
+
+def _join(pieces: Iterable[str]) -> str:
+    kept: list[str] = []
+    size = 0
+    for piece in map(clean_text, pieces):
+        if (size := size + len(piece.encode())) > MAX_OUTPUT_BYTES:
+            raise OutputTooLarge
+        kept.append(piece)
+    return "".join(kept)
+
+
+def _slices(text: str) -> Iterator[str]:
+    return (text[start : start + _PIECE] for start in range(0, len(text), _PIECE))
+
+
+def _from_bytes(data: bytes | bytearray) -> str:
+    if len(data) > MAX_OUTPUT_BYTES:
+        raise OutputTooLarge
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        pieces = (base64.b64encode(data[start : start + _PIECE]).decode() for start in range(0, len(data), _PIECE))
+        return f"({len(data):,} bytes of binary data, in base64) {''.join(pieces)}"
+
+
+def _json_pieces(value: Any) -> Iterator[str]:
+    """A large container gets a line for each member, which also suits grep and paging."""
+    if is_small(value):
+        yield _json(value)
+    elif isinstance(value, str):
+        yield '"'
+        yield from (_json(piece)[1:-1] for piece in _slices(value))
+        yield '"'
+    elif (members := _members(value)) is not None:
+        yield "{"
+        for number, (key, item) in enumerate(members.items()):
+            yield (",\n" if number else "") + _json({key: 0})[1:-2]
+            yield from _json_pieces(item)
+        yield "}"
+    elif isinstance(value, (*_SEQUENCES, Iterator)):
+        yield "["
+        for number, item in enumerate(cast("Iterable[Any]", value)):
+            yield ",\n" if number else ""
+            yield from _json_pieces(item)
+        yield "]"
+    else:
+        yield _json(value)  # only a pydantic model's own serialiser knows what it hides
+
+
+def _json(value: object) -> str:
+    try:
+        return to_json(value, inf_nan_mode="strings", fallback=_plain_mapping).decode()
+    except ValueError:  # lone surrogates and binary data, which pydantic refuses
+        return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=_plain)
+
+
+def _plain_mapping(value: object) -> dict[Any, Any]:
+    if (members := _members(value)) is None:
+        raise TypeError(f"{type(value).__name__} is not JSON data")
+    return dict(members)
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, bytes | bytearray):
+        return _from_bytes(value)
+    if isinstance(value, BaseModel):
+        return value.model_dump(by_alias=True)
+    if isinstance(value, set | frozenset):
+        return list(cast("Iterable[object]", value))
+    return to_jsonable_python(value) if (members := _members(value)) is None else dict(members)
