@@ -23,6 +23,8 @@ INDEX_VERSION = 1
 # When a replica that no process of its own store looks after is removed.
 ABANDONED_SECONDS = 30 * 86_400
 
+_KINDS = ("idx", "term", "pos", "store", "fast", "fieldnorm")
+
 Stamps = dict[str, list[int]]
 
 _held: set[int] = set()
@@ -58,15 +60,17 @@ class Folder:
             except FileNotFoundError:
                 continue
             _held.add(lock)
+            holder = os.getpid()
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
                 if os.fstat(lock).st_nlink:  # else the folder was removed while we waited
                     yield
                     return
             finally:
-                fcntl.flock(lock, fcntl.LOCK_UN)
-                _held.discard(lock)
-                os.close(lock)
+                if holder == os.getpid():
+                    fcntl.flock(lock, fcntl.LOCK_UN)
+                    _held.discard(lock)
+                    os.close(lock)
 
     def prepare(self, owner: str) -> None:
         self.owner.write_text(owner, "utf-8")
@@ -76,42 +80,47 @@ class Folder:
             (self.index / name).unlink(missing_ok=True)
 
     def stamps(self) -> Stamps:
-        """The size and time of each file of the index."""
-        try:
-            with os.scandir(self.index) as entries:
-                files = [(entry.name, entry.stat()) for entry in entries if not entry.name.startswith(".")]
-        except OSError:
+        """The size and time of each file of the last commit. What a killed writer left half-written is not among them."""
+        if not (meta := self.index / "meta.json").exists():
             return {}
-        return {name: [stat.st_size, stat.st_mtime_ns] for name, stat in files}
+        names: list[str] = []
+        for segment in json.loads(meta.read_bytes())["segments"]:
+            deletes = [f"{segment['deletes']['opstamp']}.del"] if segment["deletes"] else []
+            names += (f"{segment['segment_id'].replace('-', '')}.{kind}" for kind in (*_KINDS, *deletes))
+        return {name: self._stamp(name) for name in names}
 
-    def check(self) -> Stamps:
-        """Raise ValueError if a file that is new or was touched fails its checksum, which tantivy never reads."""
+    def _stamp(self, name: str) -> list[int]:
+        try:
+            stat = os.stat(f"{self.index}/{name}")  # noqa: PTH116 (a search makes a hundred of these calls)
+        except OSError:
+            return []
+        return [stat.st_size, stat.st_mtime_ns]
+
+    def untouched(self, stamps: Stamps) -> bool:
+        """Whether none of these files was written to. One that was deleted lives on for those who have it open."""
+        return all(self._stamp(name) in (stamp, []) for name, stamp in stamps.items())
+
+    def check(self) -> None:
+        """Raise if a file that is new or was touched fails its checksum, which tantivy never reads."""
         stamps, record = self.stamps(), self.path / "checked"
         try:
             checked: Stamps = dict(json.loads(record.read_bytes()))
         except (OSError, ValueError, TypeError):
             checked = {}
-        if stamps and stamps != checked:
-            for segment in json.loads((self.index / "meta.json").read_bytes())["segments"]:
-                # A killed writer's half-written files belong to no segment, or to no commit's deletions.
-                stem, deletes = segment["segment_id"].replace("-", ""), segment["deletes"]
-                kinds = ["idx", "term", "pos", "store", "fast", "fieldnorm"]
-                for name in (
-                    f"{stem}.{kind}" for kind in ([*kinds, f"{deletes['opstamp']}.del"] if deletes else kinds)
-                ):
-                    if name not in stamps or stamps[name] != checked.get(name):
-                        _check_file(self.index / name)
+        if stamps != checked:
+            for name, stamp in stamps.items():
+                if stamp != checked.get(name):
+                    _check_file(self.index / name)
             record.write_text(json.dumps(stamps))
-        return stamps
 
     def clear(self) -> None:
         shutil.rmtree(self.index, ignore_errors=True)
 
-    def remove(self) -> None:
-        """Remove the folder, unless it is in use just now."""
+    def remove(self, *, wait: bool = False) -> None:
+        """Remove the folder. Without `wait`, leave one that is in use just now to the next `prune`."""
         with suppress(OSError):
             if self.path.exists():
-                with self.locked(wait=False):
+                with self.locked(wait=wait):
                     self.clear()
                     shutil.rmtree(self.path)
 
@@ -132,7 +141,7 @@ def _check_file(path: Path) -> None:
 
 def prune(root: Path, documents: DocumentStore) -> None:
     # Folders are listed first, so that a collection that is made meanwhile is not taken for a deleted one.
-    folders = [Folder(path) for path in root.glob("*-v*")]
+    folders = [Folder(path) for path in root.glob("[0-9a-f]" * 32 + "-v[0-9]*")]
     live = set(documents.collections().values()) if folders else set[str]()
     for folder in folders:
         collection_id = folder.path.name.rpartition("-v")[0]

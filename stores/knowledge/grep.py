@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
 from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from ...records.knowledge import Document, Hit, Matches
 from .chunks import Place, places
+
+T = TypeVar("T")
 
 EXCERPT_MARGIN = 200
 _SCAN_CHARS = 1 << 16
@@ -35,15 +36,9 @@ class Stretch(NamedTuple):
         return cls(document.key, document.title, place, before, text, after)
 
 
-class Tally(NamedTuple):
-    """The matching lines of one stretch. Tallies sort into the order of grep's hits."""
-
-    key: str
-    start: int
-    lines: int
-    first_line: int
-    last_line: int
-    load: Callable[[], Stretch]
+# The matching lines of one stretch: its key and start, their count, the first one's number, the last one's, and
+# what loads the stretch. Tallies sort into the order of grep's hits. A plain tuple, as a grep makes thousands.
+Tally = tuple[str, int, int, int, int, T]
 
 
 class Needle:
@@ -53,41 +48,46 @@ class Needle:
         self.text = query.casefold()
         self._to_line_end = re.compile(re.escape(self.text) + ".*")
 
-    def _fold(self, stretch: Stretch) -> str:
-        """Just enough that each match starts in the stretch itself."""
-        return stretch.text.casefold() + stretch.after.casefold()[: len(self.text) - 1]
+    def _fold(self, text: str, after: str) -> str:
+        """Just enough of `after` that each match starts in `text`."""
+        return text.casefold() + after.casefold()[: len(self.text) - 1]
 
-    def tally(self, stretch: Stretch, load: Callable[[], Stretch]) -> Tally | None:
-        folded = self._fold(stretch)
+    def count(self, text: str, after: str, line: int) -> tuple[int, int, int] | None:
+        """How many lines match in a stretch that begins on `line`, and which are the first and the last."""
+        folded = self._fold(text, after)
         if (first := folded.find(self.text)) < 0:
             return None
-        first_line = stretch.place.line + folded.count("\n", 0, first)
-        last_line = first_line + folded.count("\n", first, folded.rfind(self.text))
-        lines = 1 if first_line == last_line else len(self._to_line_end.findall(folded, first))
-        return Tally(stretch.key, stretch.place.start, lines, first_line, last_line, load)
+        line += folded.count("\n", 0, first)
+        if not (further := folded.count("\n", first, folded.rfind(self.text))):
+            return 1, line, line
+        return len(self._to_line_end.findall(folded, first)), line, line + further
 
-    def scan(self, document: Document) -> Iterator[Tally]:
-        size = len(document.text)
-        for place in places(document.text, (min(at + _SCAN_CHARS, size) for at in range(0, size, _SCAN_CHARS))):
-            load = partial(Stretch.cut, document, place, len(self.text))
-            if tally := self.tally(load(), load):
-                yield tally
+    def scan(self, documents: Iterable[Document], offset: int, limit: int) -> Matches:
+        """Grep whole documents, which come in the order of their keys."""
+        return self.page(self._tallies(documents), lambda stretch: stretch, offset, limit)
 
-    def page(self, tallies: Iterable[Tally], offset: int, limit: int) -> Matches:
-        """Count the tallies, which come in order, and make hits of the lines asked for."""
+    def _tallies(self, documents: Iterable[Document]) -> Iterator[Tally[Stretch]]:
+        for document in documents:
+            size = len(document.text)
+            for place in places(document.text, (min(at + _SCAN_CHARS, size) for at in range(0, size, _SCAN_CHARS))):
+                stretch = Stretch.cut(document, place, len(self.text))
+                if found := self.count(stretch.text, stretch.after, place.line):
+                    yield document.key, place.start, *found, stretch
+
+    def page(self, tallies: Iterable[Tally[T]], load: Callable[[T], Stretch], offset: int, limit: int) -> Matches:
+        """Add up the tallies, which come in order, and make hits of the lines asked for."""
         hits: list[Hit] = []
         total, previous = 0, None
-        for tally in tallies:
-            counted = int(previous == (tally.key, tally.first_line))  # a line that goes on from an earlier stretch
-            previous = tally.key, tally.last_line
-            skip = counted + max(0, offset - total)
-            if skip < tally.lines and len(hits) < limit:
-                hits += self._hits(tally.load(), skip, limit - len(hits))
-            total += tally.lines - counted
+        for key, _, lines, first_line, last_line, handle in tallies:
+            counted = previous == (key, first_line)  # a line that goes on from an earlier stretch
+            previous = key, last_line
+            if len(hits) < limit and (skip := counted + max(0, offset - total)) < lines:
+                hits += self._hits(load(handle), skip, limit - len(hits))
+            total += lines - counted
         return Matches(hits, total)
 
     def _hits(self, stretch: Stretch, skip: int, limit: int) -> Iterator[Hit]:
-        folded, text, place = self._fold(stretch), stretch.text + stretch.after, stretch.place
+        folded, text, place = self._fold(stretch.text, stretch.after), stretch.text + stretch.after, stretch.place
         around, shift = stretch.before + text, len(stretch.before)
         at = folded_at = 0
         for found in islice(self._to_line_end.finditer(folded), skip, skip + limit):

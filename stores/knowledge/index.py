@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import tantivy
-from tantivy import Query, TextAnalyzerBuilder, Tokenizer
+from tantivy import DocAddress, Query, Searcher, TextAnalyzerBuilder, Tokenizer
 
 from ...records.knowledge import Document
 from ..documents import Changes, DocumentStore, Head
@@ -18,6 +18,7 @@ from .words import analyzer, spell
 # A passage's trigrams run this far into the next, where the two share a line.
 REACH_CHARS = 100
 
+_TITLE_WEIGHT = 2
 _SMALL_HEAP, _BULK_HEAP = 15_000_000, 96_000_000
 # A killed process loses no more work than this.
 _COMMIT_PASSAGES = 50_000
@@ -29,8 +30,7 @@ SCHEMA = (
     .add_text_field("key", tokenizer_name="raw", index_option="basic")
     .add_text_field("words", tokenizer_name="words", index_option="freq")
     .add_text_field("grams", tokenizer_name="grams", index_option="basic")
-    .add_bytes_field("text", stored=True)
-    .add_bytes_field("about", stored=True)
+    .add_bytes_field("record", stored=True)
     .build()
 )
 
@@ -39,9 +39,24 @@ def has_key(key: str) -> Query:
     return Query.term_query(SCHEMA, "key", key, "basic")
 
 
-def read_passage(entry: tantivy.Document) -> tuple[Stretch, tuple[str, ...]]:
-    key, title, place, before, after, headings = json.loads(entry["about"][0])
-    return Stretch(key, title, Place(*place), before, entry["text"][0].decode(), after), tuple(headings)
+def read_record(searcher: Searcher, address: DocAddress) -> list[str]:
+    """Key, start, line, JSON with the rest, `after` and text. grep reads thousands, so what it needs is not in JSON."""
+    return searcher.doc(address)["record"][0].decode().split("\n", 5)
+
+
+def read_passage(searcher: Searcher, address: DocAddress) -> tuple[Stretch, tuple[str, ...]]:
+    key, start, line, rest, after, text = read_record(searcher, address)
+    title, headings, column, page, before = json.loads(rest)
+    place = Place(int(start), int(start) + len(text), int(line), column, page)
+    return Stretch(key, title, place, before, text, after), tuple(headings)
+
+
+def _create(folder: Path) -> None:
+    """Compress each record alone, which makes reading one three times as fast. Only this file offers the setting."""
+    tantivy.Index(SCHEMA, str(folder))
+    meta = json.loads((folder / "meta.json").read_bytes())
+    meta["index_settings"]["docstore_blocksize"] = 1
+    (folder / "meta.json").write_text(json.dumps(meta))
 
 
 class Index:
@@ -50,7 +65,10 @@ class Index:
     def __init__(self, folder: Path | None, language: str, *, grams: bool) -> None:
         self.language = language
         self._grams = grams
-        self._index = tantivy.Index(SCHEMA, folder and str(folder))
+        self._writer: tantivy.IndexWriter | None = None
+        if folder and not (folder / "meta.json").exists():
+            _create(folder)
+        self._index = tantivy.Index.open(str(folder)) if folder else tantivy.Index(SCHEMA)
         self._index.config_reader("manual")
         self._index.register_tokenizer("words", analyzer(language))
         self._index.register_tokenizer("grams", TextAnalyzerBuilder(Tokenizer.ngram(3, 3)).build())
@@ -61,24 +79,29 @@ class Index:
         self.searcher = self._index.searcher()
         self.cursor: str | None = None
         for _, address in self.searcher.search(has_key(_STATE_KEY), 1).hits:
-            language, cursor = json.loads(self.searcher.doc(address)["about"][0])
+            language, cursor = read_record(self.searcher, address)
             self.cursor = cursor if language == self.language else None
 
     def follow(self, documents: DocumentStore, name: str, head: Head) -> None:
-        """Take in every change up to `head`."""
+        """Take in every change up to `head`. Call `settle` afterwards, whatever happens."""
         if self.cursor == head.cursor:
             return
         page = documents.changes(name, self.cursor, head.cursor) if self.cursor else None
-        writer = self._index.writer(_SMALL_HEAP if page and not page.more else _BULK_HEAP, 1)
-        try:
-            while not (page and self._write(writer, page, documents, name, head)):
-                writer.rollback()
-                writer.delete_all_documents()
-                if not (page := documents.changes(name, None, head.cursor)):
-                    return  # the collection was deleted meanwhile
-        finally:
-            writer.wait_merging_threads()  # ends the writer's threads, and frees its memory
+        if page and page.cursor == self.cursor:
+            return  # another process has been here since `head` was read
+        writer = self._writer = self._index.writer(_SMALL_HEAP if page and not page.more else _BULK_HEAP, 1)
+        while not (page and self._write(writer, page, documents, name, head)):
+            writer.rollback()
+            writer.delete_all_documents()
+            if not (page := documents.changes(name, None, head.cursor)):
+                return  # the collection was deleted meanwhile
         self._load()
+
+    def settle(self) -> None:
+        """Wait for the merges that a commit set off, end the writer's threads and free its memory."""
+        writer, self._writer = self._writer, None
+        if writer:
+            writer.wait_merging_threads()
 
     def _write(self, writer: tantivy.IndexWriter, first: Changes, store: DocumentStore, name: str, head: Head) -> bool:
         """False if the feed could not be followed to its end."""
@@ -91,7 +114,7 @@ class Index:
                     pending += 1
             if pending >= _COMMIT_PASSAGES or not page.more:
                 writer.delete_documents_by_term("key", _STATE_KEY)
-                writer.add_document(_entry(_STATE_KEY, [self.language, page.cursor]))
+                writer.add_document(_entry(_STATE_KEY, f"{self.language}\n{page.cursor}"))
                 writer.commit()
                 pending = 0
             if not page.more:
@@ -102,18 +125,18 @@ class Index:
     def _entries(self, document: Document) -> Iterator[tantivy.Document]:
         for place, headings in passages(document):
             key, title, _, before, text, after = Stretch.cut(document, place, REACH_CHARS)
-            entry = _entry(key, [key, title, place, before, after, headings])
-            entry.add_bytes("text", text.encode())
+            rest = json.dumps([title, headings, place.column, place.page, before], ensure_ascii=False)
+            entry = _entry(key, f"{key}\n{place.start}\n{place.line}\n{rest}\n{after}\n{text}")
             if not text.isspace() or not place.start:
-                entry.add_text("words", spell("\n".join((title or "", *headings, text))))
+                entry.add_text("words", spell("\n".join((*[title or ""] * _TITLE_WEIGHT, *headings, text))))
             if self._grams:
                 # With the padding, every one or two characters open some trigram.
                 entry.add_text("grams", (text + after[:REACH_CHARS]).casefold() + "\n\n")
             yield entry
 
 
-def _entry(key: str, about: object) -> tantivy.Document:
+def _entry(key: str, record: str) -> tantivy.Document:
     entry = tantivy.Document()
     entry.add_text("key", key)
-    entry.add_bytes("about", json.dumps(about).encode())
+    entry.add_bytes("record", record.encode())
     return entry

@@ -4,47 +4,80 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 from tantivy import DocAddress, Occur, Query, Searcher
 
 from ...records.knowledge import Document, Hit, Matches
 from .grep import Needle, Stretch, Tally
-from .index import REACH_CHARS, SCHEMA, has_key, read_passage
-from .words import query_terms
+from .index import REACH_CHARS, SCHEMA, has_key, read_passage, read_record
+from .words import analyzer, query_terms, spell
 
 MAX_QUERY_TERMS = 256
 PASSAGES_PER_DOCUMENT = 2
+_SIBLINGS = 16
 
 
 def search(searcher: Searcher, language: str, text: str, top_k: int) -> list[Hit]:
-    terms = query_terms(text, language)
-    if len(terms) > MAX_QUERY_TERMS:
-        known = sorted((count, term) for term in terms if (count := searcher.doc_freq("words", term)))
-        terms = {term: terms[term] for _, term in known[:MAX_QUERY_TERMS]}
-    query = Query.boolean_query(
-        [
-            (Occur.Should, Query.boost_query(Query.term_query(SCHEMA, "words", term, "freq"), repeats))
-            for term, repeats in terms.items()
-        ]
-    )
+    ranking = _Ranking(searcher, language, text)
     share, pool = PASSAGES_PER_DOCUMENT if top_k > PASSAGES_PER_DOCUMENT else 1, top_k * 3
     chosen: list[Hit] = []
     spare: list[Hit] = []
     taken = Counter[str]()
-    seen: set[tuple[int, int]] = set()
     while True:
         # Each round leaves out the documents that have had their share, however many passages they have.
-        full = [(Occur.MustNot, has_key(key)) for key, count in taken.items() if count >= share]
-        found = searcher.search(Query.boolean_query([(Occur.Must, query), *full]) if full else query, pool, False).hits
-        for score, address in found:
-            if (address.segment_ord, address.doc) not in seen and len(chosen) < top_k:
-                seen.add((address.segment_ord, address.doc))
-                hit = _hit(searcher, address, score)
-                taken[hit.key] += 1
-                (chosen if taken[hit.key] <= share else spare).append(hit)
-        if len(chosen) == top_k or len(found) < pool:
+        found = ranking.best(pool, [(Occur.MustNot, has_key(key)) for key, count in taken.items() if count >= share])
+        for hit in ranking.unseen(found):
+            taken[hit.key] += 1
+            if taken[hit.key] > share:
+                spare.append(hit)
+                continue
+            chosen.append(ranking.with_match(hit))
+            if len(chosen) == top_k:
+                return sorted(chosen, key=_rank)
+        if len(found) < pool:
             return sorted((chosen + sorted(spare, key=_rank))[:top_k], key=_rank)
+
+
+class _Ranking:
+    """The passages that fit one query, each given out once."""
+
+    def __init__(self, searcher: Searcher, language: str, text: str) -> None:
+        terms: dict[str, int] = query_terms(text, language)
+        if len(terms) > MAX_QUERY_TERMS:
+            known = sorted((count, term) for term in terms if (count := searcher.doc_freq("words", term)))
+            terms = {term: terms[term] for _, term in known[:MAX_QUERY_TERMS]}
+        weighted = (Query.boost_query(Query.term_query(SCHEMA, "words", term, "freq"), terms[term]) for term in terms)
+        self._query = Query.boolean_query([(Occur.Should, each) for each in weighted])
+        self._searcher, self._analyzer, self._terms = searcher, analyzer(language), set(terms)
+        self._seen: set[tuple[int, int]] = set()
+
+    def best(self, count: int, filters: list[tuple[Occur, Query]]) -> list[tuple[float, DocAddress]]:
+        query = Query.boolean_query([(Occur.Must, self._query), *filters]) if filters else self._query
+        return self._searcher.search(query, count, False).hits
+
+    def unseen(self, found: list[tuple[float, DocAddress]]) -> Iterator[Hit]:
+        for score, address in found:
+            if _id(address) not in self._seen:
+                self._seen.add(_id(address))
+                yield _hit(self._searcher, address, score)
+
+    def with_match(self, hit: Hit) -> Hit:
+        """A passage that was found by its title or headings alone gives way to one of its document that has a word."""
+        if not self._holds_a_term(hit):
+            for score, address in self.best(_SIBLINGS, [(Occur.Must, has_key(hit.key))]):
+                if _id(address) not in self._seen and self._holds_a_term(other := _hit(self._searcher, address, score)):
+                    self._seen.add(_id(address))
+                    return replace(other, score=hit.score)
+        return hit
+
+    def _holds_a_term(self, hit: Hit) -> bool:
+        return not self._terms.isdisjoint(self._analyzer.analyze(spell(hit.text)))
+
+
+def _id(address: DocAddress) -> tuple[int, int]:
+    return address.segment_ord, address.doc
 
 
 def _rank(hit: Hit) -> tuple[float, str, int, int]:
@@ -52,7 +85,7 @@ def _rank(hit: Hit) -> tuple[float, str, int, int]:
 
 
 def _hit(searcher: Searcher, address: DocAddress, score: float) -> Hit:
-    stretch, headings = read_passage(searcher.doc(address))
+    stretch, headings = read_passage(searcher, address)
     text = stretch.text.rstrip()
     blank = text[: len(text) - len(text.lstrip())]
     blank = blank.rstrip(" \t") if "\n" in blank or stretch.place.column == 1 else blank  # keep the indentation
@@ -62,33 +95,30 @@ def _hit(searcher: Searcher, address: DocAddress, score: float) -> Hit:
 
 def grep(searcher: Searcher, needle: Needle, key: str | None, offset: int, limit: int) -> Matches:
     if len(needle.text) <= REACH_CHARS:
-        return needle.page(sorted(_tallies(searcher, needle, key)), offset, limit)
+        return needle.page(sorted(_tallies(searcher, needle, key)), partial(_stretch, searcher), offset, limit)
     # A longer match may run through several passages: put together the documents that hold its start, and scan them.
-    keys = sorted({tally.key for tally in _tallies(searcher, Needle(needle.text[:REACH_CHARS]), key)})
-    return needle.page((tally for each in keys for tally in needle.scan(_whole(searcher, each))), offset, limit)
+    keys = sorted({tally[0] for tally in _tallies(searcher, Needle(needle.text[:REACH_CHARS]), key)})
+    return needle.scan((_whole(searcher, each) for each in keys), offset, limit)
 
 
-def _tallies(searcher: Searcher, needle: Needle, key: str | None) -> Iterator[Tally]:
+def _tallies(searcher: Searcher, needle: Needle, key: str | None) -> Iterator[Tally[DocAddress]]:
     text = needle.text
     if len(text) < 3:
         grams = [gram for gram, _ in searcher.terms_with_prefix("grams", text)]
         musts = [Query.term_set_query(SCHEMA, "grams", grams)]
     else:
-        musts = [Query.term_query(SCHEMA, "grams", gram, "basic") for gram in {*map("".join, _threes(text))}]
+        grams = {text[at : at + 3] for at in range(len(text) - 2)}
+        musts = [Query.term_query(SCHEMA, "grams", gram, "basic") for gram in grams]
     if key is not None:
         musts.append(has_key(key))
     for address in _all(searcher, Query.boolean_query([(Occur.Must, each) for each in musts])):
-        load = partial(_stretch, searcher, address)
-        if tally := needle.tally(load(), load):
-            yield tally
-
-
-def _threes(text: str) -> Iterator[tuple[str, str, str]]:
-    return zip(text, text[1:], text[2:], strict=False)
+        owner, start, line, _, after, passage = read_record(searcher, address)
+        if found := needle.count(passage, after, int(line)):
+            yield owner, int(start), *found, address
 
 
 def _stretch(searcher: Searcher, address: DocAddress) -> Stretch:
-    return read_passage(searcher.doc(address))[0]
+    return read_passage(searcher, address)[0]
 
 
 def _whole(searcher: Searcher, key: str) -> Document:
@@ -97,7 +127,6 @@ def _whole(searcher: Searcher, key: str) -> Document:
 
 
 def _all(searcher: Searcher, query: Query) -> Iterator[DocAddress]:
-    """With equal scores, hits come in stored order, so that each block of the store is unpacked once."""
     query, limit = Query.const_score_query(query, 1), 4_096
     while len(found := searcher.search(query, limit, False).hits) == limit:
         limit *= 16

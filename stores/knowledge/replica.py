@@ -25,12 +25,12 @@ log = logging.getLogger("airwing.knowledge")
 class _View(NamedTuple):
     head: Head
     searcher: Searcher
-    folder: Folder | None = None
-    stamps: Stamps | None = None
+    folder: Folder | None
+    stamps: Stamps
 
     def serves(self, head: Head) -> bool:
         # The files are mapped into memory, where reading one that has been cut short would kill the process.
-        return self.head == head and (self.folder is None or self.folder.stamps() == self.stamps)
+        return self.head == head and (self.folder is None or self.folder.untouched(self.stamps))
 
 
 class Replica:
@@ -100,17 +100,34 @@ class Replica:
             self._in_memory = None
             folder.check()
             index = Index(folder.index, head.language, grams=self._grams)
-            return _View(self._follow(index, head), index.searcher, folder, folder.check())
+            try:
+                return _View(self._follow(index, head), index.searcher, folder, folder.stamps())
+            finally:
+                # A merge can take seconds and the answer does not need it, so a thread takes over the lock.
+                threading.Thread(target=_settle, args=(index, folder, stack.pop_all()), name="airwing-merge").start()
 
     def _from_memory(self, head: Head, rebuild: bool) -> _View:
         index = self._in_memory
         if rebuild or index is None or index.language != head.language:
             index = self._in_memory = Index(None, head.language, grams=self._grams)
-        return _View(self._follow(index, head), index.searcher)
+        try:
+            return _View(self._follow(index, head), index.searcher, None, {})
+        finally:
+            index.settle()
 
     def _follow(self, index: Index, head: Head) -> Head:
         index.follow(self._documents, self._name, head)
         return Head(head.id, head.language, index.cursor or "")
+
+
+def _settle(index: Index, folder: Folder, lock: ExitStack) -> None:
+    with lock:
+        try:
+            index.settle()
+            folder.check()
+        except BaseException as error:
+            if not _is_damage(error):  # damage is mended by whoever opens the index next
+                raise
 
 
 def _is_damage(error: BaseException) -> bool:

@@ -88,7 +88,7 @@ class KnowledgeStore:
         self._documents.delete(self.name)
         self._release()
         if head and self._root:
-            Folder.of(self._root, head.id).remove()
+            Folder.of(self._root, head.id).remove(wait=True)
 
     def language(self) -> str:
         head = self._documents.head(self.name)
@@ -120,7 +120,7 @@ class KnowledgeStore:
         needle = Needle(query)
         if self._scans:
             held = (self._documents.get(self.name, each) for each in (self.keys() if key is None else [key]))
-            return needle.page((tally for each in held if each for tally in needle.scan(each)), offset, limit)
+            return needle.scan(filter(None, held), offset, limit)
         from .queries import grep
 
         found = self._replica.get().ask(lambda searcher, _: grep(searcher, needle, key, offset, limit))

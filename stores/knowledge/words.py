@@ -16,14 +16,14 @@ MAX_WORD_BYTES = 512
 _MARKS = re.compile(
     "(?<![\u0400-\u04ff])[\u0300-\u036f]+|[\u0301\u0308\u0591-\u05bd\u05c1\u05c2\u064b-\u0652\u0640\u00ad\u200d\u2060]"
 )
-# Scripts that put no space between words: Thai, Lao, Myanmar, Khmer, kana, Han; and Hangul, whose words carry particles.
+# Scripts that put no space between words: Thai, Lao, Myanmar, Khmer, kana, Han; and Hangul, for its particles.
 _UNSPACED = re.compile(
     "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff\uac00-\ud7af"
     "\U00020000-\U000323af]+"
 )
 _IDENTIFIER = re.compile(r"\b[A-Z]?+[a-z0-9]*+[A-Z_]\w{0,120}", re.ASCII)
 _HUMP = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*|\d+")
-_SUFFIXED = re.compile(r"(\+\+|#)(?<=\b[A-Za-z]\+\+)|#(?<=\b[A-Za-z]#)")
+_SUFFIXED = {"plusplus": re.compile(r"\+\+(?<=\b[A-Za-z]\+\+)"), "sharp": re.compile(r"#(?<=\b[A-Za-z]#)")}
 
 _BUILT_IN_STOP_WORDS = (
     "danish dutch finnish french german hungarian italian norwegian portuguese russian spanish swedish"
@@ -46,17 +46,13 @@ def spell(text: str) -> str:
         text = unicodedata.normalize("NFC", _MARKS.sub("", unicodedata.normalize("NFKD", text)))
         text = _UNSPACED.sub(_pairs, text)
     extra = [*map(_other_forms, _IDENTIFIER.findall(text))]
-    if "++" in text or "#" in text:
-        extra += (text[found.start() - 1] + _name(found[0]) for found in _SUFFIXED.finditer(text))
+    for name, suffix in _SUFFIXED.items():
+        extra += (text[found.start() - 1] + name for found in suffix.finditer(text))
     return " ".join((text, *extra)).casefold()
 
 
 def _pairs(run: re.Match[str]) -> str:
     return f" {' '.join(run[0])} {' '.join(map(add, run[0], run[0][1:]))} "
-
-
-def _name(suffix: str) -> str:
-    return "sharp" if suffix == "#" else "plusplus"
 
 
 @lru_cache(maxsize=16_384)

@@ -1,0 +1,165 @@
+"""What every DocumentStore must do, as tests to run on your own."""
+
+from __future__ import annotations
+
+import uuid
+from abc import ABC, abstractmethod
+from concurrent.futures import ThreadPoolExecutor
+
+from ..records.knowledge import Document
+from ..stores.documents import DEFAULT_LANGUAGE, DocumentStore, Head
+
+
+class _Reader:
+    """Follows a feed into a dict, as an index does."""
+
+    def __init__(self, store: DocumentStore) -> None:
+        self._store = store
+        self.cursor: str | None = None
+        self.texts: dict[str, str] = {}
+        self.fed: list[str] = []
+
+    def step(self, goal: str | None = None) -> bool:
+        """Read a page, or start over if the store says so. True if there is more to read."""
+        if (page := self._store.changes("c", self.cursor, goal)) is None:
+            assert self.cursor is not None, "a collection that exists has a first page"
+            self.cursor, self.texts = None, {}
+            return True
+        for key, document in page.entries:
+            self.fed.append(key)
+            self.texts.pop(key, None)
+            if document:
+                self.texts[key] = document.text
+        self.cursor = page.cursor
+        return page.more
+
+    def catch_up(self, goal: str | None = None) -> list[str]:
+        self.fed = []
+        while self.step(goal):
+            pass
+        return self.fed
+
+
+def _head(store: DocumentStore) -> Head:
+    head = store.head("c")
+    assert head is not None
+    return head
+
+
+def _numbered(count: int, text: str = "text") -> list[Document]:
+    return [Document(f"k{number}", text) for number in range(count)]
+
+
+class DocumentStoreSuite(ABC):
+    """Subclass it under a name that pytest collects, and write `make_store`."""
+
+    @abstractmethod
+    def make_store(self) -> DocumentStore:
+        """An empty store. Called once in each test."""
+
+    def test_an_unknown_collection_reads_as_empty_and_stays_unmade(self) -> None:
+        store = self.make_store()
+        assert (store.get("c", "k"), store.head("c"), store.changes("c", None)) == (None, None, None)
+        assert (store.manifest("c"), store.remove("c", "k"), store.put("c", [])) == ({}, False, 0)
+        store.delete("c")
+        assert store.collections() == {}
+
+    def test_documents_come_back_as_they_were_put(self) -> None:
+        store = self.make_store()
+        documents = [
+            Document("empty", ""),
+            Document("a b:*/é", "\0\r\n\f日本語😀\n", 'a "title"\non two lines', "/some/folder"),
+            Document("1e3", "007", "", ""),
+            Document("large", "".join(f"{number} é\n" for number in range(300_000)), "Large"),
+        ]
+        assert store.put("c", documents) == len(documents)
+        assert [store.get("c", each.key) for each in documents] == documents
+        assert store.manifest("c") == {each.key: (each.digest, each.source) for each in documents}
+        reader = _Reader(store)
+        reader.catch_up()
+        assert reader.texts == {each.key: each.text for each in documents}
+
+    def test_only_a_new_digest_is_fed(self) -> None:
+        store = self.make_store()
+        store.put("c", [Document("k", "text")])
+        reader = _Reader(store)
+        reader.catch_up()
+        assert store.put("c", [Document("k", "text")]) == 0
+        assert store.put("c", [Document("k", "text", source="moved")]) == 1
+        assert store.get("c", "k") == Document("k", "text", source="moved")
+        assert reader.catch_up() == []
+        assert store.put("c", [Document("k", "text", "Title", "moved")]) == 1
+        assert reader.catch_up() == ["k"]
+
+    def test_the_feed_holds_the_last_change_of_each_key(self) -> None:
+        store = self.make_store()
+        store.put("c", _numbered(3))
+        reader = _Reader(store)
+        assert reader.catch_up() == ["k0", "k1", "k2"]
+        store.put("c", [Document("k0", "second")])
+        assert (store.remove("c", "k1"), store.remove("c", "k1")) == (True, False)
+        store.put("c", [Document("k0", "third")])
+        assert reader.catch_up() == ["k1", "k0"]
+        assert reader.texts == {"k0": "third", "k2": "text"}
+        assert reader.cursor == _head(store).cursor
+
+    def test_a_key_that_moves_past_the_goal_is_not_missed(self) -> None:
+        store = self.make_store()
+        store.put("c", _numbered(600))
+        goal = _head(store).cursor
+        store.put("c", [Document(f"later{number}", "text") for number in range(600)])
+        store.put("c", [Document("k599", "moved")])
+        reader = _Reader(store)
+        reader.catch_up(goal)
+        assert reader.texts["k599"] == "moved"
+
+    def test_a_reader_that_lags_behind_many_deletions_ends_up_right(self) -> None:
+        store = self.make_store()
+        store.put("c", _numbered(520))
+        done, halfway = _Reader(store), _Reader(store)
+        done.catch_up()
+        halfway.step()
+        for number in range(30):
+            store.remove("c", f"k{number}")
+        for reader in (done, halfway, _Reader(store)):
+            reader.catch_up()
+            assert reader.texts.keys() == {f"k{number}" for number in range(30, 520)}
+
+    def test_a_collection_that_is_made_again_is_another(self) -> None:
+        store = self.make_store()
+        store.put("c", _numbered(2))
+        store.set_language("c", "german")
+        old = _head(store)
+        assert (old.language, store.collections()) == ("german", {"c": uuid.UUID(old.id).hex})
+        store.delete("c")
+        assert (store.collections(), store.get("c", "k0"), store.changes("c", old.cursor)) == ({}, None, None)
+        store.put("c", _numbered(5))
+        assert _head(store).id != old.id
+        assert _head(store).language == DEFAULT_LANGUAGE
+        assert store.changes("c", old.cursor) is None
+
+    def test_collections_never_see_each_other(self) -> None:
+        store, names = self.make_store(), ["c", "C", "c:k", "c*", "../c", "ç"]
+        for name in names:
+            store.put(name, [Document("k", name)])
+        store.delete("c*")
+        assert [store.get(name, "k") for name in names] == [
+            None if name == "c*" else Document("k", name) for name in names
+        ]
+
+    def test_a_reader_among_writers_ends_up_right(self) -> None:
+        store = self.make_store()
+        store.put("c", _numbered(8))
+        reader = _Reader(store)
+
+        def write(writer: int) -> None:
+            for turn in range(12):
+                store.put("c", [Document(f"k{turn % 8}", f"{writer} {turn}")])
+                store.remove("c", f"k{(turn + writer + 1) % 8}")
+
+        with ThreadPoolExecutor(4) as pool:
+            for writing in [pool.submit(write, writer) for writer in range(4)]:
+                reader.catch_up()
+                writing.result()
+        reader.catch_up()
+        assert reader.texts == {key: each.text for key in store.manifest("c") if (each := store.get("c", key))}

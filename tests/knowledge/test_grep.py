@@ -1,0 +1,75 @@
+from unittest.mock import patch
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from airwing.stores.knowledge import chunks, grep
+from airwing.stores.knowledge.store import KnowledgeStore
+from airwing.stores.memory.documents import InMemoryDocumentStore
+from airwing.stores.redis.documents import RedisDocumentStore
+
+PARTS = ["a", "b", "S", "ß", "İ", "i", "ﬃ", "f", "Σ", "ς", "日", "😀", " ", ".*", "\0", "\r", "\f", "\n", "\n\n# "]
+TEXTS = st.lists(st.tuples(st.sampled_from(PARTS), st.sampled_from([1, 1, 1, 2, 30, 250])), max_size=30).map(
+    lambda runs: "".join(part * times for part, times in runs)
+)
+
+
+class Elsewhere:
+    """Documents that a KnowledgeStore does not know to be in memory, so that it greps through its index."""
+
+    def __init__(self):
+        self._store = InMemoryDocumentStore()
+
+    def __getattr__(self, name):
+        return getattr(self._store, name)
+
+
+def brute_force(texts, query):
+    needle = query.casefold()
+    for key, text in sorted(texts.items()):
+        for number, line in enumerate(text.split("\n"), 1):
+            if needle and needle in line.casefold():
+                origins = [column for column, char in enumerate(line) for _ in char.casefold()]
+                at = line.casefold().index(needle)
+                start, stop = origins[at], origins[at + len(needle) - 1] + 1
+                pages = "\n".join([*text.split("\n")[: number - 1], line[:start]]).count("\f") + 1
+                yield key, number, start + 1, pages if "\f" in text else None, line[max(0, start - 200) : stop + 200]
+
+
+def seen(hits):
+    return [(hit.key, hit.line, hit.column, hit.page, hit.text) for hit in hits]
+
+
+@pytest.mark.parametrize("documents", [InMemoryDocumentStore, Elsewhere])
+@settings(max_examples=80)
+@given(texts=st.dictionaries(st.sampled_from("xyz"), TEXTS, min_size=1), rng=st.randoms(use_true_random=True))
+def test_grep_equals_a_brute_force_scan(documents, texts, rng):
+    store = KnowledgeStore(documents=documents())
+    store.add_many(texts)
+    # Tiny stretches put a border inside most matches.
+    with patch.multiple(chunks, CHUNK_CHARS=17, _MIN_CHARS=3, _WINDOW_CHARS=90), patch.object(grep, "_SCAN_CHARS", 23):
+        for length in (1, 1, 2, 2, 3, 5, 20, 100, 101, 400):
+            key = rng.choice(sorted(texts))
+            source = rng.choice([str, str.upper, str.casefold])(rng.choice(texts[key].split("\n")))
+            query = source[rng.randrange(len(source) + 1) :][:length] or rng.choice(PARTS)
+            expected = list(brute_force(texts, query))
+            found = store.grep(query, limit=10_000)
+            assert (seen(found), found.total) == (expected, len(expected))
+            offset = rng.randrange(len(expected) + 1)
+            page = store.grep(query, offset=offset, limit=2)
+            assert (seen(page), page.total) == (expected[offset : offset + 2], len(expected))
+            assert seen(store.grep(query, key, limit=10_000)) == [each for each in expected if each[0] == key]
+
+
+def test_a_hit_in_a_huge_line_is_a_short_excerpt(link):
+    for store in (KnowledgeStore(), KnowledgeStore(documents=RedisDocumentStore(link))):
+        store.add("k", "first\n" + "word " * 150_000 + "NEEDLE" + " word" * 1_000)
+        assert seen(store.grep("needle")) == [("k", 2, 750_001, None, "word " * 40 + "NEEDLE" + " word" * 40)]
+        assert store.grep("word").total == 1
+
+
+def test_the_total_counts_past_the_first_thousands_of_passages():
+    store = KnowledgeStore(documents=Elsewhere())
+    store.add("k", "a needle\n\f" * 5_000)
+    assert store.grep("needle", limit=0).total == 5_000
