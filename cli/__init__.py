@@ -1,0 +1,5 @@
+"""The `airwing` command."""
+
+from .app import main
+
+__all__ = ["main"]
