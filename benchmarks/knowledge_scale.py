@@ -20,7 +20,6 @@ import tempfile
 import threading
 import time
 from contextlib import contextmanager
-from itertools import count
 from pathlib import Path
 
 import psutil
@@ -61,7 +60,7 @@ def write_corpus(folders, wanted, path):
     """Returns a line on the corpus, its chunks, and a sample of its lines."""
     rng, sample, chunks, size, documents = random.Random(1), [], 0, 0, 0
     with path.open("w") as file:
-        for turn in count():
+        for turn in range(wanted):
             for key, text in texts(folders):
                 for place, _ in passages(Document(key, text)):
                     chunks += 1
@@ -73,7 +72,8 @@ def write_corpus(folders, wanted, path):
                     repeats = f"text used up to {turn + 1} times" if turn else "no file repeated"
                     return f"{chunks:,} chunks, {documents:,} files, {size / 1e6:,.0f} MB, {repeats}", chunks, sample
             if not chunks:
-                sys.exit("These folders hold no text files.")
+                break
+    raise SystemExit("These folders hold no text files.")
 
 
 def queries(sample):
@@ -120,8 +120,8 @@ def scale(folders, wanted, work):
             collection.add_many(map(json.loads, corpus))
         print(f"add_many: {times[0][0]:.1f} s (CPU {times[0][1]:.1f}); {memory()}")
         with timed(times):
-            collection.search("first")
-        print(f"first search: {times[1][0]:.1f} s (CPU {times[1][1]:.1f}); {memory()}")
+            took = longest_stall(lambda: collection.search("first"), 0.005)
+        print(f"first search: {took} (CPU {times[1][1]:.1f} s); {memory()}")
         wall, cpu = map(sum, zip(*times, strict=True))
         print(f"ingest to searchable: {chunks / wall:,.0f} chunks/s ({chunks / cpu:,.0f} a CPU second)")
         with timed(times):
@@ -151,13 +151,13 @@ def scale(folders, wanted, work):
         print(f"slowest Redis command: {f'{slowest / 1e3:.0f}' if slowest else 'under 10'} ms\nafter: {memory()}")
 
 
-def longest_stall(work):
+def longest_stall(work, tick=0.001):
     """How long `work`, on a thread, kept this thread from running; and how long it took."""
     thread, longest = threading.Thread(target=work), 0
     began = last = time.perf_counter()
     thread.start()
     while thread.is_alive():
-        time.sleep(0.001)
+        time.sleep(tick)
         longest, last = max(longest, time.perf_counter() - last), time.perf_counter()
     return f"{last - began:.2f} s, longest stall {longest * 1e3:.0f} ms"
 

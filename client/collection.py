@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import asyncio
+import threading
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from .blocking import Blocking, blocking, inner
@@ -11,10 +13,11 @@ if TYPE_CHECKING:
     from ..records.knowledge import Hit, Matches
     from ..stores.knowledge.library import Library
     from ..stores.knowledge.store import Documents, KnowledgeStore
+    from .ingest import IngestReport, Progress, StrPath
 
 
 class AsyncCollection:
-    """The first write makes the collection; until then it reads as empty. A search sees every write that has returned."""
+    """It reads as empty until the first write makes it. A search sees every write that has returned."""
 
     def __init__(self, library: Library, name: str) -> None:
         self.name = library.collection(name).name
@@ -38,6 +41,36 @@ class AsyncCollection:
         to text. If one is refused, or the iterable raises, those before it are stored.
         """
         return await asyncio.to_thread(self._store.add_many, documents)
+
+    async def ingest(
+        self,
+        paths: StrPath | Iterable[StrPath],
+        *,
+        prune: bool = False,
+        hidden: bool = False,
+        moved: bool = False,
+        progress: Progress | None = None,
+    ) -> IngestReport:
+        """Read files and folders, and write the documents that changed.
+
+        `prune` removes those whose files have gone. `hidden` also takes hidden and git-ignored files. `moved` says
+        that the paths were ingested before from another place. `progress(done, total, key)` is called after each
+        file, on another thread.
+        """
+        cancelled = threading.Event()
+
+        def step(done: int, total: int, key: str) -> None:
+            if cancelled.is_set():
+                raise asyncio.CancelledError
+            if progress:
+                progress(done, total, key)
+
+        try:
+            return await asyncio.to_thread(
+                Collection(self).ingest, paths, prune=prune, hidden=hidden, moved=moved, progress=step
+            )
+        finally:
+            cancelled.set()
 
     async def get(self, key: str) -> str | None:
         return await asyncio.to_thread(self._store.get, key)
@@ -92,6 +125,21 @@ class Collection(Blocking[AsyncCollection]):
     def add_many(self, documents: Documents) -> int:
         """See `AsyncCollection.add_many`."""
         return self._store.add_many(documents)
+
+    def ingest(
+        self,
+        paths: StrPath | Iterable[StrPath],
+        *,
+        prune: bool = False,
+        hidden: bool = False,
+        moved: bool = False,
+        progress: Progress | None = None,
+    ) -> IngestReport:
+        """See `AsyncCollection.ingest`. Here `progress` is called on the caller's thread."""
+        from .ingest import ingest
+
+        library = inner(self)._library  # pyright: ignore[reportPrivateUsage]
+        return ingest(library, self.name, paths, prune=prune, hidden=hidden, moved=moved, progress=progress)
 
     def search(self, query: str, top_k: int = 5) -> list[Hit]:
         """See `AsyncCollection.search`."""

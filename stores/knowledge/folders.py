@@ -80,7 +80,7 @@ class Folder:
             (self.index / name).unlink(missing_ok=True)
 
     def stamps(self) -> Stamps:
-        """The size and time of each file of the last commit. What a killed writer left half-written is not among them."""
+        """The size and time of each file of the last commit. A killed writer's half-written ones are left out."""
         if not (meta := self.index / "meta.json").exists():
             return {}
         names: list[str] = []

@@ -67,7 +67,7 @@ def _other_forms(identifier: str) -> str:
 def analyzer(language: str, *, stop_words: bool = True) -> TextAnalyzer:
     builder = TextAnalyzerBuilder(Tokenizer.simple()).filter(Filter.remove_long(MAX_WORD_BYTES + 1))
     if not stop_words and language == "english":
-        builder = builder.filter(Filter.custom_stopword(_ENGLISH_STOP_WORDS.split()))
+        builder = builder.filter(Filter.custom_stopword([*_ENGLISH_STOP_WORDS.split()]))
     elif not stop_words and language in _BUILT_IN_STOP_WORDS.split():
         builder = builder.filter(Filter.stopword(language))
     builder = builder.filter(Filter.ascii_fold())

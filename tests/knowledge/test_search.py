@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import threading
 
 import pytest
 from hypothesis import given, settings
@@ -82,7 +83,7 @@ def test_one_document_neither_crowds_out_the_rest_nor_is_cut_short():
     store = KnowledgeStore()
     store.add("long", "Zebra zebra zebra.\n\n" * 5_000)
     assert len({hit.line for hit in store.search("zebra", 7)}) == 7
-    store.add_many({name: FILLER * 20 + "zebra" for name in "abc"})
+    store.add_many(dict.fromkeys("abc", FILLER * 20 + "zebra"))
     assert keys(store.search("zebra")) == ["long", "long", "a", "b", "c"]
 
 
@@ -148,6 +149,18 @@ async def test_the_async_and_the_blocking_collection_share_their_documents():
     assert (twin.remove("a"), twin.keys(), keys(twin.search("zebra"))) == (True, ["b"], ["b"])
     twin.delete()
     assert (await collection.get("b"), twin.search("zebra"), twin.grep("zebra")) == (None, [], [])
+
+
+async def test_ingest_reports_progress_on_the_callers_thread_unless_it_is_awaited(tmp_path):
+    (tmp_path / "a.txt").write_text("zebra")
+    collection, threads = AsyncCollection(Library(InMemoryDocumentStore(), None), "c"), []
+
+    def progress(*_):
+        threads.append(threading.current_thread())
+
+    assert (await collection.ingest(tmp_path, progress=progress)).added == 1
+    assert Collection(collection).ingest(tmp_path, progress=progress).unchanged == 1
+    assert [thread is threading.current_thread() for thread in threads] == [False, True]
 
 
 def test_adding_and_grepping_in_memory_load_neither_tantivy_nor_redis():
