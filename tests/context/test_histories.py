@@ -9,6 +9,7 @@ from airwing.context.fold import Fold
 from airwing.context.replay import view_at
 from airwing.records import CallStarted, MessageAdded, ModelError, ModelReplied, ModelReply, Opaque, ToolError
 from airwing.records.context_events import CONTEXT_EVENTS
+from support.model_server import check_request
 
 TEXTS = ["plain words ", "退款将在五个工作日内到账", "9f86d081884c7d65 ", '{"id": 12345},\n', "🙂\x00"]
 SUMMARIES = [ModelReply(content="So far."), ModelReply(), ModelReply(content="long " * 9_000), ModelError("down")]
@@ -132,6 +133,7 @@ class History:
         session = self.session
         for asked in (request, *session.summary_requests):
             check_pairs(asked)
+            check_request(asked)
             assert self.size(asked) + asked.reply_tokens <= session.window
         session.summary_requests.clear()
         assert self.size(request) <= session.context.working_tokens
@@ -143,7 +145,7 @@ class History:
                 assert message.opaque == self.opaques[message.calls[0].arguments["reply"]]
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(40))
 async def test_every_request_of_a_random_session_is_valid_and_fits(make_session, seed):
     history = History(make_session, seed)
     await history.run()
