@@ -15,8 +15,6 @@ _DICT_NAMES = ("args", "arguments")
 
 
 def check_rule(tool: str, rule: object, arguments: Collection[str]) -> None:
-    if isinstance(rule, bool):
-        return
     if not callable(rule):
         raise ConfigError(f"Tool {tool!r}: needs_approval must be True, False or a function of the arguments.")
     for name, parameter in inspect.signature(rule).parameters.items():

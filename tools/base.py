@@ -1,5 +1,6 @@
 """The classes that a tool can be: `Tool`, `ContextAwareTool`, and the `FunctionTool` that `@tool` makes."""
 
+# pyright: reportPrivateUsage=false
 from __future__ import annotations
 
 import asyncio
@@ -188,10 +189,11 @@ def check_options(tool: Tool) -> None:
             check_positive("timeout", tool.timeout)
     except InvalidInput as error:
         raise ConfigError(f"Tool {name!r}: {error}") from None
-    check_rule(name, tool.needs_approval, [*signature_of(tool).parameters, *tool.parameters.get("properties", ())])
+    if not isinstance(tool.needs_approval, bool):
+        arguments = [*signature_of(tool).parameters, *(tool.parameters.get("properties") or ())]
+        check_rule(name, tool.needs_approval, arguments)
 
 
-# pyright: reportPrivateUsage=false
 def signature_of(tool: Tool) -> Signature:
     if isinstance(tool, FunctionTool):
         return tool._signature

@@ -29,7 +29,8 @@ class ReadFile(Builtin):
         return await off_loop(self._page, text, offset or 1, column or 1, limit) if text else "The file is empty."
 
     def _page(self, text: str, line: int, column: int, limit: int | None) -> str:
-        start = position(text, line, column)
+        if (start := position(text, line, column)) == len(text):
+            return "The file ends just before that place."
         wanted = text[start : start + self.context.page_chars + 1]
         if limit is not None and limit <= wanted.count("\n"):
             wanted = wanted.removesuffix(wanted.split("\n", limit)[-1])

@@ -22,7 +22,7 @@ from .approval import bind_rule
 from .base import ContextAwareTool, Tool, signature_of, target_of
 from .contexts import ToolContext
 from .outcomes import Ask, Delegate, ToolResult
-from .outputs import MAX_OUTPUT_BYTES, OutputTooLarge, is_small, render
+from .outputs import OutputTooLarge, is_small, render
 from .signatures import is_async
 
 MAX_ERROR_CHARS = 20_000
@@ -157,9 +157,8 @@ class Invocation:
         result = attempt.value if isinstance(attempt.value, ToolResult) else ToolResult(attempt.value)
         try:
             text = render(result.output) if is_small(result.output) else await asyncio.to_thread(render, result.output)
-        except OutputTooLarge:
-            text = f"The tool ran, but its output is over the limit of {MAX_OUTPUT_BYTES:,} bytes and was dropped."
-            return _finished(self._call, text, "error", attempt.seconds)
+        except OutputTooLarge as error:
+            return _finished(self._call, str(error), "error", attempt.seconds)
         except (Exception, SystemExit) as error:
             text = f"The tool ran, but its output ({type(result.output).__name__}) cannot be shown as text or JSON."
             return _finished(self._call, text, "error", attempt.seconds, _traceback(error))

@@ -88,7 +88,7 @@ class _Memory:
         if key not in after:
             raise ToolError("The note was not kept: the notebook is full. Save it under an old key, to replace that.")
         # A store need have no capacity of its own, and says nothing of what it evicts.
-        if key not in before and before <= after and len(before) >= self._max_notes:
+        if key not in before and before <= after and len(after) > self._max_notes:
             for evicted in by_worth(other for other in store.recall(None) if other.key != key)[-1:]:
                 store.delete(evicted.key)
                 after.discard(evicted.key)

@@ -27,7 +27,8 @@ _SEQUENCES = (list, tuple, set, frozenset)
 
 
 class OutputTooLarge(Exception):
-    pass
+    def __str__(self) -> str:
+        return f"The tool ran, but its output is over the limit of {MAX_OUTPUT_BYTES:,} bytes and was dropped."
 
 
 def is_small(value: object) -> bool:
@@ -42,8 +43,8 @@ def is_small(value: object) -> bool:
         elif isinstance(item, Iterator):
             return False
         elif (parts := _parts(item)) is not None:
-            if (room := room - len(parts)) >= 0:
-                waiting.extend(parts)
+            room -= len(parts)
+            waiting.extend(parts if room >= 0 else ())
         if room < 0:
             return False
     return True

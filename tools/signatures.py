@@ -54,6 +54,7 @@ class Signature:
         # What a partial has fixed, such as a connection or a tenant, is not the model's to see or to change.
         fixed: Mapping[str, Any] = function.keywords if isinstance(function, partial) else {}
         parameters = [parameter for parameter in parameters if parameter.name not in fixed]
+        self._fixed = set(fixed)
         self.open_ended = any(parameter.kind is Parameter.VAR_KEYWORD for parameter in parameters)
         self._star = next((p.name for p in parameters if p.kind is Parameter.VAR_POSITIONAL), None)
         self._all = [p for p in parameters if p.kind not in (Parameter.VAR_KEYWORD, Parameter.VAR_POSITIONAL)]
@@ -98,6 +99,8 @@ class Signature:
                 for p in problems
             ) from None
         values = dict(parsed.model_extra or {})
+        if reserved := values.keys() & {*self._fixed, self.context_name}:  # by way of **kwargs
+            raise bad_arguments(([name], self.no_such) for name in reserved)
         for field, (name, parameter) in zip(self._model.model_fields, self.parameters.items(), strict=True):
             own_default = parameter.default is not Parameter.empty and not isinstance(parameter.default, FieldInfo)
             values[name] = parameter.default if own_default and name not in given else getattr(parsed, field)
