@@ -77,8 +77,9 @@ class Keys:
         for root in roots if moved else ():
             self._follow_move(root)
         # What the keys of each known folder begin with, so that a new file is named like its neighbours.
+        # The shortest comes first, since a key that a clash made longer is no example.
         self._prefixes: dict[str, tuple[str, ...]] = {}
-        for source, key in sorted(self._keys.items()):
+        for source, key in sorted(self._keys.items(), key=lambda pair: (pair[1].count("/") - pair[0].count("/"), pair)):
             parts = tuple(key.split("/"))
             for length, place in zip(range(len(parts), -1, -1), upwards(source), strict=False):
                 self._prefixes.setdefault(place, parts[:length])

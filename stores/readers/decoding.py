@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import re
 from contextlib import suppress
+from string import ascii_lowercase
 
 from .extract import Unreadable
 
@@ -25,6 +26,13 @@ _WINDOWS_1252 = "".join(bytes([byte]).decode("cp1252", "ignore") or chr(byte) fo
 _STRAY_BYTES = {0xDC00 + byte: _WINDOWS_1252[byte] for byte in range(128, 256)}
 _HIGH_BYTES = bytes(range(128, 256))
 _OTHER_LATIN = ["cp1250", "iso8859_2", "cp1254", "cp1257", "mac_roman", "cp850"]
+# Latin code pages differ in a few letters. Another one must spell one language, where Windows-1252 spells none.
+_WESTERN_ALPHABETS = ("àâæçèéêëîïôùûüÿœ", "äöüßé", "áéíñóúüªº", "àáâãçéêíóôõúªº", "àèéìíòóùú", "äåæéöø", "áæéíðóöúýþ")
+_ALPHABETS = (
+    *_WESTERN_ALPHABETS,
+    *("ąćęłńóśźż", "áčďéěíňóřšťúůýž", "áäčďéíĺľňóôŕšťúýž", "áéíóöőúüű", "ăâîşţ", "čćđšž", "âçğıîöşûü"),
+    *("ąčęėįšųūž", "āčēģīķļņšūž"),
+)
 _OTHER_SCRIPTS = [
     *("cp1251", "koi8_r", "cp866", "cp1253", "cp1255", "cp1256", "cp874"),
     *("cp932", "euc_jp", "gb18030", "big5", "cp949"),
@@ -43,6 +51,14 @@ def decode(data: bytes) -> str:
     return tidy(text.removesuffix("\x1a"))
 
 
+def decode_data(data: bytes) -> str:
+    """As `decode`, less the code fence round data that was copied from a chat. Lines keep their numbers."""
+    text = decode(data)
+    if (opening := re.match(r"```\w*(?=\n)", text)) and text.rstrip().endswith("\n```"):
+        return text[opening.end() :].rstrip().removesuffix("```")
+    return text
+
+
 def tidy(text: str) -> str:
     """One kind of line end, and no form feed, which would be taken for the end of a page."""
     for old, new in (("\r\r\n", "\n"), ("\r\n", "\n"), ("\r", "\n"), ("\f", " "), ("\0", " "), ("\n\ufeff", "\n")):
@@ -51,7 +67,8 @@ def tidy(text: str) -> str:
 
 
 def _refuse_binary(text: str) -> None:
-    if _CONTROL.subn("", text)[1] * 100 > len(text):
+    strays = 1 if "\n" in text else 0
+    if _CONTROL.subn("", text)[1] > strays + len(text) // 100:
         raise Unreadable("is binary, and not in a format that can be read as text.")
 
 
@@ -115,10 +132,16 @@ def _guess(data: bytes) -> str:
         if best is None or (best.coherence < 0.1 and not best.multi_byte_usage):
             raise Unreadable("is binary, or in an encoding that cannot be told for sure. Save it as UTF-8.")
         return best.encoding
-    matches = from_bytes(sample, cp_isolation=["cp1252", *_OTHER_LATIN], preemptive_behaviour=False)
-    western = next((match for match in matches if "cp1252" in match.could_be_from_charset), None)
-    best = matches.best()
-    if best is None or high < 8 or best.coherence < 0.3:
-        return "cp1252"
-    sure = western is None or western.chaos - best.chaos > 0.02 or best.coherence - western.coherence > 0.1
-    return best.encoding if sure else "cp1252"
+    western = _letters(sample.decode("latin-1").translate(_WINDOWS_1252))
+    if not any(western <= set(alphabet) for alphabet in _WESTERN_ALPHABETS):
+        for match in from_bytes(sample, cp_isolation=_OTHER_LATIN, preemptive_behaviour=False, threshold=0.5):
+            letters = _letters(str(match))
+            if len(letters - western) > 2 and any(letters <= set(alphabet) for alphabet in _ALPHABETS):
+                return match.encoding
+    return "cp1252"
+
+
+def _letters(text: str) -> set[str]:
+    """The letters beyond ASCII, and the signs inside words that a wrong code page makes of letters."""
+    signs = re.findall("(?<=[a-z])[\xa1-\xac\xaf\xb1-\xb3\xb9-\xbf](?=[a-z])", text)
+    return {char.lower()[0] for char in set(text) if char.isalpha()}.union(signs) - set(ascii_lowercase)

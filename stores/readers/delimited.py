@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 
-from .decoding import decode
+from .decoding import decode_data
 from .extract import MAX_TEXT_CHARS, Extract, join
 from .tables import Row, table_lines
 
@@ -17,10 +17,10 @@ _LINE = re.compile(r".*\n|.+")
 
 
 def read(data: bytes) -> Extract:
-    text = decode(data)
+    text = decode_data(data)
     # The limit is the whole process's, and 128 kB unless it is raised.
     csv.field_size_limit(max(csv.field_size_limit(), MAX_TEXT_CHARS))
-    if declared := re.match(r'"?sep=([^"\n])"?[,;\t]*\n', text, re.I):
+    if declared := re.match(r'\n*"?sep=([^"\n])"?[,;\t]*\n', text, re.I):
         delimiter, text = declared[1], text[declared.end() :]
     else:
         delimiter = max(_DELIMITERS, key=lambda delimiter: _regularity(text, delimiter))

@@ -132,9 +132,9 @@ def _number(node: LexborNode, attribute: str, default: int) -> int:
 
 
 def _table(node: LexborNode, depth: int) -> str:
-    if len(node.css("table")) > 1 or node.css_first("h1, h2, h3, pre") or node.attributes.get("role") == "presentation":
-        if not node.css_first("thead") or len(node.css("table")) > 1:
-            return _blocks(node, depth)  # it lays out a page, and holds no rows of data
+    holds_sections = node.css_first("h1, h2, h3, pre") and not node.css_first("thead")
+    if holds_sections or len(node.css("table")) > 1 or node.attributes.get("role") == "presentation":
+        return _blocks(node, depth)  # it lays out a page, and holds no rows of data
     cells = [[cell for cell in row.iter() if cell.tag in ("td", "th")] for row in node.css("tr")]
     rows = _grid(cells, depth + 3)
     labelled_at_left = all([cell.tag for cell in row] == ["th", "td"] for row in cells if len(row) > 1)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import TypeAlias
 
-from .decoding import decode
+from .decoding import decode_data
 from .extract import Extract, Unreadable, join, one_line
 
 MAX_DEPTH = 200
@@ -25,12 +25,12 @@ _TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep."
 
 
 def read(data: bytes) -> Extract:
-    return _document(decode(data))
+    return _document(decode_data(data))
 
 
 def read_lines(data: bytes) -> Extract:
     """Line for line, so a hit's line is the file's. A line that is not JSON, such as a cut last one, stays as it is."""
-    text = decode(data)
+    text = decode_data(data)
     lines = text.split("\n")
     if not any(line.startswith(("{", "[")) and _is_json(line) for line in lines[:100]):
         return _document(text)

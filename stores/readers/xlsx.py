@@ -15,7 +15,7 @@ from xml.etree import ElementTree
 from zipfile import ZipFile
 
 from openpyxl import load_workbook
-from openpyxl.packaging.relationship import get_dependents, get_rels_path
+from openpyxl.packaging.relationship import get_dependents
 from openpyxl.utils.cell import coordinate_to_tuple
 from openpyxl.utils.escape import unescape
 
@@ -86,9 +86,10 @@ class _Workbook:
             yield row
 
     def _comments(self, path: str) -> Iterator[str]:
-        if get_rels_path(path) not in self._package.namelist():
+        folder, name = posixpath.split(path)
+        if (relations := f"{folder}/_rels/{name}.rels") not in self._package.namelist():
             return
-        for relation in cast("Any", get_dependents(self._package, get_rels_path(path))):
+        for relation in cast("Any", get_dependents(self._package, relations)):
             if posixpath.basename(relation.Type) == "comments":
                 for comment in ElementTree.fromstring(self._package.read(relation.target)).iterfind(".//{*}comment"):
                     text = "".join(part.text or "" for part in comment.iterfind(".//{*}t"))
