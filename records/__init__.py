@@ -1,6 +1,6 @@
 """The frozen types that all of Airwing shares: events, messages, job info, usage, limits and errors."""
 
-from .context_events import FileWritten
+from .context_events import Checkpointed, FileWritten, Masked, Rewound, StateChanged, Summarised, WindowCorrected
 from .errors import (
     AirwingError,
     ConfigError,
@@ -34,6 +34,7 @@ from .events import (
     UnknownEvent,
 )
 from .jobs import GroupInfo, JobInfo, JobResult, JobStatus, Page, PendingCall, QueueInfo, WorkerInfo
+from .knowledge import Document, Hit, Matches
 from .messages import (
     AssistantMessage,
     ModelReply,
@@ -55,12 +56,15 @@ __all__ = [
     "CallFinished",
     "CallStarted",
     "CallWaiting",
+    "Checkpointed",
     "ChildEnded",
     "ConfigError",
     "Conflict",
+    "Document",
     "Event",
     "FileWritten",
     "GroupInfo",
+    "Hit",
     "InvalidInput",
     "JobCancelled",
     "JobEnded",
@@ -72,6 +76,8 @@ __all__ = [
     "JobStarted",
     "JobStatus",
     "Limits",
+    "Masked",
+    "Matches",
     "MessageAdded",
     "ModelError",
     "ModelFailed",
@@ -84,9 +90,12 @@ __all__ = [
     "PendingCall",
     "QueueInfo",
     "ReplyRestarted",
+    "Rewound",
     "RunItem",
     "SessionBusy",
+    "StateChanged",
     "StoreUnavailable",
+    "Summarised",
     "TextDelta",
     "ToolCall",
     "ToolError",
@@ -97,5 +106,6 @@ __all__ = [
     "Usage",
     "UserMessage",
     "View",
+    "WindowCorrected",
     "WorkerInfo",
 ]

@@ -1,0 +1,20 @@
+"""For testing agents, tools and stores with no Redis and no model."""
+
+from ..records import ToolCall
+from .blob_suite import BlobStoreSuite
+from .client import AsyncInMemoryClient, InMemoryClient
+from .document_suite import DocumentStoreSuite
+from .scripted import ScriptedModel
+from .session_suite import SessionStoreSuite
+from .tool_context import tool_context
+
+__all__ = [
+    "AsyncInMemoryClient",
+    "BlobStoreSuite",
+    "DocumentStoreSuite",
+    "InMemoryClient",
+    "ScriptedModel",
+    "SessionStoreSuite",
+    "ToolCall",
+    "tool_context",
+]

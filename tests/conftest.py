@@ -1,5 +1,6 @@
 import os
 import uuid
+from contextlib import ExitStack
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -37,3 +38,21 @@ def namespace():
 @pytest.fixture
 def link(redis_server, namespace):
     return Link(redis_server.url, namespace)
+
+
+@pytest.fixture
+def fleet(redis_server, namespace, tmp_path):
+    from support.fleet import Fleet
+
+    with Fleet(redis_server.url, namespace, tmp_path) as fleet:
+        yield fleet
+
+
+@pytest.fixture(params=["memory", "redis"])
+def serve(request):
+    """`serve(*agents)` gives a client whose jobs a worker in this process runs, on each kind of store."""
+    from support.serving import serving
+
+    with ExitStack() as stack:
+        link = request.getfixturevalue("link") if request.param == "redis" else None
+        yield lambda *agents: stack.enter_context(serving(agents, link))

@@ -295,8 +295,11 @@ class InMemorySessionStore:
                 job.append(event, now)
             job.last_commit, job.seconds = (lease.token, commit.serial), commit.seconds
             job.crashes = 0 if commit.progress else job.crashes
-            job.update(steps=job.info.steps + commit.steps, pending=(*job.info.pending, *commit.pending))
-            job.update(attempts=job.info.attempts - commit.no_attempt)
+            job.update(
+                steps=job.info.steps + commit.steps,
+                attempts=job.info.attempts - commit.no_attempt,
+                pending=tuple(sorted([*job.info.pending, *commit.pending], key=lambda call: call.id)),
+            )
             del job.inbox[: commit.inbox_taken]
             if commit.usage:
                 _spend(job, commit.usage)

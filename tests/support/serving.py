@@ -1,0 +1,46 @@
+"""A worker in the test's own process, so that a test can script its model and watch its tools."""
+
+from contextlib import AsyncExitStack, contextmanager
+
+from airwing.client import Client
+from airwing.client.backend import Backend
+from airwing.client.blocking import Blocking
+from airwing.client.client import client_on
+from airwing.config.settings import load_settings
+from airwing.records import AssistantMessage
+from airwing.stores.bundle import redis_stores
+from airwing.testing.client import InMemoryClient
+from airwing.workers.local import LocalBroker, local_worker
+from airwing.workers.roster import Roster, by_name
+from support.redis_server import wait_until
+
+
+@contextmanager
+def serving(agents, link=None):
+    if link is None:
+        with InMemoryClient(agents) as client:
+            yield client
+        return
+    settings, broker, stack = load_settings(defer_seconds=0), LocalBroker(), AsyncExitStack()
+    backend = Backend(settings, redis_stores(link, settings), broker)
+    worker = local_worker(backend, broker, Roster(settings, by_name(agents), settings.all_modes()))
+    link.thread.wait(stack.enter_async_context(worker))
+    client = Client.__new__(Client)
+    Blocking.__init__(client, client_on(backend))
+    try:
+        yield client
+    finally:
+        link.thread.wait(stack.aclose())
+
+
+def pending(job, count=1):
+    """The job's pending calls, once it has given up its slot for that many."""
+    return wait_until(lambda: (i := job.info()).status == "waiting" and len(i.pending) == count and i.pending)
+
+
+def types(job):
+    return [event.type for event in job.events(follow=False)]
+
+
+def steps_in(request):
+    return sum(isinstance(message, AssistantMessage) for message in request.messages)

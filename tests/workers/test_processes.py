@@ -1,0 +1,61 @@
+"""Real workers: modes, queues, a takeover, and what stops one from starting."""
+
+import signal
+
+import pytest
+
+from support.agents import call, script
+from support.redis_server import free_port, wait_until
+
+
+def test_a_job_waits_for_a_worker_and_higher_priorities_go_first(fleet):
+    jobs = [
+        fleet.client.submit(script(call("effect", label=priority)), agent="actor", priority=priority)
+        for priority in ("low", "normal", "high")
+    ]
+    assert {(job.info().status, job.info().reason) for job in jobs} == {("queued", "no_worker")}
+    with pytest.raises(TimeoutError, match=r"queued \(no_worker\)"):
+        jobs[0].result(timeout=0.01)
+    worker = fleet.start("--concurrency", "1")
+    assert [job.result(60).output for job in jobs] == ["did low", "did normal", "did high"]
+    assert fleet.effects() == ["high", "normal", "low"]
+
+    # With its one slot, the worker runs a parent and its children without a deadlock.
+    worker.send_signal(signal.SIGTERM)
+    assert worker.wait(60) == 0 and not fleet.client.workers()
+    fleet.start("--concurrency", "1", "--mode", "navigator")
+    children = [call("delegate", task=script(call("effect", label=label))) for label in "ab"]
+    assert fleet.client.submit(script(children), agent="actor", mode="navigator").result(60).output == "did b"
+
+
+def test_a_killed_workers_job_is_taken_over_and_no_step_is_repeated(fleet):
+    for worker in [fleet.start(wait=False, AIRWING_LEASE_SECONDS="2") for _ in range(2)]:
+        fleet.ready(worker)
+    step = [call("effect", label="two", gate="g"), call("lookup", label="three", gate="g")]
+    job = fleet.client.submit(script(call("effect", label="one"), step, call("effect", label="four")), agent="actor")
+    wait_until(lambda: len(fleet.effects()) == 3)
+    fleet.process_of(job.info().worker).kill()
+    fleet.open_gate("g")
+
+    assert (job.result(60).output, job.info().steps, job.info().attempts) == ("did four", 4, 2)
+    lookups = [line for line in fleet.effects() if line.startswith("three")]
+    assert [line for line in fleet.effects() if line not in lookups] == ["one", "two", "four"]
+    assert len(lookups) == 2 and lookups[0] == lookups[1], "the idempotent call runs again, under the same key"
+    outcomes = [(e.name, e.outcome) for e in job.events() if e.type == "call_finished"]
+    assert sorted(outcomes) == [("effect", "ok"), ("effect", "ok"), ("effect", "unknown"), ("lookup", "ok")]
+
+
+@pytest.mark.parametrize(
+    ("env", "words"),
+    [
+        ({"AIRWING_MODE": "pilto"}, "Did you mean 'pilot'"),
+        ({"AIRWING_REDIS_URL": "redis://:hunter22@127.0.0.1:PORT"}, "Cannot reach Redis"),
+    ],
+)
+@pytest.mark.parametrize("celery", [False, True])
+def test_a_worker_that_could_do_no_work_says_why_and_exits(fleet, env, words, celery):
+    env = {name: value.replace("PORT", str(free_port())) for name, value in env.items()}
+    worker = fleet.start(wait=False, celery=celery, **env)
+    assert worker.wait(60) != 0
+    assert words in worker.output() and len(worker.output().splitlines()) <= 2
+    assert "hunter22" not in worker.output()
