@@ -68,10 +68,10 @@ def endpoint_of(name: str) -> Endpoint:
 def _check_url(variable: str, url: str) -> None:
     try:
         parts = urlsplit(url)
-        sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.isprintable()
+        sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and "@" not in parts.netloc
     except ValueError:
         sound = False
-    if not sound or "@" in urlsplit(url).netloc:
+    if not sound or not url.isprintable():
         raise ConfigError(
             f"{variable} must be a URL such as http://localhost:8080, with no password. Mend or unset it."
         )
