@@ -62,7 +62,7 @@ def best_quotes(question: str, passages: Sequence[Passage]) -> list[Passage]:
     ranked = sorted(candidates, key=score, reverse=True)
     best: list[_Candidate] = []
     for candidate in ranked:
-        if len(best) == MAX_QUOTES or (best and score(candidate) <= 0.7 * score(best[0])):
+        if len(best) == MAX_QUOTES or (best and score(candidate) <= 0.8 * score(best[0])):
             break
         if not any(len(candidate.words & kept.words) >= 0.8 * len(candidate.words) for kept in best):  # hits overlap
             best.append(candidate)

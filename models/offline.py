@@ -15,6 +15,8 @@ MAX_QUERY_CHARS = 1_000
 PASSAGES = 8
 
 _HIT = re.compile(r"^\[\d+\] (.+) \(((?:line|page) \d+), score [^()\n]*\).*\n((?:(?:  .*)?(?:\n|\Z))*)", re.MULTILINE)
+# The loop's own remarks come as the user's messages, in brackets.
+_NOTICE = re.compile(r"\[Summary of earlier|\[.*\]\Z", re.DOTALL)
 _TODOS = ("Search the knowledge", "Quote the best passages")
 
 
@@ -46,7 +48,7 @@ _CANNOT_SEARCH = (
 def _current_job(messages: Sequence[RunItem]) -> tuple[str, Sequence[RunItem]]:
     """The latest question, and all that came after it."""
     for at in reversed(range(len(messages))):
-        if isinstance(messages[at], UserMessage):
+        if isinstance(messages[at], UserMessage) and not (at and _NOTICE.match(messages[at].content)):
             return " ".join(messages[at].content[:MAX_QUERY_CHARS].split()), messages[at + 1 :]
     return "", messages
 

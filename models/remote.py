@@ -11,6 +11,8 @@ import urllib.request
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import aclosing, suppress
+from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar
 
 import aiohttp
@@ -60,10 +62,13 @@ class RemoteModel(ABC):
         headers = {**await self._headers(), **{name.lower(): value for name, value in extra_headers.items()}}
         if not request.tools:  # as for a summary; providers refuse these with no tools
             settings = {key: settings[key] for key in settings if key not in ("tool_choice", "parallel_tool_calls")}
+        cap = settings.get("max_tokens")
         async with aclosing(self._exchange(encode(self.body(request, settings)), headers)) as parts:
             async for part in parts:
                 if isinstance(part, ModelReply):
-                    return part
+                    # llama.cpp's Responses calls a reply complete even when the cap cut it.
+                    cut = part.stop == "complete" and part.usage and part.usage.output_tokens == cap
+                    return replace(part, stop="length") if cut else part
                 on_text(part)  # out here, so that an error of the caller's is not taken for the provider's
         raise AssertionError("an exchange ends in a reply or an error")
 
@@ -86,7 +91,7 @@ class RemoteModel(ABC):
                 async with asyncio.timeout(self._timeout) as deadline, await self._post(body, headers) as response:
                     if response.status >= 300:
                         raise Refused(await _error_body(response), response.status, response.headers)
-                    splitter, size, now = EventSplitter(), 0, asyncio.get_running_loop().time
+                    splitter, size = EventSplitter(), 0
                     while True:
                         data = await response.content.readany()
                         if (size := size + len(data)) > MAX_RESPONSE_BYTES:
@@ -97,13 +102,9 @@ class RemoteModel(ABC):
                         if not data or (response.content.at_eof() and draft.ended):
                             break
                         if draft.ended:
-                            deadline.reschedule(min(deadline.when() or 0, now() + LINGER_SECONDS))
-                        elif (
-                            events
-                            and events[-1].get("type") != "ping"
-                            and now() + self._timeout > (deadline.when() or 0)
-                        ):
-                            deadline.reschedule(now() + 1.05 * self._timeout)  # with slack, to move the timer rarely
+                            _shorten(deadline, LINGER_SECONDS)
+                        elif events and events[-1].get("type") != "ping":
+                            _extend(deadline, self._timeout)
             except (aiohttp.ClientError, OSError):  # TimeoutError too
                 if not draft.ended:
                     raise
@@ -118,7 +119,14 @@ class RemoteModel(ABC):
     async def _post(self, body: bytes, headers: Mapping[str, str]) -> aiohttp.ClientResponse:
         # No redirects, which would take the key elsewhere.
         session = await pool.session()
-        return await session.post(self._url, data=body, headers=headers, proxy=self._proxy, allow_redirects=False)
+        post = partial(session.post, self._url, data=body, headers=headers, proxy=self._proxy, allow_redirects=False)
+        try:
+            return await post()
+        except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError) as error:
+            if isinstance(error, aiohttp.ClientConnectorError):
+                raise
+        # A server may close a connection just as it is reused: llama.cpp does after every stream.
+        return await post()
 
     def _explain(self, error: Exception, headers: Mapping[str, str]) -> ModelError:
         keys = [value for name, value in headers.items() if any(word in name for word in ("auth", "key", "token"))]
@@ -141,6 +149,15 @@ class RemoteModel(ABC):
         if isinstance(error, aiohttp.ClientError | OSError):
             return ModelError(f"The connection to {self.name} broke ({type(error).__name__}).")
         return ModelError(f"{self.name} sent a malformed reply ({type(error).__name__}: {scrub(str(error), secrets)}).")
+
+
+def _shorten(deadline: asyncio.Timeout, seconds: float) -> None:
+    deadline.reschedule(min(deadline.when() or 0, asyncio.get_running_loop().time() + seconds))
+
+
+def _extend(deadline: asyncio.Timeout, seconds: float) -> None:
+    if (due := asyncio.get_running_loop().time() + seconds) > (deadline.when() or 0):
+        deadline.reschedule(due + seconds / 20)  # with slack, so that the timer seldom has to move
 
 
 async def _error_body(response: aiohttp.ClientResponse) -> object:

@@ -31,7 +31,7 @@ async def test_a_stream_that_goes_wrong_midway_is_transient(server, model):
 async def test_a_stall_times_out_even_with_keep_alives(server, name):
     model = resolve_model(name, timeout=0.05)
     for reply in (Reply("word " * 30, fault="stall"), Reply("word " * 30, fault="pings"), Reply(delay=600)):
-        server.reply = [reply]
+        server.reply = lambda _, reply=reply: reply
         error = await failure(model)
         assert error.kind == "transient" and "sent nothing" in str(error)
 
@@ -40,6 +40,12 @@ async def test_a_whole_reply_counts_even_if_its_body_never_ends(server, model, m
     monkeypatch.setattr("airwing.models.remote.LINGER_SECONDS", 0.01)
     server.reply = [Reply("whole", fault="linger")]
     assert (await ask(model)).content == "whole"
+
+
+async def test_a_connection_closed_as_it_is_reused_is_replaced_once(server, model):
+    server.reply = ["first", Reply(fault="hang_up"), "second", Reply(fault="hang_up"), Reply(fault="hang_up"), "unused"]
+    assert [(await ask(model)).content for _ in range(2)] == ["first", "second"]
+    assert (await failure(model)).kind == "transient"
 
 
 async def test_statuses_have_their_kinds(server, model):

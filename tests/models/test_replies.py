@@ -6,9 +6,9 @@ import threading
 
 import pytest
 
-from airwing.models import UserMessage, resolve_model
+from airwing.models import UserMessage, pool, resolve_model
 from airwing.models.resolve import close_models
-from support.model_server import MODELS, Call, Reply
+from support.model_server import MODELS, Call, ModelServer, Reply
 from support.model_server.asking import HELLO, ask, step
 
 TEXT = 'Grüße, 世界 🎉\u2028"quoted"\n\ndata: [DONE]\n\nand more'
@@ -146,6 +146,11 @@ async def test_a_reply_that_is_missing_something_says_so(server, model):
     ]
 
 
+async def test_a_reply_that_fills_its_cap_counts_as_cut(server, model):
+    server.reply = lambda _: "word" * 19  # 20 tokens
+    assert [(await ask(model, settings={"max_tokens": cap})).stop for cap in (20, 21)] == ["length", "complete"]
+
+
 async def test_halves_of_a_character_are_joined_or_replaced(server, model):
     server.reply = [Reply("123456\ud83c\udf89 \ud83c", [Call("lookup", '{"s": "\\ud83c"}')])]
     reply = await ask(model, UserMessage("caf\udce9"), on_text=str.encode)
@@ -170,9 +175,6 @@ async def test_no_pool_limit_holds_calls_back(server):
 
 
 def test_a_model_works_on_one_loop_after_another_and_leaks_no_pool(monkeypatch):
-    from airwing.models import pool
-    from support.model_server import ModelServer
-
     async def once():
         return (await ask(resolve_model(MODELS[1]))).content, await pool.session()
 

@@ -79,7 +79,7 @@ class Reply:
     pace: float = 0
     """Seconds between events."""
     fault: str | None = None
-    """One of FAULTS, or "linger": a whole reply whose body never ends."""
+    """One of FAULTS, "linger" (a whole reply whose body never ends) or "hang_up" (no response at all)."""
     stream: bool = True
     """False answers with plain JSON, whatever was asked."""
     one_index: bool = False

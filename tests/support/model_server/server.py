@@ -160,6 +160,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.owner.stopping.wait(reply.delay)
         while reply.gate and not reply.gate.wait(0.05) and not self.owner.stopping.is_set():
             pass
+        if reply.fault == "hang_up":
+            raise ConnectionResetError
         whole, events = replies.WRITERS[protocol](request, reply, self.owner.count(request, reply))
         if reply.stream and request.body.get("stream"):
             return self.send_stream(protocol, reply, events)
