@@ -15,7 +15,7 @@ from ..models.catalog import priced
 from ..records import AirwingError, ModelError, ModelFailed, ModelReplied, ModelReply, ModelRequest, ToolCall, Usage
 from ..records.bounds import MAX_CALLS_PER_STEP
 from ..records.codec import clean_text
-from . import limits
+from . import limits, tracing
 from .drafts import Draft
 from .job import DRAINED, Job, Outcome, Pause, failed, persistently
 
@@ -87,22 +87,34 @@ async def _call(
     if job.host.draining.is_set() or limits.exceeded(job):
         raise _Stopped("The job may not go on.")
     began = time.monotonic()
+    with tracing.model_call(model.name) as span:
+        try:
+            reply = await _reply(model, request, on_text)
+        except ModelError as error:
+            job.host.meter.model_fault(model.name, error.kind)
+            raise
+        seconds = time.monotonic() - began
+        usage = priced(model.name, reply.usage or job.engine.estimate(request, reply), job.host.roster.settings.prices)
+        tracing.note_reply(span, request, reply, usage)
+    job.host.meter.model_call(model.name, usage, seconds)
+    await pace.settle(usage)
+    return replace(reply, usage=usage), reply.usage is None, seconds
+
+
+async def _reply(model: Model, request: ModelRequest, on_text: Callable[[str], None]) -> ModelReply:
+    """An application's own model may raise anything. From here on it is a ModelError."""
     try:
-        reply = await model.reply(request, on_text)
+        return await model.reply(request, on_text)
     except ModelError:
         raise
     except AirwingError as error:
         raise ModelError(str(error), "rejected") from error
-    except (Exception, asyncio.CancelledError) as error:  # from an application's own model
+    except (Exception, asyncio.CancelledError) as error:
         if (task := asyncio.current_task()) and task.cancelling():
             raise
         logger.exception("Model %s raised something other than ModelError.", model.name)
         passing = isinstance(error, ConnectionError | TimeoutError)
         raise ModelError(f"{model.name} raised {error!r}.", "transient" if passing else "rejected") from error
-    seconds = time.monotonic() - began
-    usage = priced(model.name, reply.usage or job.engine.estimate(request, reply), job.host.roster.settings.prices)
-    await pace.settle(usage)
-    return replace(reply, usage=usage), reply.usage is None, seconds
 
 
 class _Pace:

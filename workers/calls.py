@@ -14,7 +14,7 @@ from ..records.jobs import WaitKind
 from ..records.log import moment
 from ..tools.outcomes import Ask, Delegate
 from ..tools.toolbox import Invocation
-from . import children
+from . import children, tracing
 from .job import DRAINED, Job, Outcome, Pause, failed, persistently
 from .state import INTERRUPTED, OpenCall
 
@@ -87,7 +87,10 @@ async def _known_result(job: Job, pending: OpenCall) -> CallFinished | None:
 async def _execute(job: Job, call: ToolCall, invocation: Invocation) -> None:
     if not invocation.idempotent:
         await job.journal.commit(CallStarted(call_id=call.id), replicated=True)
-    outcome = await invocation.run()
+    with tracing.tool_call(call) as span:
+        if isinstance(outcome := await invocation.run(), CallFinished):
+            tracing.note_result(span, call, outcome)
+            job.host.meter.tool_call(outcome)
     changes: list[Event] = []
     try:
         if invocation.serial:

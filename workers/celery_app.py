@@ -26,7 +26,7 @@ from ..stores.redis.address import Address, parse_address
 from ..stores.redis.checks import require_usable
 from ..stores.redis.keys import Keys
 from ..stores.redis.link import Link
-from . import logs
+from . import logs, tracing
 from .process import DrainSignal, WorkerProcess
 from .roster import Roster, load_roster
 
@@ -93,7 +93,7 @@ def make_app(settings: Settings, modes: Sequence[str] = ()) -> Any:
 
 def _lifetime_step(app: _App, roster: Roster) -> type:
     """Ties a `WorkerProcess` to each process of the pool: the main one for threads, each child for prefork."""
-    drain = DrainSignal()
+    drain, flush_spans = DrainSignal(), tracing.export_if_asked()
     # Tools run on other threads than the one that imported the application's app, and must find it there too.
     own_app = _celery._state._tls.current_app or _celery._state.default_app
 
@@ -104,6 +104,7 @@ def _lifetime_step(app: _App, roster: Roster) -> type:
     def join(**_: object) -> None:
         if process := app.process.peek():
             process.join()
+            flush_spans()
 
     def shut_down(**_: object) -> None:
         drain.set()

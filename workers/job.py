@@ -21,6 +21,7 @@ from ..stores.knowledge.store import KnowledgeStore
 from ..tools.toolbox import Toolbox
 from .agent import Agent
 from .journal import Journal
+from .meter import Meter
 from .roster import Roster
 from .state import JobState
 
@@ -62,6 +63,7 @@ class Host:
     """Searched beside each job's own collections."""
     attended: bool = True
     """Whether anybody could approve or answer a call."""
+    meter: Meter = field(default_factory=Meter)
     draining: asyncio.Event = field(default_factory=asyncio.Event)
 
 

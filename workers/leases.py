@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable
 
 from ..records import StoreUnavailable, WorkerInfo
-from ..stores.sessions import SessionStore
+from .job import Host
 from .runner import Runner
 
 logger = logging.getLogger("airwing.worker")
@@ -17,9 +17,10 @@ _LONGEST_BEAT_SECONDS = 2
 
 
 class LeaseKeeper:
-    def __init__(self, store: SessionStore, runner: Runner, describe: Callable[[], WorkerInfo], seconds: float) -> None:
-        self.beat_seconds = min(seconds / 4, _LONGEST_BEAT_SECONDS)
-        self._store, self._runner, self._describe, self._seconds = store, runner, describe, seconds
+    def __init__(self, host: Host, runner: Runner, describe: Callable[[], WorkerInfo]) -> None:
+        self._host, self._runner, self._describe = host, runner, describe
+        self._store, self._seconds = host.backend.stores.sessions, host.roster.settings.lease_seconds
+        self.beat_seconds = min(self._seconds / 4, _LONGEST_BEAT_SECONDS)
         self._due = threading.Event()
         self._renewing = threading.Lock()
         self._stopped = False
@@ -27,12 +28,12 @@ class LeaseKeeper:
     def renew_now(self) -> None:
         self._due.set()
 
-    async def keep(self, worker_id: str) -> None:
+    async def keep(self) -> None:
         """Until cancelled. A revoked lease is signalled, so that its job stops at once."""
         loop = asyncio.get_running_loop()
         threading.Thread(target=self._beat, args=(loop,), name="airwing-leases", daemon=True).start()
         try:
-            with self._store.watch(f"worker:{worker_id}") as watch:
+            with self._store.watch(f"worker:{self._host.id}") as watch:
                 while True:
                     if await watch.wait():
                         self.renew_now()
@@ -40,10 +41,10 @@ class LeaseKeeper:
             self._stopped = True
             self.renew_now()
 
-    def join(self) -> None:
-        """After `keep` has ended: wait for a renewal under way, which would list the worker as live again."""
-        with self._renewing:
-            return
+    def finish(self) -> None:
+        """After `keep` has ended: send the last counts. No renewal follows, so the worker can then sign off."""
+        with self._renewing, self._host.meter.taken() as counts:
+            self._store.renew(self._describe(), self._seconds, [], counts)
 
     def _beat(self, loop: asyncio.AbstractEventLoop) -> None:
         while True:
@@ -58,7 +59,9 @@ class LeaseKeeper:
         held = self._runner.held.copy()
         try:
             leases = [holding.lease for holding in held.values()]
-            for token in self._store.renew(self._describe(), self._seconds, leases, {}):
+            with self._host.meter.taken() as counts:
+                lost = self._store.renew(self._describe(), self._seconds, leases, counts)
+            for token in lost:
                 loop.call_soon_threadsafe(held[token].interrupt)
         except StoreUnavailable as error:
             logger.debug("Leases were not renewed. %s", error)

@@ -63,7 +63,7 @@ async def open_job(host: Host, claim: Claim, journal: Journal) -> Job:
     engine.offer(toolbox.specs, agent.model_settings.get("max_tokens"))
     await _replay(log, engine.apply)
     await _replay(own, state.apply)
-    journal.listeners += (engine.apply, state.apply)
+    journal.listeners += (engine.apply, state.apply, host.meter.step_timer(info.mode, state, journal.clock))
 
     models = (model, *filter(None, [host.roster.fallback(agent)]))
     job = Job(host, info, spec, agent, groups, limits, models, journal, state, engine, toolbox)

@@ -14,7 +14,7 @@ from ..records import CallFinished, ConfigError, JobEnded, JobPaused, JobStatus,
 from ..records.errors import LeaseLost, unknown
 from ..records.transitions import Claim, Declined, Lease, Ready, Terms
 from ..stores.sessions import READ_PAGE
-from . import logs, loop
+from . import logs, loop, tracing
 from .job import DRAINED, Host, Outcome, Pause, failed, persistently
 from .journal import Journal
 from .opening import open_job
@@ -106,11 +106,13 @@ class Runner:
 
         self.held[lease.token] = holding = Holding(lease)
         try:
-            with logs.about(claim.job.info, journal):
+            with logs.about(claim.job.info, journal), tracing.claim(claim.job.info, claim.job.spec.trace) as span:
                 while True:
                     holding.task = asyncio.create_task(advance())
-                    if await self._close(journal, claim, await self._outcome(holding.task, claim)):
-                        return
+                    if await self._close(journal, claim, outcome := await self._outcome(holding.task, claim)):
+                        break
+                if isinstance(outcome, JobEnded) and outcome.reason:
+                    tracing.fail(span, outcome.reason)
         except LeaseLost:
             logger.info("Job %s was cancelled or taken over.", lease.job_id)
             await self._tidy(claim)

@@ -26,8 +26,7 @@ class Worker:
         self._concurrency = concurrency
         self._started_at = datetime.now(UTC)
         self._runner = Runner(host)
-        store, seconds = host.backend.stores.sessions, host.roster.settings.lease_seconds
-        self._keeper = LeaseKeeper(store, self._runner, self.describe, seconds)
+        self._keeper = LeaseKeeper(host, self._runner, self.describe)
         self._chores: list[asyncio.Task[None]] = []
         self._jobs: set[asyncio.Task[None]] = set()
 
@@ -44,15 +43,15 @@ class Worker:
 
     async def __aenter__(self) -> Self:
         sweeper = Sweeper(self.host.backend, self.host.roster.modes, self._keeper.beat_seconds)
-        self._chores = [asyncio.create_task(self._keeper.keep(self.host.id)), asyncio.create_task(sweeper.run())]
+        self._chores = [asyncio.create_task(self._keeper.keep()), asyncio.create_task(sweeper.run())]
         return self
 
     async def __aexit__(self, *_: object) -> None:
         for task in (tasks := [*self._chores, *self._jobs]):
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
-        await asyncio.to_thread(self._keeper.join)
         with suppress(StoreUnavailable):
+            await asyncio.to_thread(self._keeper.finish)
             await self.host.backend.stores.sessions.leave(self.host.id)
 
     def start(self, hint: Ready) -> asyncio.Task[None]:

@@ -1,0 +1,85 @@
+"""The fleet's metrics, in Prometheus's text format. They come from the store, so any one server has them all."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import accumulate
+
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Metric, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client.registry import Collector
+
+from ..client import AsyncClient
+from ..client.client import backend_of
+from ..records import JobStatus, QueueInfo, WorkerInfo
+from ..records.metrics import BUCKET_SECONDS
+
+# By the kind of count: the metric's name, its help, its labels, and the counts that make one unit.
+_COUNTERS: dict[str, tuple[str, str, list[str], float]] = {
+    "jobs": ("airwing_jobs", "Jobs that have ended.", ["status"], 1),
+    "takeovers": ("airwing_takeovers", "Leases that ran out.", [], 1),
+    "tokens": ("airwing_tokens", "Tokens. Cached ones are also counted as input.", ["kind", "model"], 1),
+    "nanodollars": ("airwing_cost_dollars", "Spent on models with a known price.", ["model"], 1e9),
+    "model_faults": ("airwing_model_faults", "Model calls that gave no reply.", ["kind", "model"], 1),
+    "tool_calls": ("airwing_tool_calls", "Tool calls that ran.", ["outcome", "tool"], 1),
+}
+_HISTOGRAMS = {
+    "step": ("A model's reply and its calls, without waits.", "mode"),
+    "model": ("A model call.", "model"),
+    "tool": ("A tool call.", "tool"),
+}
+_FROM_ZERO = {"takeovers": 0} | {f"jobs:{status}": 0 for status in JobStatus if status.ended}
+
+
+class _Snapshot(Collector):
+    def __init__(self, metrics: Iterable[Metric]) -> None:
+        self._metrics = metrics
+
+    def collect(self) -> Iterable[Metric]:
+        return self._metrics
+
+
+async def render(client: AsyncClient) -> tuple[bytes, str]:
+    """The body and its content type."""
+    counts = _FROM_ZERO | await backend_of(client).stores.sessions.counts()
+    metrics = [*_gauges(await client.queues(), await client.workers()), *_counters(counts), *_histograms(counts)]
+    return generate_latest(_Snapshot(metrics)), CONTENT_TYPE_PLAIN_0_0_4
+
+
+def _gauges(queues: Sequence[QueueInfo], workers: Sequence[WorkerInfo]) -> Iterator[Metric]:
+    modes = sorted({queue.mode for queue in queues} | {mode for worker in workers for mode in worker.modes})
+    per_mode: list[tuple[str, str, Mapping[str, float]]] = [
+        ("queue_depth", "Jobs that are ready for a worker.", {q.mode: q.depth for q in queues}),
+        ("queue_age_seconds", "How long the oldest has been ready.", {q.mode: q.oldest_seconds for q in queues}),
+        ("workers", "Live workers that serve the mode.", {m: sum(m in w.modes for w in workers) for m in modes}),
+    ]
+    for name, words, values in per_mode:
+        gauge = GaugeMetricFamily(f"airwing_{name}", words, labels=["mode"])
+        for mode in modes:
+            gauge.add_metric([mode], values.get(mode, 0))
+        yield gauge
+    yield GaugeMetricFamily("airwing_slots", "The live workers' slots.", sum(w.concurrency for w in workers))
+    yield GaugeMetricFamily("airwing_jobs_running", "Jobs that hold a slot.", sum(w.running for w in workers))
+
+
+def _counters(counts: Mapping[str, int]) -> Iterator[Metric]:
+    for kind, (name, words, labels, unit) in _COUNTERS.items():
+        counter = CounterMetricFamily(name, words, labels=labels)
+        for key in sorted(key for key in counts if key.partition(":")[0] == kind):
+            counter.add_metric(key.split(":", len(labels))[1:], counts[key] / unit)
+        yield counter
+
+
+def _histograms(counts: Mapping[str, int]) -> Iterator[Metric]:
+    edges = [*(str(float(seconds)) for seconds in BUCKET_SECONDS), "+Inf"]
+    for kind, (words, label) in _HISTOGRAMS.items():
+        series = defaultdict[str, dict[str, int]](dict)
+        for key in sorted(key for key in counts if key.partition(":")[0] == kind):
+            _, bucket, value = key.split(":", 2)
+            series[value][bucket] = counts[key]
+        histogram = HistogramMetricFamily(f"airwing_{kind}_seconds", words, labels=[label])
+        for value, buckets in series.items():
+            totals = accumulate(buckets.get(str(number), 0) for number in range(len(edges)))
+            histogram.add_metric([value], list(zip(edges, totals, strict=True)), buckets.get("sum", 0) / 1e6)
+        yield histogram

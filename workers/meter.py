@@ -1,0 +1,69 @@
+"""What a worker counts for the fleet's metrics. The counts travel with its heartbeat, so a step pays no round trip."""
+
+from __future__ import annotations
+
+import threading
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Callable, Generator, Mapping
+from contextlib import contextmanager
+
+from ..records import CallFinished, Event, ModelReplied, Usage
+from ..records.metrics import BUCKET_SECONDS
+from .journal import Clock
+from .state import JobState
+
+
+class Meter:
+    def __init__(self) -> None:
+        self._counts = Counter[str]()
+        self._lock = threading.Lock()
+
+    def model_call(self, model: str, usage: Usage, seconds: float) -> None:
+        self._add(
+            {
+                f"tokens:input:{model}": usage.input_tokens,
+                f"tokens:cached:{model}": usage.cached_tokens,
+                f"tokens:output:{model}": usage.output_tokens,
+                f"nanodollars:{model}": round((usage.cost or 0) * 1e9),
+                **_timing("model", model, seconds),
+            }
+        )
+
+    def model_fault(self, model: str, kind: str) -> None:
+        self._add({f"model_faults:{kind}:{model}": 1})
+
+    def tool_call(self, result: CallFinished) -> None:
+        self._add({f"tool_calls:{result.outcome}:{result.name}": 1, **_timing("tool", result.name, result.seconds)})
+
+    def step_timer(self, mode: str, state: JobState, clock: Clock) -> Callable[[Event], None]:
+        """A listener to a job's events, after `state`, that times each step as it ends."""
+        began = clock.seconds
+
+        def listen(event: Event) -> None:
+            nonlocal began
+            if isinstance(event, ModelReplied | CallFinished) and not state.open_calls:
+                self._add(_timing("step", mode, clock.seconds - began))
+                began = clock.seconds
+
+        return listen
+
+    def _add(self, counts: Mapping[str, int]) -> None:
+        with self._lock:
+            self._counts.update(counts)
+
+    @contextmanager
+    def taken(self) -> Generator[Mapping[str, int]]:
+        """The counts since the last take. They are put back if sending them fails."""
+        with self._lock:
+            counts, self._counts = self._counts, Counter[str]()
+        try:
+            yield counts
+        except Exception:
+            self._add(counts)
+            raise
+
+
+def _timing(histogram: str, label: str, seconds: float) -> dict[str, int]:
+    bucket = bisect_left(BUCKET_SECONDS, seconds)
+    return {f"{histogram}:{bucket}:{label}": 1, f"{histogram}:sum:{label}": round(seconds * 1e6)}
