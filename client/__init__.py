@@ -17,6 +17,7 @@ from ..records import (
 from .client import AsyncClient, Client
 from .collection import AsyncCollection, Collection
 from .group import AsyncGroup, Group
+from .ingest import IngestReport
 from .job import AsyncJob, Job
 from .notebook import AsyncNotebook, Notebook
 from .session import AsyncSession, Session
@@ -35,6 +36,7 @@ __all__ = [
     "ConfigError",
     "Conflict",
     "Group",
+    "IngestReport",
     "InvalidInput",
     "Job",
     "JobCancelled",

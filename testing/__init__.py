@@ -4,6 +4,7 @@ from ..records import ToolCall
 from .blob_suite import BlobStoreSuite
 from .client import AsyncInMemoryClient, InMemoryClient
 from .document_suite import DocumentStoreSuite
+from .note_suite import NoteStoreSuite
 from .scripted import ScriptedModel
 from .session_suite import SessionStoreSuite
 from .tool_context import tool_context
@@ -13,6 +14,7 @@ __all__ = [
     "BlobStoreSuite",
     "DocumentStoreSuite",
     "InMemoryClient",
+    "NoteStoreSuite",
     "ScriptedModel",
     "SessionStoreSuite",
     "ToolCall",
