@@ -9,6 +9,7 @@ import threading
 import time
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
@@ -55,11 +56,11 @@ class _App(_celery.Celery):
         return DisabledBackend(app=self)
 
 
-def make_app(settings: Settings, modes: Sequence[str] = ()) -> Any:
+def make_app(settings: Settings, modes: Sequence[str] = (), own_queue: str | None = None) -> Any:
     """Raises ConfigError or StoreUnavailable where a worker could do no work."""
     url = redis_url(settings)
     require_usable(Link(url, settings.namespace))
-    roster, address = load_roster(settings, modes), parse_address(url)
+    roster, address = replace(load_roster(settings, modes), own_queue=own_queue), parse_address(url)
     app = _App("airwing", set_as_current=False, loader="celery.loaders.app:AppLoader", fixups=[])
     app.conf.update(
         airwing_broker_url=_broker_url(address),
@@ -70,8 +71,8 @@ def make_app(settings: Settings, modes: Sequence[str] = ()) -> Any:
         broker_connection_max_retries=None,
         broker_channel_error_retry=True,
         accept_content=["json"],
-        task_queues=[Queue(queue_name(mode)) for mode in roster.modes],
-        task_default_queue=queue_name(next(iter(roster.modes))),
+        task_queues=[Queue(queue_name(name)) for name in roster.queues],
+        task_default_queue=queue_name(roster.queues[0]),
         task_ignore_result=True,
         task_acks_late=True,
         worker_pool="threads",
@@ -140,9 +141,11 @@ def _exit_despite_tools(code: int) -> None:
     os._exit(code)
 
 
-def run_worker(settings: Settings, modes: Sequence[str] = (), log_level: str = "info") -> int:
+def run_worker(
+    settings: Settings, modes: Sequence[str] = (), log_level: str = "info", own_queue: str | None = None
+) -> int:
     """Serve jobs until SIGTERM or Ctrl-C, drain, and return the exit code."""
-    app = make_app(settings, modes)
+    app = make_app(settings, modes, own_queue)
     logs.configure(settings.log_format, log_level)
     signals.setup_logging.connect(_keep_logging)
     warnings.filterwarnings("ignore", module="celery")

@@ -29,6 +29,12 @@ class Roster:
     settings: Settings
     agents: Mapping[str, Agent]
     modes: Mapping[str, ContextConfig]
+    own_queue: str | None = None
+    """Where set, the worker reads this queue alone and is listed under its name, so it takes nobody else's jobs."""
+
+    @property
+    def queues(self) -> tuple[str, ...]:
+        return (self.own_queue,) if self.own_queue else tuple(self.modes)
 
     def named_model(self, agent: Agent, config: ContextConfig) -> str | Model | None:
         return agent.model or config.model or self.settings.model

@@ -33,7 +33,7 @@ class Worker:
     def describe(self) -> WorkerInfo:
         return WorkerInfo(
             id=self.host.id,
-            modes=tuple(self.host.roster.modes),
+            modes=self.host.roster.queues,
             agents=tuple(self.host.roster.agents),
             concurrency=self._concurrency,
             running=len(self._runner.held),
