@@ -1,38 +1,170 @@
-"""The command tree."""
+"""The command tree, and the one place where errors become messages and exit codes.
 
+The modules imported here import nothing slow at their top, so that `--help` is quick.
+"""
+
+import io
+import os
+import signal
 import sys
-from typing import Annotated
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Annotated, Any, NoReturn
 
-import typer
+from typer import Exit, Option, Typer
+from typer.core import TyperGroup
 
-app = typer.Typer(name="airwing", add_completion=False, pretty_exceptions_enable=False)
+from . import groups, jobs, knowledge, notebooks, running, sessions
+from .terminal import safe
+
+Command = Callable[..., None]
+
+RUN, JOBS, STEER, DATA, FLEET = SECTIONS = ("Run", "Jobs", "Steer a job", "Knowledge and state", "Fleet")
+EXAMPLE = """Run LLM agents as durable background jobs, on Celery and Redis.
+
+\b
+Try it, with no key and no Redis:
+  airwing run "How long do refunds take?" --ingest docs/
+"""
+
+
+class _Root(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        """Under headings, as Typer's own help would list them, but without the time that loading rich takes."""
+        sections: dict[str, list[tuple[str, str]]] = {section: [] for section in SECTIONS}
+        width = max(map(len, self.commands))
+        for name, command in self.commands.items():
+            section, summary = getattr(command, "rich_help_panel", None), (command.help or "").partition("\n")[0]
+            sections[section if section in sections else FLEET].append((name.ljust(width), summary))
+        for section, rows in sections.items():
+            with formatter.section(section):
+                formatter.write_dl(rows)
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            for stream in (sys.stdout, sys.stderr):  # or Python would complain as it flushes them at exit
+                os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+            raise Exit(128 + signal.SIGPIPE) from None
+        except Exception as error:
+            _explain(error)
+
+
+def _explain(error: Exception) -> NoReturn:
+    from .. import records as r
+    from ..records.secrets import redact
+
+    codes: dict[type[Exception], int] = {
+        r.ConfigError: 2,
+        r.InvalidInput: 2,
+        r.JobCancelled: 3,
+        r.NotFound: 4,
+        r.Conflict: 5,
+        r.StoreUnavailable: 6,
+        TimeoutError: 124,
+        r.AirwingError: 1,
+        OSError: 1,
+    }
+    for kind, code in codes.items():
+        if isinstance(error, kind):
+            with suppress(OSError):
+                print(f"airwing: {safe(redact(str(error)))}", file=sys.stderr)
+            raise Exit(code) from None
+    raise error
+
+
+def _typer(**options: Any) -> Typer:
+    return Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, **options)
+
+
+app = _typer(
+    cls=_Root,
+    help=EXAMPLE,
+    epilog="Settings come from AIRWING_* variables and from .env. `airwing COMMAND --help` tells more.",
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+
+
+def add(section: str, *commands: Command) -> None:
+    for command in commands:
+        app.command(rich_help_panel=section)(command)
+
+
+def add_group(section: str, name: str, summary: str, /, *commands: Command, **renamed: Command) -> None:
+    group = _typer()
+    for command_name, command in (renamed | {command.__name__: command for command in commands}).items():
+        group.command(command_name)(command)
+    app.add_typer(group, name=name, help=summary, rich_help_panel=section)
+
+
+add(RUN, running.run, running.dev, running.worker, running.serve)
+add(JOBS, jobs.submit, jobs.jobs, jobs.show, jobs.watch, jobs.result)
+add_group(
+    JOBS, "groups", "Batches of jobs under shared caps.", groups.show, groups.wait, groups.cancel, set=groups.set_caps
+)
+add(STEER, jobs.approve, jobs.deny, jobs.answer, jobs.send, jobs.cancel, jobs.retry)
+add(DATA, knowledge.ingest, knowledge.search, knowledge.grep)
+add_group(
+    DATA,
+    "collections",
+    "List, read, change and delete collections.",
+    *(knowledge.keys, knowledge.get, knowledge.add, knowledge.remove, knowledge.language, knowledge.delete),
+    list=knowledge.list_collections,
+)
+add_group(
+    DATA,
+    "sessions",
+    "A session's log, todos, notes and files; fork, export, delete.",
+    *(sessions.events, sessions.todos, sessions.notes, sessions.files, sessions.read),
+    *(sessions.fork, sessions.export, sessions.delete),
+)
+add_group(DATA, "notebooks", "The notes that sessions share.", notebooks.recall, notebooks.save, notebooks.delete)
+add(FLEET, jobs.workers, jobs.queues, jobs.updates)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"airwing {version('airwing')}")
+        raise Exit
 
 
 @app.callback()
-def _root() -> None:
-    """Run LLM agents as durable background jobs."""
-
-
-@app.command()
-def worker(
-    mode: Annotated[list[str] | None, typer.Option()] = None,
-    concurrency: int | None = None,
-    log_level: str = "info",
+def _before_any_command(  # pyright: ignore[reportUnusedFunction]
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version and exit.")
+    ] = False,
 ) -> None:
-    """Serve jobs until stopped."""
-    from ..config.settings import load_settings
-    from ..workers.celery_app import run_worker
+    if os.path.exists(".env"):  # noqa: PTH110  # pathlib's raises in a folder that cannot be read
+        _load_dotenv()
 
-    raise typer.Exit(run_worker(load_settings(concurrency=concurrency), mode or (), log_level))
+
+def _load_dotenv() -> None:
+    """Into the environment, where the providers' keys are looked for."""
+    from dotenv import load_dotenv
+
+    try:
+        load_dotenv(".env", encoding="utf-8-sig")
+    except (ValueError, OSError) as error:
+        from ..records import ConfigError
+
+        why = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text; save it as UTF-8"
+        raise ConfigError(f"Cannot read the file .env: {why}.") from None
+
+
+def _leave(number: int, _: object) -> NoReturn:
+    """Unwind as on Ctrl-C, so that jobs are cancelled and children are stopped."""
+    raise SystemExit(128 + number)
 
 
 def main() -> None:
-    from dotenv import load_dotenv
-
-    from ..records import AirwingError
-
-    load_dotenv(".env", encoding="utf-8-sig")
-    try:
-        app(prog_name="airwing")
-    except AirwingError as error:
-        sys.exit(f"airwing: {error}")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_DFL:  # nohup's choice stands
+            signal.signal(number, _leave)
+    app(prog_name="airwing")

@@ -1,0 +1,43 @@
+"""How a command finds its settings and its Redis. Nothing slow is imported until a command runs."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ..client import Client
+    from ..client.backend import Backend
+    from ..config.settings import Settings
+
+
+def read_settings(**overrides: Any) -> Settings:
+    from ..config.settings import check_spelling, load_settings
+
+    check_spelling()
+    return load_settings(**overrides)
+
+
+@contextmanager
+def connect(*, create: bool = False) -> Generator[Client]:
+    """A client on `AIRWING_REDIS_URL`, or else on the private Redis that `run` or `dev` made in this folder.
+
+    With `create`, a folder that has none gets one, provided that it would keep what it is given.
+    """
+    from ..client import Client
+    from .private_redis import has_private_redis, private_redis
+
+    settings = read_settings()
+    if settings.redis_url or not has_private_redis(settings.data_dir, create):
+        yield Client()
+    else:
+        with private_redis(settings.data_dir) as redis:
+            yield Client(redis.url)
+
+
+def backend(client: Client) -> Backend:
+    from ..client.blocking import inner
+    from ..client.client import backend_of
+
+    return backend_of(inner(client))

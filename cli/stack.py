@@ -1,0 +1,204 @@
+"""What `run` and `dev` set up around a job: a Redis, a worker and the console."""
+
+from __future__ import annotations
+
+import os
+import secrets
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Generator, Iterable
+from contextlib import ExitStack, contextmanager, suppress
+from importlib.util import find_spec
+from pathlib import Path
+from typing import IO, TYPE_CHECKING
+
+from ..config.settings import Settings
+from ..records import AirwingError, ConfigError, JobInfo, JobStatus, StoreUnavailable, WorkerInfo
+from ..records.errors import unknown
+from ..records.transitions import RESUMED, Ready
+from .children import AIRWING, child, last_lines
+from .private_redis import prepare_data_dir, private_redis
+from .terminal import warn
+
+if TYPE_CHECKING:
+    from ..client import Client
+
+WORKER_START_SECONDS = 300
+DEV_DRAIN_SECONDS = 3
+NOTHING_KEPT = "There is no redis-server 7+ on PATH, so Airwing runs on fakeredis, and nothing is kept."
+
+_POLL_SECONDS = 0.03
+_EXIT_SECONDS = 5
+
+
+@contextmanager
+def redis_for(settings: Settings) -> Generator[str]:
+    """The URL of the Redis that is set, or else of the folder's private one."""
+    if settings.redis_url:
+        from ..stores.redis.checks import require_usable
+        from ..stores.redis.link import Link
+
+        require_usable(Link(url := settings.redis_url.get_secret_value(), settings.namespace))
+        prepare_data_dir(settings.data_dir)
+        yield url
+        return
+    with private_redis(settings.data_dir) as redis:
+        if not redis.persistent:
+            warn(NOTHING_KEPT)
+        yield redis.url
+
+
+@contextmanager
+def writable_data_dir(settings: Settings) -> Generator[Settings]:
+    """In a folder that cannot be written, a temporary one stands in for the default data folder."""
+    with ExitStack() as cleanup:
+        try:
+            prepare_data_dir(settings.data_dir)
+        except ConfigError:
+            if "data_dir" in settings.model_fields_set:
+                raise
+            folder = os.environ["AIRWING_DATA_DIR"] = cleanup.enter_context(
+                tempfile.TemporaryDirectory(prefix="airwing-")
+            )
+            warn(f"Cannot write to {settings.data_dir}, so nothing is kept. For this run, AIRWING_DATA_DIR={folder}")
+            settings = settings.model_copy(update={"data_dir": Path(folder)})
+        yield settings
+
+
+def _environment(settings: Settings, url: str, **defaults: float) -> dict[str, str]:
+    """For a child. The URL goes here and not among its arguments, which every user can read."""
+    unset = {name: value for name, value in defaults.items() if name not in settings.model_fields_set}
+    given = {**unset, "redis_url": url, "model": settings.model or "offline"}
+    own = {f"AIRWING_{name.upper()}": str(value) for name, value in given.items()}
+    return {name: value for name, value in os.environ.items() if name.upper() not in own} | own
+
+
+class ChildWorker:
+    """An `airwing worker` that this command started."""
+
+    def __init__(self, process: subprocess.Popen[bytes], log: IO[bytes] | None, queue: str = "") -> None:
+        self._process, self._log, self.queue = process, log, queue
+
+    def check(self) -> None:
+        """Raise if the worker has stopped, in its own words where it had some."""
+        if (code := self._process.poll()) is None:
+            return
+        if not self._log:
+            raise SystemExit(code or 1)  # it has said why on stderr
+        _, said, words = f"\n{last_lines(self._log, 20)}".rpartition("\nairwing: ")
+        if said:
+            raise ConfigError(words)
+        raise AirwingError(f"The worker stopped with exit code {code}. Its log, which --verbose shows, may say why.")
+
+    def ready(self, client: Client) -> WorkerInfo:
+        deadline = time.monotonic() + WORKER_START_SECONDS
+        while time.monotonic() < deadline:
+            self.check()
+            if found := next(filter(self._is, client.workers()), None):
+                return found
+            time.sleep(_POLL_SECONDS)
+        raise ConfigError(f"The worker did not start in {WORKER_START_SECONDS} s. Does one of AIRWING_AGENTS hang?")
+
+    def _is(self, worker: WorkerInfo) -> bool:
+        host, pid, _ = worker.id.rsplit("-", 2)
+        with suppress(OSError, ValueError):
+            return host == socket.gethostname() and os.getsid(int(pid)) == self._process.pid
+        return False
+
+
+@contextmanager
+def dev_worker(settings: Settings, url: str, log_level: str) -> Generator[ChildWorker]:
+    modes = [f"--mode={mode}" for mode in settings.all_modes()]
+    environment = _environment(settings, url, drain_seconds=DEV_DRAIN_SECONDS)
+    grace = float(environment.get("AIRWING_DRAIN_SECONDS", settings.drain_seconds)) + _EXIT_SECONDS
+    with child([*AIRWING, "worker", *modes, f"--log-level={log_level}"], grace, env=environment) as process:
+        yield ChildWorker(process, None)
+
+
+@contextmanager
+def own_worker(settings: Settings, url: str, mode: str, verbose: bool) -> Generator[ChildWorker]:
+    """A worker that reads a queue of its own, and so runs only the jobs that `Feeder` hands it."""
+    queue = f"run-{secrets.token_hex(6)}"
+    command = [*AIRWING, "worker", f"--mode={mode}", f"--own-queue={queue}"]
+    environment = _environment(settings, url, drain_seconds=0)
+    with tempfile.TemporaryFile() as file:
+        log = None if verbose else file
+        try:
+            with child(command, _EXIT_SECONDS, env=environment, stdout=log or sys.stderr, stderr=log) as process:
+                yield ChildWorker(process, log, queue)
+        finally:
+            _drop_queue(url, settings.namespace, queue)
+
+
+def _drop_queue(url: str, namespace: str, queue: str) -> None:
+    from ..client.broker import KEY_KIND, queue_name
+    from ..stores.redis.link import Link
+
+    link, name = Link(url, namespace), queue_name(queue)
+    with suppress(StoreUnavailable, ConfigError):
+        link.call("DEL", link.keys(KEY_KIND, name), link.keys(KEY_KIND, f"_kombu.binding.{name}"))
+
+
+class Feeder:
+    """Hands a job to `own_worker` whenever it is ready, whoever made it so."""
+
+    def __init__(self, worker: ChildWorker, url: str, namespace: str) -> None:
+        from ..client.broker import CeleryBroker
+        from ..stores.redis.link import Link
+
+        class OwnQueue(CeleryBroker):
+            def _list(self, mode: str, rank: int) -> str:
+                return super()._list(worker.queue, rank)
+
+        self._worker, self._broker = worker, OwnQueue(Link(url, namespace))
+
+    async def __call__(self, job: JobInfo) -> None:
+        self._worker.check()
+        if job.status is JobStatus.QUEUED and job.reason not in ("delayed", "session_busy", "group_full"):
+            await self._broker.publish([Ready(job.id, job.mode, RESUMED, 0)])
+
+
+def check_agent(agent: str, workers: Iterable[WorkerInfo]) -> None:
+    known = {name for worker in workers for name in worker.agents}
+    if agent not in known:
+        raise ConfigError(f"{unknown('agent', agent, known)} Workers load agents from the modules in AIRWING_AGENTS.")
+
+
+@contextmanager
+def console_server(settings: Settings, url: str, port: int | None, usual_port: int) -> Generator[Console | None]:
+    """`airwing serve`, where the `web` extra is installed."""
+    if not (find_spec("fastapi") and find_spec("uvicorn")):
+        yield None
+        return
+    port = port or _free_port(usual_port)
+    with tempfile.TemporaryFile() as log:
+        command, environment = [*AIRWING, "serve", f"--port={port}"], _environment(settings, url)
+        with child(command, _EXIT_SECONDS, env=environment, stdout=log, stderr=log) as process:
+            yield Console(process, log, port)
+
+
+class Console:
+    def __init__(self, process: subprocess.Popen[bytes], log: IO[bytes], port: int) -> None:
+        self._process, self._log, self._port = process, log, port
+
+    def address(self) -> str:
+        """Once it listens; or why it does not."""
+        while self._process.poll() is None:
+            with socket.socket() as probe:
+                if probe.connect_ex(("127.0.0.1", self._port)) == 0:
+                    return f"http://127.0.0.1:{self._port}"
+            time.sleep(_POLL_SECONDS)
+        return f"did not start: {last_lines(self._log, 1).removeprefix('airwing: ')}"
+
+
+def _free_port(wanted: int) -> int:
+    with socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)  # as the server will
+        try:
+            probe.bind(("127.0.0.1", wanted))
+        except OSError:
+            probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
