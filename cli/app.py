@@ -12,9 +12,9 @@ from contextlib import suppress
 from typing import Annotated, Any, NoReturn
 
 from typer import Exit, Option, Typer
-from typer.core import TyperGroup
+from typer.core import TyperArgument, TyperCommand, TyperGroup
 
-from . import groups, jobs, knowledge, notebooks, running, sessions
+from . import groups, health, jobs, knowledge, notebooks, running, sessions
 from .terminal import safe
 
 Command = Callable[..., None]
@@ -26,6 +26,23 @@ EXAMPLE = """Run LLM agents as durable background jobs, on Celery and Redis.
 Try it, with no key and no Redis:
   airwing run "How long do refunds take?" --ingest docs/
 """
+
+
+class _Command(TyperCommand):
+    """Shows each argument as its metavar is written, without Typer's braces and type names."""
+
+    def _arguments(self) -> list[tuple[str, str]]:
+        return [(p.metavar or "", p.help or "") for p in self.params if isinstance(p, TyperArgument)]
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        return ["[OPTIONS]", *(name for name, _ in self._arguments())]
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        options = [p.get_help_record(ctx) for p in self.get_params(ctx) if not isinstance(p, TyperArgument)]
+        for title, rows in (("Arguments", [row for row in self._arguments() if row[1]]), ("Options", options)):
+            if any(rows):
+                with formatter.section(title):
+                    formatter.write_dl(list(filter(None, rows)))
 
 
 class _Root(TyperGroup):
@@ -89,13 +106,13 @@ app = _typer(
 
 def add(section: str, *commands: Command) -> None:
     for command in commands:
-        app.command(rich_help_panel=section)(command)
+        app.command(cls=_Command, rich_help_panel=section)(command)
 
 
 def add_group(section: str, name: str, summary: str, /, *commands: Command, **renamed: Command) -> None:
     group = _typer()
     for command_name, command in (renamed | {command.__name__: command for command in commands}).items():
-        group.command(command_name)(command)
+        group.command(command_name, cls=_Command)(command)
     app.add_typer(group, name=name, help=summary, rich_help_panel=section)
 
 
@@ -122,6 +139,7 @@ add_group(
 )
 add_group(DATA, "notebooks", "The notes that sessions share.", notebooks.recall, notebooks.save, notebooks.delete)
 add(FLEET, jobs.workers, jobs.queues, jobs.updates)
+add(FLEET, health.health)
 
 
 def _print_version(wanted: bool) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fcntl
+import os
 import subprocess
 import sys
 import tempfile
@@ -40,7 +41,11 @@ def child(command: Sequence[str], grace: float, **options: Any) -> Generator[sub
         process.wait()
 
 
-def last_lines(log: IO[bytes], count: int = 2) -> str:
-    """The end of what a program wrote, which is where it says why it stopped."""
-    log.seek(max(log.seek(0, 2) - _TAIL_BYTES, 0))
-    return "\n".join(log.read().decode(errors="replace").strip().split("\n")[-count:])
+def tail(log: IO[bytes]) -> str:
+    """The end of what a program wrote. The file's position is the program's too, so it is left alone."""
+    start = max(os.fstat(log.fileno()).st_size - _TAIL_BYTES, 0)
+    return os.pread(log.fileno(), _TAIL_BYTES, start).decode(errors="replace").strip()
+
+
+def last_line(log: IO[bytes]) -> str:
+    return tail(log).rpartition("\n")[2]

@@ -21,15 +21,16 @@ def read_settings(**overrides: Any) -> Settings:
 
 @contextmanager
 def connect(*, create: bool = False) -> Generator[Client]:
-    """A client on `AIRWING_REDIS_URL`, or else on the private Redis that `run` or `dev` made in this folder.
+    """A client on `AIRWING_REDIS_URL`, on a running `dev`, or else on the private Redis that this folder has.
 
     With `create`, a folder that has none gets one, provided that it would keep what it is given.
     """
     from ..client import Client
+    from ..config.dev import running_dev
     from .private_redis import has_private_redis, private_redis
 
     settings = read_settings()
-    if settings.redis_url or not has_private_redis(settings.data_dir, create):
+    if settings.redis_url or running_dev(settings.data_dir) or not has_private_redis(settings.data_dir, create):
         yield Client()
     else:
         with private_redis(settings.data_dir) as redis:

@@ -137,7 +137,7 @@ def list_collections(as_json: Json = False) -> None:
         _names(client.collections(), as_json)
 
 
-def keys(name: Name = "default", as_json: Json = False) -> None:
+def keys(name: Name, as_json: Json = False) -> None:
     """List a collection's documents."""
     with connect() as client:
         _names(_existing(client, name).keys(), as_json)

@@ -31,8 +31,7 @@ def run_job(
     with ExitStack() as stack:
         settings = stack.enter_context(writable_data_dir(read_settings(model=model)))
         dev = None if settings.redis_url else running_dev(settings.data_dir)
-        url = stack.enter_context(redis_for(settings))
-        url, worker = dev or url, None
+        url, worker = dev or stack.enter_context(redis_for(settings)), None
         if not (dev or settings.redis_url or "session" in options):
             # Nobody else can serve the job, so its worker may load while the client does.
             mode = settings.mode_config(options.get("mode")).mode

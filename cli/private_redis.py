@@ -24,7 +24,7 @@ from typing import IO, Any
 from urllib.parse import quote
 
 from ..records import ConfigError, StoreUnavailable
-from .children import PYTHON, last_lines, start_kept
+from .children import PYTHON, last_line, start_kept
 
 MIN_VERSION = 7
 MAX_SOCKET_PATH_BYTES = 100
@@ -32,6 +32,7 @@ START_SECONDS = 120
 STOP_SECONDS = 30
 
 _FAKE_SUFFIX = ".fake"
+_SCRATCH = "scratch"
 _OWN_ENTRIES = {"redis", "knowledge", "dev.url"}
 _POLL_SECONDS = 0.01
 
@@ -39,6 +40,12 @@ _POLL_SECONDS = 0.01
 @dataclass(frozen=True)
 class PrivateRedis:
     socket: Path
+    folder: Path
+
+    @property
+    def scratch(self) -> Path:
+        """For what is derived from data that is not kept. It is emptied when the server stops or starts."""
+        return self.folder / _SCRATCH
 
     @property
     def url(self) -> str:
@@ -83,7 +90,7 @@ def private_redis(data_dir: Path) -> Generator[PrivateRedis]:
                 if not (path := _running(folder)):
                     path, keeper = _start(folder)
             _await_answer(folder, path)
-            yield PrivateRedis(path)
+            yield PrivateRedis(path, folder)
         finally:
             _leave(folder, users)
             if keeper:
@@ -110,6 +117,8 @@ def _leave(folder: Path, users: IO[bytes]) -> None:
         fcntl.flock(users, fcntl.LOCK_UN)
         time.sleep(_POLL_SECONDS)
     fcntl.flock(users, fcntl.LOCK_SH)  # granted at once beside other users, and else when the keeper ends
+    if not _running(folder):
+        shutil.rmtree(folder / _SCRATCH, ignore_errors=True)
 
 
 def _program() -> str | None:
@@ -130,6 +139,7 @@ def _start(folder: Path) -> tuple[Path, subprocess.Popen[bytes]]:
         path = _socket_path(folder, _FAKE_SUFFIX)
         command = [*PYTHON, "-m", "airwing.cli.fake_redis", str(path)]
     path.unlink(missing_ok=True)
+    shutil.rmtree(folder / _SCRATCH, ignore_errors=True)
     with (folder / "socket").open("wb") as address, (folder / "log").open("wb") as log:
         address.write(os.fsencode(path))
         address.flush()
@@ -166,6 +176,4 @@ def _await_answer(folder: Path, path: Path) -> None:
                 return
         time.sleep(_POLL_SECONDS)
     with (folder / "log").open("rb") as log:
-        raise StoreUnavailable(
-            f"The private Redis did not start: {last_lines(log, 1)}\nIts log and data are in {folder}."
-        )
+        raise StoreUnavailable(f"The private Redis did not start: {last_line(log)}\nIts log and data are in {folder}.")

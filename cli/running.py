@@ -12,7 +12,7 @@ from .terminal import fields, note, warn
 
 DEFAULT_PORT = 8484
 
-Port = Annotated[int, Option(metavar="N", min=1, max=65_535, help="The port to listen on.")]
+Port = Annotated[int, Option(metavar="N", min=0, max=65_535, help="The port to listen on. 0 takes a free one.")]
 
 
 @spread
@@ -40,7 +40,7 @@ def run(
 
 def dev(
     port: Annotated[
-        int | None, Option(metavar="N", min=1, max=65_535, help=f"The console's. By default {DEFAULT_PORT}, if free.")
+        int | None, Option(metavar="N", min=0, max=65_535, help=f"The console's. By default {DEFAULT_PORT}, if free.")
     ] = None,
     log_level: LogLevel = "info",
 ) -> None:
@@ -50,7 +50,7 @@ def dev(
     """
     from ..config.dev import announce_dev, running_dev
     from ..records import Conflict
-    from .stack import console_server, dev_worker, redis_for
+    from .stack import console_server, dev_worker, is_free, redis_for
 
     settings = read_settings()
     if running_dev(settings.data_dir):
@@ -65,17 +65,17 @@ def dev(
         from .narration import OFFLINE
 
         with suppress(KeyboardInterrupt):
-            console = stack.enter_context(console_server(settings, url, port, DEFAULT_PORT))
+            port = port if port is not None else DEFAULT_PORT if is_free(DEFAULT_PORT) else 0
+            console_address = stack.enter_context(console_server(settings, url, port))
             info = worker.ready(Client(url))
             where = str(parse_address(url)) if settings.redis_url else f"private, in {settings.data_dir}"
-            address = console.address() if console else "needs the web extra: pip install 'airwing[web]'"
             fields(
                 [
                     ("Redis", where),
                     ("Model", settings.model or "offline"),
                     ("Modes", ", ".join(info.modes)),
                     ("Agents", ", ".join(info.agents)),
-                    ("Console", (address, "bold cyan")),
+                    ("Console", (console_address(), "bold cyan")),
                 ]
             )
             if not settings.model:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
+import re
 import secrets
 import socket
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable
 from contextlib import ExitStack, contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
@@ -19,7 +20,7 @@ from ..config.settings import Settings
 from ..records import AirwingError, ConfigError, JobInfo, JobStatus, StoreUnavailable, WorkerInfo
 from ..records.errors import unknown
 from ..records.transitions import RESUMED, Ready
-from .children import AIRWING, child, last_lines
+from .children import AIRWING, child, last_line, tail
 from .private_redis import prepare_data_dir, private_redis
 from .terminal import warn
 
@@ -48,6 +49,7 @@ def redis_for(settings: Settings) -> Generator[str]:
     with private_redis(settings.data_dir) as redis:
         if not redis.persistent:
             warn(NOTHING_KEPT)
+            os.environ["AIRWING_DATA_DIR"] = str(redis.scratch)  # or the children would leave their indexes behind
         yield redis.url
 
 
@@ -88,7 +90,7 @@ class ChildWorker:
             return
         if not self._log:
             raise SystemExit(code or 1)  # it has said why on stderr
-        _, said, words = f"\n{last_lines(self._log, 20)}".rpartition("\nairwing: ")
+        _, said, words = f"\n{tail(self._log)}".rpartition("\nairwing: ")
         if said:
             raise ConfigError(words)
         raise AirwingError(f"The worker stopped with exit code {code}. Its log, which --verbose shows, may say why.")
@@ -168,37 +170,28 @@ def check_agent(agent: str, workers: Iterable[WorkerInfo]) -> None:
 
 
 @contextmanager
-def console_server(settings: Settings, url: str, port: int | None, usual_port: int) -> Generator[Console | None]:
-    """`airwing serve`, where the `web` extra is installed."""
+def console_server(settings: Settings, url: str, port: int) -> Generator[Callable[[], str]]:
+    """Start `airwing serve`. Gives a function that waits for its address, or for the reason that it has none."""
     if not (find_spec("fastapi") and find_spec("uvicorn")):
-        yield None
+        yield lambda: "not started: it needs Airwing's extra `web`"
         return
-    port = port or _free_port(usual_port)
-    with tempfile.TemporaryFile() as log:
-        command, environment = [*AIRWING, "serve", f"--port={port}"], _environment(settings, url)
-        with child(command, _EXIT_SECONDS, env=environment, stdout=log, stderr=log) as process:
-            yield Console(process, log, port)
 
-
-class Console:
-    def __init__(self, process: subprocess.Popen[bytes], log: IO[bytes], port: int) -> None:
-        self._process, self._log, self._port = process, log, port
-
-    def address(self) -> str:
-        """Once it listens; or why it does not."""
-        while self._process.poll() is None:
-            with socket.socket() as probe:
-                if probe.connect_ex(("127.0.0.1", self._port)) == 0:
-                    return f"http://127.0.0.1:{self._port}"
+    def address() -> str:
+        while process.poll() is None:
+            if found := re.search(r"http://\S+", tail(log)):
+                return found[0]
             time.sleep(_POLL_SECONDS)
-        return f"did not start: {last_lines(self._log, 1).removeprefix('airwing: ')}"
+        return f"not started: {last_line(log).removeprefix('airwing: ')}"
+
+    command, environment = [*AIRWING, "serve", f"--port={port}"], _environment(settings, url)
+    with (
+        tempfile.TemporaryFile() as log,
+        child(command, _EXIT_SECONDS, env=environment, stdout=log, stderr=log) as process,
+    ):
+        yield address
 
 
-def _free_port(wanted: int) -> int:
-    with socket.socket() as probe:
-        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)  # as the server will
-        try:
-            probe.bind(("127.0.0.1", wanted))
-        except OSError:
-            probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+def is_free(port: int) -> bool:
+    with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+        return True
+    return False
