@@ -1,0 +1,162 @@
+"""Airwing and its peers, side by side: CPU per step and bytes per job, on one model server and with one tool.
+
+    python benchmarks/compare.py [--systems NAME...] [--rows NAME...] [--chart FILE]
+
+The first run installs the peers into benchmarks/peers/.venv. They need Postgres's programs, but no running server.
+"""
+
+from __future__ import annotations
+
+import argparse
+import asyncio
+import json
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from harness.chart import bar_charts
+from harness.report import print_table
+from harness.servers import BENCHMARKS, Fsync, ModelServer, Postgres, Process, Redis, environment
+from harness.stack import Stack
+from harness.workload import Task, drive
+
+AIRWING: dict[str, Fsync] = {"airwing": "always", "airwing-everysec": "everysec"}
+SYSTEMS = {
+    "airwing": "Airwing, fsync always",
+    "airwing-everysec": "Airwing, fsync every second",
+    "langgraph": "LangGraph, Postgres",
+    "langgraph-delta": "LangGraph, delta channel",
+    "langgraph-transcript": "LangGraph, transcript channel",
+    "dbos": "Pydantic AI on DBOS",
+    "openai-agents": "OpenAI Agents, Redis session",
+}
+ROWS = {
+    "short": ("10-step jobs", Task(10)),
+    "long": ("100-step jobs", Task(100)),
+    "streamed": ("500 tokens a reply, at once", Task(3, tokens=500)),
+    "paced": ("500 tokens a reply, 100 a second", Task(2, tokens=500, tokens_per_second=100)),
+}
+
+
+@dataclass(frozen=True)
+class Side:
+    worker: Process
+    store: Redis | Postgres
+    run: Callable[[Task, int, float], int]
+
+
+@dataclass(frozen=True)
+class Figures:
+    """CPU is in milliseconds per step."""
+
+    worker: float
+    store: float
+    client: float
+    steps_per_second: float
+    kilobytes_per_job: float
+
+    @property
+    def total(self) -> float:
+        return self.worker + self.store + self.client
+
+
+@contextmanager
+def airwing(fsync: Fsync) -> Iterator[Side]:
+    with Stack(fsync) as stack:
+        yield Side(stack.add_workers(), stack.store, lambda *order: asyncio.run(drive(stack.run, *order)))
+
+
+@contextmanager
+def peer(name: str) -> Iterator[Side]:
+    python = peers_python()
+    with ModelServer() as model, Redis("always") if name == "openai-agents" else Postgres() as store:
+        worker, pipes = Process(), {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        worker.start(
+            python, BENCHMARKS / "peers/serve.py", name, store.url, env=environment(**model.variables), **pipes
+        )
+
+        def run(task: Task, lanes: int, seconds: float) -> int:
+            print(json.dumps([asdict(task), lanes, seconds]), file=worker.process.stdin, flush=True)
+            if not (jobs := worker.process.stdout.readline()):
+                raise worker.failure(f"of {name} failed")
+            return int(jobs)
+
+        with worker:
+            yield Side(worker, store, run)
+
+
+def peers_python() -> Path:
+    pins, venv = BENCHMARKS / "peers/requirements.txt", BENCHMARKS / "peers/.venv"
+    python, installed = venv / "bin/python", venv / "installed.txt"
+    if not installed.exists() or installed.read_text() != pins.read_text():
+        print(f"Installing the peers into {venv} ...", file=sys.stderr)
+        subprocess.run([sys.executable, "-m", "venv", "--clear", venv], check=True)
+        subprocess.run([python, "-m", "pip", "install", "-q", "--disable-pip-version-check", "-r", pins], check=True)
+        installed.write_text(pins.read_text())
+    return python
+
+
+def measure(side: Side, task: Task, lanes: int, seconds: float) -> Figures:
+    side.run(Task(2, tokens=min(task.tokens, 5)), lanes, 0)  # imports, connections and caches are not counted
+    clocks = (side.worker.cpu_seconds, side.store.cpu_seconds, time.process_time, time.monotonic)
+    stored, before = side.store.stored_bytes(), [clock() for clock in clocks]
+    jobs = side.run(task, lanes, seconds)
+    *cpu, wall = (clock() - began for clock, began in zip(clocks, before, strict=True))
+    steps, kilobytes = jobs * task.steps, (side.store.stored_bytes() - stored) / 1000
+    return Figures(*(1000 * spent / steps for spent in cpu), steps / wall, kilobytes / jobs)
+
+
+def print_row(row: str, results: dict[str, Figures]) -> None:
+    title, task = ROWS[row]
+    first = next(iter(results.values()))
+    print(f"\n**{title}** ({task.steps} steps and {task.text_bytes / 1000:,.1f} kB of text a job)")
+    print_table(
+        ["system", "worker, ms a step", "ratio", "database", "client", "all three", "ratio", "steps/s", "kB a job"],
+        (
+            [
+                *(SYSTEMS[name], f.worker, f"{f.worker / first.worker:.1f}"),
+                *(f.store, f.client if name in AIRWING else "-", f.total, f"{f.total / first.total:.1f}"),
+                *(f.steps_per_second, f.kilobytes_per_job),
+            ]
+            for name, f in results.items()
+        ),
+    )
+
+
+def chart(results: dict[str, dict[str, Figures]]) -> str:
+    def panel(row: str, figure: str) -> dict[str, float]:
+        return {SYSTEMS[name]: getattr(figures, figure) for name, figures in results[row].items()}
+
+    panels = {("Worker CPU, ms a step", ROWS[row][0]): panel(row, "worker") for row in results if row != "streamed"}
+    last = "long" if "long" in results else next(iter(results))
+    return bar_charts(panels | {("Stored, kB a job", ROWS[last][0]): panel(last, "kilobytes_per_job")}, "Airwing")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--systems", nargs="+", choices=SYSTEMS, default=list(SYSTEMS))
+    parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
+    parser.add_argument("--at-once", type=int, default=10, help="jobs at a time")
+    parser.add_argument("--seconds", type=float, default=3, help="for how long new jobs are started, in each row")
+    parser.add_argument("--chart", type=Path, default=Path("build/peers.svg"), help="where the SVG is written")
+    options = parser.parse_args()
+
+    results: dict[str, dict[str, Figures]] = {row: {} for row in options.rows}
+    for name in options.systems:
+        with airwing(AIRWING[name]) if name in AIRWING else peer(name) as side:
+            for row in results:
+                results[row][name] = figures = measure(side, ROWS[row][1], options.at_once, options.seconds)
+                print(f"{name}, {row}: {figures.worker:.2f} ms a step", file=sys.stderr)
+    for row, figures in results.items():
+        print_row(row, figures)
+    options.chart.parent.mkdir(parents=True, exist_ok=True)
+    options.chart.write_text(chart(results))
+    print(f"\n![CPU per step and bytes per job, for each system]({options.chart})")
+
+
+if __name__ == "__main__":
+    main()

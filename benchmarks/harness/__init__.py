@@ -1,0 +1,1 @@
+"""What the benchmarks share: the workload, the servers, a fleet of workers and the tables."""

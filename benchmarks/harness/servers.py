@@ -1,0 +1,158 @@
+"""The processes that a benchmark starts: each on a free loopback port, in a folder of its own, and gone afterwards."""
+
+from __future__ import annotations
+
+import os
+import secrets
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import psutil
+import redis
+
+BENCHMARKS = Path(__file__).resolve().parents[1]
+Fsync = Literal["always", "everysec"]
+
+
+def environment(**variables: str) -> dict[str, str]:
+    """None of the caller's keys, proxies, tracing or settings reach a measured process."""
+    kept = {name: os.environ[name] for name in ("PATH", "HOME", "LANG", "LD_LIBRARY_PATH") if name in os.environ}
+    return {**kept, "PYTHONPATH": str(BENCHMARKS), **variables}
+
+
+def _free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+class Process:
+    stop_signal = signal.SIGKILL
+
+    def __init__(self) -> None:
+        self.folder = Path(tempfile.mkdtemp(prefix="airwing-bench-"))
+        self._log = self.folder / "log"
+
+    def start(self, *command: object, **options: Any) -> None:
+        with self._log.open("w") as log:
+            options = {"env": environment(), "stdin": subprocess.DEVNULL, "stdout": log, **options}
+            self.process = psutil.Popen([*map(str, command)], cwd=self.folder, stderr=log, **options)
+
+    def failure(self, what: str) -> RuntimeError:
+        return RuntimeError(f"{type(self).__name__} {what}:\n{self._log.read_text()[-3000:]}")
+
+    def wait_until(self, ready: Callable[[], object]) -> None:
+        deadline = time.monotonic() + 120
+        while not ready():
+            if self.process.poll() is not None or time.monotonic() > deadline:
+                failure = self.failure("did not start")
+                self.__exit__()
+                raise failure
+            time.sleep(0.02)
+
+    def cpu_seconds(self) -> float:
+        """User and system time, with that of its children, living or dead."""
+        seconds = 0.0
+        for process in (self.process, *self.process.children(recursive=True)):
+            with suppress(psutil.NoSuchProcess):
+                seconds += sum(process.cpu_times()[:4])
+        return seconds
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with suppress(psutil.NoSuchProcess):
+            self.process.send_signal(self.stop_signal)
+        self.process.wait()
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+
+class Server(Process):
+    def __init__(self) -> None:
+        super().__init__()
+        self.port = _free_port()
+
+    def listens(self) -> bool:
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+
+class ModelServer(Server):
+    def __init__(self) -> None:
+        super().__init__()
+        self.variables = {"OPENAI_BASE_URL": f"http://127.0.0.1:{self.port}/v1", "OPENAI_API_KEY": "none"}
+        self.start(sys.executable, "-m", "harness.model", self.port)
+        self.wait_until(self.listens)
+
+
+class Redis(Server):
+    """With an append-only file. It is never rewritten, as Postgres takes no checkpoint in so short a run."""
+
+    def __init__(self, fsync: Fsync = "everysec") -> None:
+        if not (program := shutil.which("redis-server") or shutil.which("valkey-server")):
+            sys.exit("The benchmarks need redis-server or valkey-server on PATH.")
+        super().__init__()
+        self.url = f"redis://127.0.0.1:{self.port}/0"
+        self.redis: Any = redis.Redis("127.0.0.1", self.port, protocol=2)
+        durability = ["--save", "", "--appendonly", "yes", "--appendfsync", fsync, "--auto-aof-rewrite-percentage", 0]
+        self.start(program, "--bind", "127.0.0.1", "--port", self.port, *durability)
+        self.wait_until(lambda: self.listens() and self.redis.ping())
+
+    def stored_bytes(self) -> int:
+        """Memory as allocated, without the buffers of clients and of the file."""
+        memory = self.redis.info("memory")
+        return memory["used_memory"] - memory["mem_clients_normal"] - memory["mem_aof_buffer"]
+
+
+class Postgres(Server):
+    """With its defaults, so `fsync` and `synchronous_commit` are on."""
+
+    stop_signal = signal.SIGQUIT
+
+    def __init__(self) -> None:
+        self._programs = postgres_programs()
+        super().__init__()
+        password, owner = secrets.token_hex(8), "nobody" if os.geteuid() == 0 else None  # it will not run as root
+        self.url = f"postgresql://bench:{password}@127.0.0.1:{self.port}/postgres"
+        (self.folder / "password").write_text(password)
+        if owner:
+            shutil.chown(self.folder, owner)
+        initdb = [
+            self._programs / "initdb",
+            "-Ddata",
+            "-Ubench",
+            "-Ascram-sha-256",
+            "--pwfile=password",
+            "-EUTF8",
+            "-N",
+        ]
+        subprocess.run(initdb, cwd=self.folder, user=owner, env=environment(), stdout=subprocess.DEVNULL, check=True)
+        self.start(self._programs / "postgres", "-Ddata", "-h127.0.0.1", f"-p{self.port}", "-k", "", user=owner)
+        self.wait_until(lambda: subprocess.call([self._programs / "pg_isready", "-qd", self.url]) == 0)
+
+    def stored_bytes(self) -> int:
+        """Tables and indexes at their smallest: compressed, without dead rows, and without the write-ahead log."""
+        for table in self._query("select relid::regclass from pg_stat_user_tables").split():
+            self._query(f"vacuum full {table}")
+        return int(self._query("select coalesce(sum(pg_total_relation_size(relid)), 0) from pg_stat_user_tables"))
+
+    def _query(self, sql: str) -> str:
+        return subprocess.check_output([self._programs / "psql", "-XAtc", sql, self.url], text=True)
+
+
+def postgres_programs() -> Path:
+    on_path = shutil.which("initdb")
+    found = [Path(on_path).resolve()] if on_path else sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
+    if not found:
+        sys.exit("The peers need Postgres: install it (apt-get install postgresql), or put its initdb on PATH.")
+    return found[-1].parent
