@@ -28,6 +28,7 @@ from ..stores.redis.checks import require_usable
 from ..stores.redis.keys import Keys
 from ..stores.redis.link import Link
 from . import logs, tracing
+from .health import Check, ConsumerCheck, LoopCheck, Watchdog
 from .process import DrainSignal, WorkerProcess
 from .roster import Roster, load_roster
 
@@ -59,7 +60,7 @@ class _App(_celery.Celery):
 def make_app(settings: Settings, modes: Sequence[str] = (), own_queue: str | None = None) -> Any:
     """Raises ConfigError or StoreUnavailable where a worker could do no work."""
     url = redis_url(settings)
-    require_usable(Link(url, settings.namespace))
+    require_usable(link := Link(url, settings.namespace))
     roster, address = replace(load_roster(settings, modes), own_queue=own_queue), parse_address(url)
     app = _App("airwing", set_as_current=False, loader="celery.loaders.app:AppLoader", fixups=[])
     app.conf.update(
@@ -88,24 +89,34 @@ def make_app(settings: Settings, modes: Sequence[str] = (), own_queue: str | Non
     def work(job_id: str, mode: str, rank: int, millis: int, *_: object) -> None:  # pyright: ignore[reportUnusedFunction]
         app.process.get().work(Ready(job_id, mode, rank, millis))
 
-    app.steps["worker"].add(_lifetime_step(app, roster))
+    app.steps["worker"].add(_lifetime_step(app, roster, link))
     return app
 
 
-def _lifetime_step(app: _App, roster: Roster) -> type:
+def _lifetime_step(app: _App, roster: Roster, link: Link) -> type:
     """Ties a `WorkerProcess` to each process of the pool: the main one for threads, each child for prefork."""
     drain, flush_spans = DrainSignal(), tracing.export_if_asked()
     # Tools run on other threads than the one that imported the application's app, and must find it there too.
     own_app = _celery._state._tls.current_app or _celery._state.default_app
 
-    def start(**_: object) -> None:
+    watchdogs: dict[int, Watchdog] = {}
+
+    def watch(worker_pid: int, *checks: Check) -> None:
+        watchdogs[os.getpid()] = Watchdog(roster.settings, worker_pid, checks)
+
+    def start() -> Check:
         _celery._state.set_default_app(own_app)
-        app.process.get()
+        return LoopCheck(roster.settings, app.process.get().loop)
+
+    def start_child(**_: object) -> None:
+        watch(os.getppid(), start())
 
     def join(**_: object) -> None:
         if process := app.process.peek():
             process.join()
             flush_spans()
+        if watchdog := watchdogs.pop(os.getpid(), None):
+            watchdog.stop()
 
     def shut_down(**_: object) -> None:
         drain.set()
@@ -119,14 +130,14 @@ def _lifetime_step(app: _App, roster: Roster) -> type:
             super().__init__(parent, **options)
             self._forks = "prefork" in parent.pool_cls.__module__
             app.process = PerProcess(lambda: WorkerProcess(roster, 1 if self._forks else parent.concurrency, drain))
-            signals.worker_process_init.connect(start, weak=False)
+            signals.worker_process_init.connect(start_child, weak=False)
             signals.worker_process_shutdown.connect(join, weak=False)
             signals.worker_shutdown.connect(leave, weak=False)
             signals.worker_shutting_down.connect(shut_down, weak=False)
 
         def start(self, parent: Any) -> None:
-            if not self._forks:
-                start()
+            consumer = ConsumerCheck(roster.settings, link, roster.queues, parent, drain.is_set)
+            watch(os.getpid(), consumer, *([] if self._forks else [start()]))
 
         def close(self, parent: Any) -> None:
             drain.set()  # also where Celery stops without a signal

@@ -6,6 +6,7 @@ import asyncio
 import logging
 import os
 import secrets
+import select
 import socket
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import suppress
@@ -33,6 +34,9 @@ class DrainSignal:
     def set(self) -> None:
         os.write(self._write, b".")
 
+    def is_set(self) -> bool:
+        return bool(select.select([self._read], [], [], 0)[0])
+
     async def wait(self) -> None:
         loop, readable = asyncio.get_running_loop(), asyncio.Event()
         loop.add_reader(self._read, readable.set)
@@ -52,6 +56,10 @@ class WorkerProcess:
         self._worker = Worker(host, concurrency)
         self._drain = drain
         self._life = self._thread.start(self._live())
+
+    @property
+    def loop(self) -> asyncio.AbstractEventLoop:
+        return self._thread.loop
 
     async def _live(self) -> None:
         async with self._worker as worker:
