@@ -13,6 +13,7 @@ from ..records import Event, FileWritten, NotFound, bounds
 from ..records.errors import unknown
 from ..records.log import position_of
 from ..records.transitions import StoredSession
+from ..records.usage import check_positive
 from ..stores.notes import NoteEntry
 from ..stores.refusals import refusal
 from ..stores.sessions import read_all
@@ -45,10 +46,13 @@ class AsyncSession:
             raise NotFound(f"The blob store has lost the content of {file.path!r}.")
         return data
 
-    async def events(self, after: str | None = None) -> list[Event]:
-        """The log so far, of all the session's jobs."""
+    async def events(self, after: str | None = None, limit: int | None = None) -> list[Event]:
+        """The log so far, of all the session's jobs, or up to `limit` events of it."""
         position = 0 if after is None else position_of(after)
-        return await read_all(self._stores.sessions, (await self._load()).scope, position)
+        if limit is not None:
+            check_positive("limit", limit, whole=True)
+        until = None if limit is None else position + limit
+        return await read_all(self._stores.sessions, (await self._load()).scope, position, until)
 
     async def todos(self) -> list[dict[str, Any]]:
         """Each is `{"item": text, "done": bool}`."""

@@ -138,3 +138,11 @@ def test_the_context_of_any_step_is_what_the_model_saw(serve):
         assert (job.context(step).instructions, job.context(step).messages) == (request.instructions, request.messages)
     with pytest.raises(NotFound, match="has taken 13"):
         job.context(14)
+
+
+def test_a_sessions_log_can_be_read_in_pages(serve):
+    client = serve(ACTOR)
+    work(client)
+    session = client.session("s")
+    events = session.events()
+    assert session.events(limit=2) + session.events(events[1].id, limit=1_000) == events
