@@ -1,0 +1,109 @@
+"""What the job routes are sent."""
+
+from __future__ import annotations
+
+from base64 import b64decode
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from ...client.submission import SubmitOptions
+from ...records import InvalidInput, JobStatus, Limits, bounds
+from ...records.jobs import IfBusy, Priority
+from .common import Body
+
+
+class NewLimits(Body):
+    """The strictest of the mode's, the agent's and these wins."""
+
+    max_steps: int | None = None
+    max_tokens: int | None = None
+    max_cost: float | None = None
+    """In US dollars."""
+    max_seconds: float | None = None
+    """Time spent waiting does not count."""
+
+    def record(self) -> Limits:
+        return Limits(**self.model_dump())
+
+
+class EncodedFile(Body):
+    """A file's bytes, which are read by its name's extension: PDF, Word, Excel, HTML and so on."""
+
+    base64: str
+
+    def decode(self, name: str) -> bytes:
+        try:
+            return b64decode("".join(self.base64.split()), validate=True)
+        except ValueError:
+            raise InvalidInput(f"The content of {name!r:.100} is not base64.") from None
+
+
+class NewJob(Body):
+    prompt: Annotated[str, Field(examples=["What is our refund policy?"])]
+    agent: str | None = None
+    """By default the session's, or else `assistant`."""
+    mode: str | None = None
+    """`pilot`, `copilot`, `navigator`, or a mode of your own."""
+    session: str | None = None
+    """Jobs of one session run one at a time, and share a history, todos, notes and files."""
+    knowledge: str | list[str] | None = None
+    """The collections that the agent can search."""
+    notebook: str | None = None
+    """Names notes that are shared across sessions."""
+    files: dict[str, str | EncodedFile] | None = None
+    """The content of each file for the workspace, by its name there."""
+    metadata: dict[str, Any] | None = None
+    limits: NewLimits | None = None
+    idempotency_key: str | None = None
+    """Sending the same key and arguments again gives the first job."""
+    group: str | None = None
+    delay: float | None = None
+    """Seconds before the job may start."""
+    retention: float | None = None
+    """Seconds that the session is kept once it is idle. 0 keeps it for good."""
+    priority: Priority | None = None
+    if_busy: IfBusy | None = None
+    """What to do if the session has an unfinished job. By default, `queue`."""
+
+    def options(self) -> SubmitOptions:
+        files = {name: f if isinstance(f, str) else f.decode(name) for name, f in (self.files or {}).items()}
+        plain = {name: value for name, value in self if name not in ("prompt", "files", "limits")}
+        return SubmitOptions(**plain, files=files or None, limits=self.limits.record() if self.limits else None)
+
+
+class JobFilter(Body, strict=False):  # a query is all text
+    status: JobStatus | None = None
+    agent: str | None = None
+    mode: str | None = None
+    session: str | None = None
+    group: str | None = None
+    parent: str | None = None
+    """Lists the children of the job with this id."""
+    limit: Annotated[int, Field(ge=1, le=bounds.MAX_PAGE)] = 100
+    """The most items on a page."""
+    cursor: str | None = None
+    """The `cursor` of the page before."""
+
+
+class Retry(Body):
+    limits: NewLimits | None = None
+    """By default those that the job was submitted with."""
+
+
+class NewMessage(Body):
+    text: str
+
+
+class Approval(Body):
+    by: str | None = None
+    """Who decided, for the log. It is not checked."""
+
+
+class Denial(Approval):
+    reason: str = ""
+    """The model is told this."""
+
+
+class Answer(Approval):
+    text: str

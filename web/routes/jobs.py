@@ -1,0 +1,187 @@
+"""Submitting, following and steering jobs."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Generator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Header, Query, Request, Response
+from opentelemetry import context, trace
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+from ...records import JobInfo, JobResult, JobStatus
+from ...records.log import position_of
+from ..errors import Refusal
+from ..names import Name
+from ..streams import settles, stream
+from .common import Airwing, Cursor, Limit, Page, not_a_cursor
+from .job_bodies import Answer, Approval, Denial, JobFilter, NewJob, NewMessage, Retry
+
+MAX_WAIT_SECONDS = 300
+
+router = APIRouter(tags=["Jobs"])
+
+
+@dataclass(frozen=True)
+class View:
+    step: int
+    instructions: str
+    messages: list[dict[str, Any]]
+
+
+@contextmanager
+def _callers_trace(request: Request) -> Generator[None]:
+    """With an OpenTelemetry SDK set up, FastAPI has continued the trace. Without one, it is passed on as it came."""
+    traced = trace.get_current_span().get_span_context().is_valid
+    token = context.attach(
+        context.get_current() if traced else TraceContextTextMapPropagator().extract(request.headers)
+    )
+    try:
+        yield
+    finally:
+        context.detach(token)
+
+
+@router.post("/jobs", status_code=201)
+async def submit_job(client: Airwing, request: Request, body: NewJob) -> JobInfo:
+    """Queue a job. A `traceparent` header continues into it."""
+    with _callers_trace(request):
+        job = await client.submit(body.prompt, **body.options())
+    return await job.info()
+
+
+@router.get("/jobs")
+async def list_jobs(client: Airwing, filters: Annotated[JobFilter, Query()]) -> Page[JobInfo]:
+    """Newest first."""
+    jobs = await client.jobs(**filters.model_dump(mode="json"))
+    return Page(jobs, jobs.cursor)
+
+
+@router.get("/inbox")
+async def list_inbox(client: Airwing, limit: Limit = 100, cursor: Cursor = None) -> Page[JobInfo]:
+    """The waiting and running jobs that have `pending` calls, children included."""
+    statuses = [JobStatus.WAITING, JobStatus.RUNNING]
+    status, _, within = (cursor or statuses[0]).partition(":")
+    if status not in statuses:
+        raise not_a_cursor(cursor)
+    found: dict[str, JobInfo] = {}
+    for each in statuses[statuses.index(JobStatus(status)) :]:
+        while len(found) < limit:
+            page = await client.jobs(status=each, limit=limit - len(found), cursor=within or None)
+            found |= {job.id: job for job in page if job.pending}
+            if not (within := page.cursor or ""):
+                break
+        else:
+            return Page(list(found.values()), f"{each}:{within}")
+    return Page(list(found.values()), None)
+
+
+@router.get("/jobs/{id}")
+async def get_job(client: Airwing, id: Name) -> JobInfo:
+    return await client.job(id).info()
+
+
+@router.get("/jobs/{id}/result")
+async def get_result(
+    client: Airwing,
+    request: Request,
+    id: Name,
+    timeout: Annotated[float, Query(ge=0, le=MAX_WAIT_SECONDS, description="Seconds to wait for the end.")] = 0,
+) -> JobResult:
+    """The answer. Without one, the error is `job_unfinished`, `job_failed` or `job_cancelled`."""
+    job = client.job(id)
+    if not (info := await job.info()).status.ended and timeout:
+        ending = asyncio.ensure_future(job.result())
+        try:
+            if await settles(ending, timeout, request.app.state.stopping):
+                return ending.result()
+        finally:
+            ending.cancel()
+        info = await job.info()
+    if not info.status.ended:
+        why = f" ({info.reason})" if info.reason else ""
+        raise Refusal(409, "job_unfinished", f"Job {id} is still {info.status}{why}. Ask again, with a `timeout`.")
+    return await job.result()
+
+
+@router.get(
+    "/jobs/{id}/events",
+    response_class=Response,
+    responses={
+        200: {"description": "Each event's `data` is JSON.", "content": {"text/event-stream": {}}},
+        204: {"description": "The job has ended, and no event is left."},
+    },
+)
+async def stream_events(
+    client: Airwing,
+    request: Request,
+    id: Name,
+    after: Annotated[str | None, Query(description="Start after the event with this id.")] = None,
+    deltas: Annotated[bool, Query(description="Also send each reply's text as it is written.")] = False,
+    follow: Annotated[bool, Query(description="With `false`, send only the events so far.")] = True,
+    last_event_id: Annotated[str | None, Header(description="As `after`, and wins over it.")] = None,
+) -> Response:
+    """The job's events as server-sent events. The stream closes after `job_ended`."""
+    job, after = client.job(id), last_event_id or after
+    info = await job.info()
+    if after is not None:
+        position_of(after)  # refused now, while there is still a status to refuse it with
+        if info.status.ended:
+            following = await anext(job.events(after, follow=False), None)
+            if following is None or following.id == after:
+                return Response(status_code=204)  # the one answer after which an EventSource does not reconnect
+    return stream(job.events(after, deltas, follow), request.app.state.stopping)
+
+
+@router.get("/jobs/{id}/context")
+async def get_context(
+    client: Airwing,
+    id: Name,
+    step: Annotated[int | None, Query(ge=1, description="Counted from 1. By default, the latest.")] = None,
+) -> View:
+    """What the model saw at a step. Each message has a `role`: `user`, `assistant` or `tool`."""
+    return View(**(await client.job(id).context(step)).to_dict())
+
+
+@router.post("/jobs/{id}/cancel")
+async def cancel_job(client: Airwing, id: Name) -> JobInfo:
+    """End the job and its children now. A job that has ended stays as it is."""
+    job = client.job(id)
+    await job.cancel()
+    return await job.info()
+
+
+@router.post("/jobs/{id}/retry", status_code=201)
+async def retry_job(client: Airwing, request: Request, id: Name, body: Retry | None = None) -> JobInfo:
+    """Make a new job that goes on from where this one failed or was cancelled."""
+    with _callers_trace(request):
+        job = await client.job(id).retry(body.limits.record() if body and body.limits else None)
+    return await job.info()
+
+
+@router.post("/jobs/{id}/messages", status_code=204)
+async def send_message(client: Airwing, id: Name, body: NewMessage) -> None:
+    """Steer the job. The model reads the text before its next step."""
+    await client.job(id).send(body.text)
+
+
+@router.post("/jobs/{id}/calls/{call_id}/approve", status_code=204)
+async def approve_call(client: Airwing, id: Name, call_id: Name, body: Approval | None = None) -> None:
+    """Let a pending call run. A repeated decision does nothing, and a conflicting one is refused."""
+    await client.job(id).approve(call_id, (body or Approval()).by)
+
+
+@router.post("/jobs/{id}/calls/{call_id}/deny", status_code=204)
+async def deny_call(client: Airwing, id: Name, call_id: Name, body: Denial | None = None) -> None:
+    """Refuse a pending call, or decline to answer a question."""
+    body = body or Denial()
+    await client.job(id).deny(call_id, body.reason, body.by)
+
+
+@router.post("/jobs/{id}/calls/{call_id}/answer", status_code=204)
+async def answer_call(client: Airwing, id: Name, call_id: Name, body: Answer) -> None:
+    """Answer a pending question."""
+    await client.job(id).answer(call_id, body.text, body.by)

@@ -1,0 +1,38 @@
+"""What an orchestrator and Prometheus ask."""
+
+from __future__ import annotations
+
+import asyncio
+from dataclasses import dataclass
+
+from fastapi import APIRouter
+
+from ...records import AirwingError, StoreUnavailable
+from .common import Airwing
+
+READY_SECONDS = 3
+
+router = APIRouter(tags=["Operations"])
+
+
+@dataclass(frozen=True)
+class Health:
+    status: str
+
+
+@router.get("/healthz")
+async def check_health() -> Health:
+    """The process is up. Needs no key."""
+    return Health("ok")
+
+
+@router.get("/readyz")
+async def check_readiness(client: Airwing) -> Health:
+    """The store answers. Needs no key."""
+    try:
+        async with asyncio.timeout(READY_SECONDS):
+            await client.queues()
+    except (AirwingError, TimeoutError):
+        # The cause names the store's address, which is not for a caller without a key.
+        raise StoreUnavailable("The store does not answer. GET /v1/queues gives the cause.") from None
+    return Health("ok")

@@ -1,0 +1,92 @@
+"""A session's log, and what it adds up to."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query
+
+from ...context import FileInfo
+from ...stores.notes import NoteEntry
+from ..names import Name
+from .common import Airwing, Body, Cursor, Limit, Page, page_by_name, page_in_order
+
+router = APIRouter(prefix="/sessions/{session}", tags=["Sessions"])
+
+
+@dataclass(frozen=True)
+class FileText:
+    path: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Session:
+    id: str
+
+
+class Fork(Body):
+    at: str | None = None
+    """The id of the last event to keep. By default, the latest."""
+    name: str | None = None
+    """By default, a new id."""
+
+
+@router.get("/events")
+async def list_session_events(
+    client: Airwing, session: Name, limit: Limit = 100, cursor: Cursor = None
+) -> Page[dict[str, Any]]:
+    """The log so far, of all the session's jobs. Any event's `id` works as a cursor."""
+    events = await client.session(session).events(cursor, limit + 1)
+    return Page([event.to_dict() for event in events[:limit]], events[limit - 1].id if len(events) > limit else None)
+
+
+@router.get("/todos")
+async def list_todos(client: Airwing, session: Name, limit: Limit = 100, cursor: Cursor = None) -> Page[dict[str, Any]]:
+    """Each has `item` and `done`."""
+    return page_in_order(await client.session(session).todos(), limit, cursor)
+
+
+@router.get("/notes")
+async def list_session_notes(
+    client: Airwing, session: Name, limit: Limit = 100, cursor: Cursor = None
+) -> Page[NoteEntry]:
+    """The notes of the notebook that the session uses, most important first."""
+    return page_in_order(await client.session(session).notes(), limit, cursor)
+
+
+@router.get("/files")
+async def list_files(client: Airwing, session: Name, limit: Limit = 100, cursor: Cursor = None) -> Page[FileInfo]:
+    """The latest version of each file in the workspace."""
+    return page_by_name(await client.session(session).files(), limit, cursor, lambda file: file.path)
+
+
+@router.get("/files/{path}")
+async def read_file(
+    client: Airwing,
+    session: Name,
+    path: Name,
+    version: Annotated[int | None, Query(ge=1, description="By default, the latest.")] = None,
+) -> FileText:
+    """A file of the workspace, which is never a file on the server."""
+    return FileText(path, await client.session(session).read_file(path, version))
+
+
+@router.post("/fork", status_code=201)
+async def fork_session(client: Airwing, session: Name, body: Fork | None = None) -> Session:
+    """Make a session from the start of this one's log. Submit a job to it to go on from there."""
+    body = body or Fork()
+    return Session((await client.session(session).fork(body.at, body.name)).id)
+
+
+@router.get("/export")
+async def export_session(client: Airwing, session: Name) -> dict[str, Any]:
+    """Everything that the session holds: jobs, events, state, notes and files."""
+    return await client.session(session).export()
+
+
+@router.delete("", status_code=204)
+async def delete_session(client: Airwing, session: Name) -> None:
+    """Delete the session with its jobs, their children, its files and its own notes."""
+    await client.session(session).delete()
