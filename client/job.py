@@ -21,6 +21,7 @@ from ..records import (
     JobFailed,
     JobInfo,
     JobResult,
+    JobStarted,
     JobStatus,
     Limits,
     MessageAdded,
@@ -136,11 +137,13 @@ class AsyncJob:
             raise Conflict(f"Job {self.id} is {info.status}. Only a failed or cancelled job can be retried.")
         if info.parent:
             raise Conflict(f"Job {self.id} is a child. Retry its parent, {info.parent}.")
+        own = await read_all(self._store, job.scope, job.first - 1, job.last) if job.first and not info.steps else []
+        started = info.steps or any(isinstance(event, JobStarted) for event in own)  # then its files are in the log
         order = Submission(
             id=new_job_id(),
             session=info.session,
             scope=job.scope,
-            input=JobInput(prompt=given.prompt) if job.first else given,
+            input=JobInput(prompt=given.prompt) if started else given,
             spec=replace(job.spec, limits=limits or info.limits, retry_of=self.id, trace=current_trace()),
             agent=info.agent,
             mode=info.mode,

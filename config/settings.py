@@ -4,18 +4,29 @@ from __future__ import annotations
 
 import os
 import re
+import shlex
 from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from dotenv import dotenv_values
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    ValidationError,
+    model_validator,
+)
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict, SettingsError
 
 from ..records import AirwingError, ConfigError
 from ..records.bounds import MAX_SECONDS
 from ..records.errors import unknown
+from ..records.secrets import MASK, MIN_SECRET_CHARS, redact
 from .modes import MIN_WINDOW_TOKENS, PRESETS, SLUG, ContextConfig, override, split_list
 
 PREFIX = "AIRWING_"
@@ -63,6 +74,56 @@ class RateLimit(_Section):
     tokens_per_minute: Positive | None = None
 
 
+class McpSettings(_Section):
+    """One MCP server: a `command` that speaks over stdio, or the `url` of a streamable HTTP endpoint."""
+
+    command: Annotated[SecretStr | None, Unset] = None
+    env: dict[str, SecretStr] = {}
+    url: Annotated[SecretStr | None, Unset] = None
+    headers: dict[str, SecretStr] = {}
+    timeout: Positive = 60
+    start_timeout: Positive = 30
+    tools: Names = ()
+    idempotent: Names = ()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if bool(self.argv) == bool(self.url):
+            raise ValueError("set either COMMAND or URL")
+        if self.env if self.url else self.headers:
+            raise ValueError("ENV goes with COMMAND, and HEADERS with URL")
+        if self.url and not re.match(r"https?://[^\s/]", self.url.get_secret_value()):
+            raise ValueError("URL must begin with http:// or https://")
+        for name, value in self.headers.items():
+            if not re.fullmatch(r"[\w-]+", name, re.ASCII) or not re.fullmatch(r"[ -~]*", value.get_secret_value()):
+                raise ValueError("a header's name and value must each be one line of ASCII")
+        return self
+
+    @property
+    def argv(self) -> list[str]:
+        return shlex.split(self.command.get_secret_value()) if self.command else []
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """A name loses its case as part of a setting's name, so one in lower case is passed in capitals as well."""
+        given = {name: value.get_secret_value() for name, value in self.env.items()}
+        return {name.upper(): value for name, value in given.items() if name.islower()} | given
+
+    def mask(self, text: str) -> str:
+        values = [value.get_secret_value() for value in (self.url, *self.env.values(), *self.headers.values()) if value]
+        for secret in (*values, *(value.rpartition(" ")[2] for value in values)):  # also a token without its "Bearer"
+            text = text.replace(secret, MASK) if len(secret) >= MIN_SECRET_CHARS else text
+        return redact(text)
+
+
+def _server_names(value: Any) -> Any:
+    """A server's name is a tool group's, and begins the name of each of its tools."""
+    for name in value:
+        if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,31}", name):
+            raise ValueError(f"a server's name is a letter and up to 31 letters, digits, '_' and '-', not {name!r:.60}")
+    return {name.lower(): server for name, server in value.items()}
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
         env_prefix=PREFIX,
@@ -91,10 +152,12 @@ class Settings(BaseSettings):
     mode: Names = ("copilot",)
     modes: dict[str, ModeSettings] = {}
     agents: Names = ()
+    mcp: Annotated[dict[str, McpSettings], AfterValidator(_server_names)] = {}
     concurrency: Annotated[int, Field(ge=1, le=10_000)] = 32
     lease_seconds: Annotated[float, Field(ge=1, le=3_600)] = 15
     drain_seconds: Seconds = 25
     defer_seconds: Seconds = 60
+    stall_seconds: Annotated[float, Field(ge=1, le=86_400)] = 60
     max_attempts: Annotated[int, Field(ge=1, le=1_000)] = 5
     log_format: Literal["text", "json"] = "text"
 
@@ -142,7 +205,7 @@ def load_settings(**overrides: Any) -> Settings:
         where = PREFIX + "__".join(path).upper()
         if problem["type"] == "extra_forbidden":
             raise ConfigError(f"{where}: {unknown('field', path[-1], _SECTIONS[path[0]].model_fields)}") from None
-        raise ConfigError(f"{where} is not valid: {problem['msg']}.") from None
+        raise ConfigError(f"{where} is not valid: {problem['msg'].removeprefix('Value error, ')}.") from None
     except SettingsError as error:
         name = re.search(r'field "(\w+)"', str(error))
         raise ConfigError(f"{PREFIX}{name[1].upper() if name else '*'} is not valid JSON.") from None
@@ -150,7 +213,12 @@ def load_settings(**overrides: Any) -> Settings:
         raise ConfigError("The file .env is not UTF-8. Save it as UTF-8.") from None
 
 
-_SECTIONS: dict[str, type[_Section]] = {"modes": ModeSettings, "prices": Price, "rate_limits": RateLimit}
+_SECTIONS: dict[str, type[_Section]] = {
+    "modes": ModeSettings,
+    "prices": Price,
+    "rate_limits": RateLimit,
+    "mcp": McpSettings,
+}
 
 
 def check_spelling() -> None:

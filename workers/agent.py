@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, Unpack
@@ -13,6 +13,7 @@ from pydantic import PydanticUserError, TypeAdapter
 from ..config import ContextConfig
 from ..config.modes import split_list
 from ..models import Model
+from ..models.settings import check_settings
 from ..records import AirwingError, ConfigError, JobResult, Limits, bounds
 from ..records.errors import unknown
 from ..records.transitions import DEFAULT_AGENT
@@ -55,6 +56,7 @@ class Agent:
         try:
             bounds.check_name("agent's name", self.name)
             self._check_kinds()
+            check_settings(self.model_settings)
             if self.approval_seconds is not None:
                 check_positive("approval_seconds", bounds.check_seconds("approval_seconds", self.approval_seconds))
             object.__setattr__(self, "tools", check_tools(self.tools))
@@ -97,13 +99,14 @@ def output_of(agent: Agent) -> tuple[TypeAdapter[Any], str] | None:
     return agent._output  # pyright: ignore[reportPrivateUsage]
 
 
-def groups_of(agent: Agent, config: ContextConfig) -> tuple[str, ...]:
-    """The groups that the agent binds in a mode."""
+def groups_of(agent: Agent, config: ContextConfig, servers: Collection[str]) -> tuple[str, ...]:
+    """The groups that the agent binds in a mode. `servers` names the MCP servers, each of which is a group."""
     if agent.tool_groups is None:
         return config.tool_groups
+    known = [*group_names(), *servers]
     for group in agent.tool_groups:
-        if group not in group_names():
-            raise ConfigError(f"Agent {agent.name!r}: {unknown('tool group', group, group_names())}")
+        if group not in known:
+            raise ConfigError(f"Agent {agent.name!r}: {unknown('tool group', group, known)}")
         if group not in config.tool_groups:
             raise ConfigError(
                 f"Agent {agent.name!r} asks for the tool group {group!r}, which mode {config.mode!r} lacks. "

@@ -12,6 +12,7 @@ from typing import Any, Literal
 from ..records import CallDecided, CallFinished, CallStarted, CallWaiting, Conflict, Event, ToolCall, ToolError
 from ..records.jobs import WaitKind
 from ..records.log import moment
+from ..tools.mcp import with_outcome
 from ..tools.outcomes import Ask, Delegate
 from ..tools.toolbox import Invocation
 from . import children, tracing
@@ -89,6 +90,7 @@ async def _execute(job: Job, call: ToolCall, invocation: Invocation) -> None:
         await job.journal.commit(CallStarted(call_id=call.id), replicated=True)
     with tracing.tool_call(call) as span:
         if isinstance(outcome := await invocation.run(), CallFinished):
+            outcome = with_outcome(outcome)
             tracing.note_result(span, call, outcome)
             job.host.meter.tool_call(outcome)
     changes: list[Event] = []

@@ -55,7 +55,7 @@ async def run(agent: Agent, prompt: str, options: RunOptions, executor: Executor
     settings, (stores, broker), job_id = impatient(load_settings()), _shared.get(), new_job_id()
     roster = Roster(settings, {agent.name: agent}, settings.all_modes())
     config = settings.mode_config(given.get("mode"))
-    groups_of(agent, config)
+    groups_of(agent, config, settings.mcp)
     roster.model(agent, config)
 
     backend = Backend(settings, stores, broker)

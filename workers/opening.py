@@ -25,6 +25,7 @@ from .agent import Agent, groups_of, output_of
 from .children import MAX_DEPTH
 from .job import Host, Job, persistently
 from .journal import Journal
+from .servers import bind_servers
 from .state import JobState
 
 LISTED_FILES = 30
@@ -56,9 +57,15 @@ async def open_job(host: Host, claim: Claim, journal: Journal) -> Job:
 
     notes = partial(stores.notebook, info.notebook, claim.job.scope)
     scope = JobScope(info.id, info.session, info.agent, info.mode, info.metadata, limits, spent, notes)
-    groups = _groups(agent, config, claim)
+    groups = _groups(host, agent, config, claim)
+    served, notices = await bind_servers(host, agent, config, groups)
     toolbox = Toolbox(
-        engine.context, scope, tools=agent.tools, groups=groups, around_tool=agent.around_tool, executor=host.executor
+        engine.context,
+        scope,
+        tools=[*agent.tools, *served],
+        groups=[group for group in groups if group not in host.roster.settings.mcp],
+        around_tool=agent.around_tool,
+        executor=host.executor,
     )
     engine.offer(toolbox.specs, agent.model_settings.get("max_tokens"))
     await _replay(log, engine.apply)
@@ -67,11 +74,14 @@ async def open_job(host: Host, claim: Claim, journal: Journal) -> Job:
 
     models = (model, *filter(None, [host.roster.fallback(agent)]))
     job = Job(host, info, spec, agent, groups, limits, models, journal, state, engine, toolbox)
-    if claim.input:
+    # A claim brings no input once the job has an event, which may be a pause from before it could start.
+    if given := claim.input or (not started and await persistently(lambda: stores.sessions.input(info.id))):
         previous = next((event.job_id for event in reversed(log) if isinstance(event, JobStarted)), None)
-        await _start(job, claim.input, model, window, continues=bool(previous) and previous == spec.retry_of)
+        await _start(job, given, model, window, continues=bool(previous) and previous == spec.retry_of)
     else:
         await journal.commit(JobResumed(worker=host.id, takeover=claim.takeover))
+    for notice in notices:
+        await job.tell("mcp_unavailable", notice)
     return job
 
 
@@ -87,13 +97,13 @@ def _limits(config: ContextConfig, agent: Agent, given: Limits) -> Limits:
     return limits if limits.max_steps else limits.strictest(Limits(max_steps=DEFAULT_MAX_STEPS))
 
 
-def _groups(agent: Agent, config: ContextConfig, claim: Claim) -> tuple[str, ...]:
+def _groups(host: Host, agent: Agent, config: ContextConfig, claim: Claim) -> tuple[str, ...]:
     """A child has no group that its parent lacked, whatever its own worker's mode binds."""
     spec = claim.job.spec
     allowed = {*(config.tool_groups if spec.tool_groups is None else spec.tool_groups)}
     if len(spec.ancestors) >= MAX_DEPTH:
         allowed.discard("delegation")
-    return tuple(group for group in groups_of(agent, config) if group in allowed)
+    return tuple(group for group in groups_of(agent, config, host.roster.settings.mcp) if group in allowed)
 
 
 async def _start(job: Job, given: JobInput, model: Model, window: int, *, continues: bool) -> None:

@@ -14,6 +14,7 @@ from ..models.catalog import context_window
 from ..models.resolve import resolve_model
 from ..records import ConfigError
 from ..records.errors import unknown
+from ..tools import mcp
 from ..tools.catalog import expand
 from ..tools.groups import group_names, group_tools
 from .agent import ASSISTANT, Agent, groups_of
@@ -95,29 +96,33 @@ def load_roster(settings: Settings, modes: Sequence[str] = ()) -> Roster:
     ):
         del agents[ASSISTANT.name]  # the application's agents bring their own models
     for config in configs:
-        _check_mode(config, agents.values())
+        _check_mode(config, agents.values(), settings)
     for agent in agents.values():
         _check_agent(roster, agent)
     return roster
 
 
-def _check_mode(config: ContextConfig, agents: Iterable[Agent]) -> None:
+def _check_mode(config: ContextConfig, agents: Iterable[Agent], settings: Settings) -> None:
+    servers, groups = [group for group in config.tool_groups if group in settings.mcp], [*group_names(), *settings.mcp]
     try:
-        tools = [tool for group in config.tool_groups for tool in group_tools(group)]
+        for group in config.tool_groups:
+            if group not in groups:
+                raise ConfigError(unknown("tool group", group, groups))
+            if group in servers:
+                mcp.check_server(group, settings.mcp[group])
+        tools = [tool for group in config.tool_groups if group not in servers for tool in group_tools(group)]
     except ConfigError as error:
         raise ConfigError(f"Mode {config.mode!r}: {error}") from None
     # A misspelt name here would let the tool run unasked.
-    known = {*group_names(), *(tool.name.lower() for tool in tools)}
+    known = {*groups, *(tool.name.lower() for tool in tools)}
     known |= {tool.name.lower() for agent in agents for tool in expand(cast("Any", agent.tools))}
     for name in config.needs_approval:
-        if name.lower() not in known:
+        if name.lower() not in known and not name.lower().startswith(tuple(map(mcp.prefix_of, servers))):
             raise ConfigError(f"Mode {config.mode!r} needs approval for what it lacks. {unknown('tool', name, known)}")
 
 
 def _check_agent(roster: Roster, agent: Agent) -> None:
-    for group in agent.tool_groups or ():
-        if group not in group_names():
-            groups_of(agent, ContextConfig(tool_groups=tuple(group_names())))
+    groups_of(agent, ContextConfig(tool_groups=(*group_names(), *roster.settings.mcp)), roster.settings.mcp)
     try:
         for config in roster.modes.values():
             context_window(roster.model(agent, config))  # also loads the price table before the first job needs it

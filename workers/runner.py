@@ -18,6 +18,7 @@ from . import logs, loop, tracing
 from .job import DRAINED, Host, Outcome, Pause, failed, persistently
 from .journal import Journal
 from .opening import open_job
+from .servers import ServerDown
 
 logger = logging.getLogger("airwing.worker")
 
@@ -133,6 +134,8 @@ class Runner:
             if self._overdue("version", age):
                 return failed("unsupported_version", str(error))
             return Pause("unsupported_version", DEFER_PAUSE_SECONDS, JobStatus.QUEUED)
+        except ServerDown:
+            return Pause("mcp_unavailable", DEFER_PAUSE_SECONDS, JobStatus.QUEUED)
         except ConfigError as error:
             return failed("config_error", str(error))
         except Exception as error:
