@@ -14,6 +14,7 @@ from ..records import (
     StoreUnavailable,
     UnsupportedVersion,
 )
+from .canvas import AgentTaskFailed, agent_task
 from .client import AsyncClient, Client
 from .collection import AsyncCollection, Collection
 from .group import AsyncGroup, Group
@@ -24,6 +25,7 @@ from .session import AsyncSession, Session
 from .updates import Update
 
 __all__ = [
+    "AgentTaskFailed",
     "AirwingError",
     "AsyncClient",
     "AsyncCollection",
@@ -50,4 +52,5 @@ __all__ = [
     "StoreUnavailable",
     "UnsupportedVersion",
     "Update",
+    "agent_task",
 ]
