@@ -14,7 +14,7 @@ from typing import Annotated, Any, NoReturn
 from typer import Exit, Option, Typer
 from typer.core import TyperArgument, TyperCommand, TyperGroup
 
-from . import groups, health, jobs, knowledge, notebooks, running, sessions
+from . import config, doctor, groups, health, jobs, knowledge, notebooks, running, sessions
 from .terminal import safe
 
 Command = Callable[..., None]
@@ -139,7 +139,7 @@ add_group(
 )
 add_group(DATA, "notebooks", "The notes that sessions share.", notebooks.recall, notebooks.save, notebooks.delete)
 add(FLEET, jobs.workers, jobs.queues, jobs.updates)
-add(FLEET, health.health)
+add(FLEET, doctor.doctor, config.config, health.health)
 
 
 def _print_version(wanted: bool) -> None:

@@ -25,10 +25,13 @@ def server_info(link: Link) -> dict[str, Any]:
 
 def require_usable(link: Link) -> None:
     """Refuse a Cluster, an old server or newer data, and mark the namespace with this format."""
-    info = server_info(link)
+    require_supported(link, server_info(link))
+    run_blocking(link, "mark_format", {"format": FORMAT_VERSION})
+
+
+def require_supported(link: Link, info: dict[str, Any]) -> None:
     if info.get("cluster_enabled"):
         raise ConfigError(f"Redis at {link.address} is a Cluster, which Celery cannot use. Use a single primary.")
     version = str(info.get("redis_version", MIN_VERSION))
     if int(version.partition(".")[0]) < MIN_VERSION:
         raise ConfigError(f"Redis at {link.address} is version {version}. Airwing needs {MIN_VERSION} or later.")
-    run_blocking(link, "mark_format", {"format": FORMAT_VERSION})

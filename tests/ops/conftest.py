@@ -4,6 +4,8 @@ import pytest
 from typer.testing import CliRunner
 
 from airwing.cli.app import app
+from support.fleet import AGENTS
+from support.forking import ForkingFleet
 
 
 @pytest.fixture
@@ -16,3 +18,9 @@ def airwing():
         return result
 
     return run
+
+
+@pytest.fixture
+def forking_fleet(redis_server, namespace, tmp_path):
+    with ForkingFleet(redis_server.url, namespace, tmp_path, AIRWING_AGENTS=AGENTS) as fleet:
+        yield fleet
