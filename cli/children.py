@@ -20,7 +20,7 @@ _KEEPER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("keeper.py")
 _TAIL_BYTES = 4_096
 
 
-def start_kept(command: Sequence[str], lifeline: Path, grace: float, **options: Any) -> subprocess.Popen[bytes]:
+def start_kept(command: Sequence[str], lifeline: Path, grace: float, **options: Any) -> subprocess.Popen[Any]:
     """Start a program that gets SIGTERM once nobody holds a lock on `lifeline`, and SIGKILL `grace` seconds later."""
     with lifeline.open("rb") as file:
         # In a session of its own, so that Ctrl-C reaches the command alone, which stops its children in order.
@@ -28,7 +28,7 @@ def start_kept(command: Sequence[str], lifeline: Path, grace: float, **options: 
 
 
 @contextmanager
-def child(command: Sequence[str], grace: float, **options: Any) -> Generator[subprocess.Popen[bytes]]:
+def child(command: Sequence[str], grace: float, **options: Any) -> Generator[subprocess.Popen[Any]]:
     """A program that belongs to this process alone. Leaving the block stops it, and waits for its end."""
     with tempfile.NamedTemporaryFile(prefix="airwing-") as named:
         lifeline = Path(named.name).open("rb")  # noqa: SIM115  # stays open once the name has gone

@@ -19,7 +19,7 @@ from rich.spinner import Spinner
 from .. import records as r
 from ..client import AsyncClient, AsyncJob, Client, Job
 from ..client.blocking import inner
-from .narration import Narrator, ending, how_to_decide, why_queued
+from .narration import Narrator, arguments_of, ending, how_to_decide, why_queued
 from .terminal import brief, console, note, safe, styled, to_json, write, write_json
 
 TICK_SECONDS = 0.2
@@ -35,7 +35,7 @@ def follow(
 ) -> None:
     """Show the job to its end. `tend` is called several times a second for it and for each unfinished child."""
     job.info()  # an unknown job, or a Redis that is out of reach, fails here and at once
-    _within(timeout, job, _Follower(inner(client), ask and _at_terminal(), tend).run(job.id))
+    _within(timeout, job, _Follower(inner(client), job.id, ask and _at_terminal(), tend).run())
     note(*ending(job.info()))
     if sys.stdout.isatty():
         note()
@@ -80,7 +80,7 @@ def user_name() -> str | None:
 def _at_terminal() -> bool:
     """In the foreground: a background job that reads its terminal is stopped."""
     with suppress(OSError):
-        return sys.stdin.isatty() and sys.stderr.isatty() and os.tcgetpgrp(sys.stdin.fileno()) == os.getpgrp()
+        return sys.stderr.isatty() and os.tcgetpgrp(0) == os.getpgrp()
     return False
 
 
@@ -100,8 +100,8 @@ class _Member:
 
 
 class _Follower:
-    def __init__(self, client: AsyncClient, ask: bool, tend: Tend | None) -> None:
-        self._client, self._ask, self._tend = client, ask, tend
+    def __init__(self, client: AsyncClient, job_id: str, ask: bool, tend: Tend | None) -> None:
+        self._client, self._root, self._ask, self._tend = client, job_id, ask, tend
         self._screen = console(stderr=True)
         self._spinner = Spinner("dots", style="cyan")
         self._live = Live(self._spinner, console=self._screen, transient=True, redirect_stdout=False)
@@ -109,14 +109,14 @@ class _Follower:
         self._children = 0
         self._asking: tuple[_Member, r.PendingCall] | None = None
         self._tasks = asyncio.TaskGroup()
+        self._ticker: asyncio.Task[None]
 
-    async def run(self, job_id: str) -> None:
+    async def run(self) -> None:
         self._resume()
         try:
             async with self._tasks:
-                self._join(job_id, "")
-                ticker = self._tasks.create_task(self._tick())
-                self._stop_ticking = ticker.cancel
+                self._join(self._root, "")
+                self._ticker = self._tasks.create_task(self._tick())
         except ExceptionGroup as group:
             raise group.exceptions[0] from None
         finally:
@@ -133,11 +133,11 @@ class _Follower:
             async for event in member.job.events(deltas=self._screen.is_terminal):
                 self._take(member, event)
         except r.NotFound:
-            if member is next(iter(self._members.values())):  # a child's session may have expired by itself
+            if member.job.id == self._root:  # a child's session may have expired by itself
                 raise
         del self._members[member.job.id]
         if not self._members:
-            self._stop_ticking()
+            self._ticker.cancel()
 
     def _take(self, member: _Member, event: r.Event) -> None:
         member.draft = (member.draft + event.text)[-_DRAFT_CHARS:] if isinstance(event, r.TextDelta) else ""
@@ -217,9 +217,11 @@ class _Follower:
                 member.narrator.print((f"        {command}", "bold"))
 
     def _prompt(self, call: r.PendingCall) -> None:
-        # With several calls waiting, the arguments tell which one this is.
-        about = brief(to_json(call.arguments.get("question", call.arguments)), _DRAFT_CHARS // 2)
-        question = f"Answer {about}:" if call.kind == "question" else f"Run {call.name} {about}? [y/n REASON]"
+        # With several calls waiting, their start tells which one this is.
+        if call.kind == "question":
+            question = f"Your answer to “{brief(str(call.arguments.get('question')), _DRAFT_CHARS // 2)}”:"
+        else:
+            question = f"Run {call.name} {brief(arguments_of(call.arguments), _DRAFT_CHARS)}? [y / n / n REASON]"
         self._write(f"      {safe(question)} ")
 
     async def _decide(self, member: _Member, call: r.PendingCall, typed: str) -> None:

@@ -258,7 +258,7 @@ def _only_call(job: "Job") -> str:
     if len(info.pending) > 1:
         calls = ", ".join(f"{call.id} ({call.name})" for call in info.pending)
         raise InvalidInput(f"{len(info.pending)} calls wait. Name one after the job's id: {calls}.")
-    return info.pending[0].id
+    return next(iter(info.pending)).id
 
 
 def workers(as_json: Json = False) -> None:

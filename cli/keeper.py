@@ -23,7 +23,10 @@ def keep(grace: float, command: list[str]) -> int:
         threading.Event().wait(grace)
         program.kill()
 
-    signal.signal(signal.SIGTERM, lambda *_: program.terminate())
+    def pass_on(*_: object) -> None:
+        program.terminate()
+
+    signal.signal(signal.SIGTERM, pass_on)
     threading.Thread(target=stop_when_unowned, daemon=True).start()
     code = program.wait()
     with suppress(ProcessLookupError, PermissionError):

@@ -12,8 +12,8 @@ from .terminal import STATUS_STYLES, Part, brief, command_line, count, duration,
 
 LINE_CHARS = 160
 OFFLINE = (
-    "This is the offline model, which only searches and quotes. "
-    "For a real one, set AIRWING_MODEL (such as anthropic:NAME, openai:NAME or ollama:NAME)."
+    "This is the offline model, which only searches and quotes.\n"
+    "For a real one, set AIRWING_MODEL to anthropic:NAME, openai:NAME or ollama:NAME."
 )
 
 Line = list[Part]
@@ -101,9 +101,12 @@ class Narrator:
             yield [("    " if number else f"{self._step:>3} ", "dim"), *line]
 
 
+def arguments_of(arguments: Mapping[str, Any]) -> str:
+    return " ".join(f"{key}={to_json(value)}" for key, value in arguments.items())
+
+
 def call_parts(name: str, arguments: Mapping[str, Any]) -> Line:
-    words = " ".join(f"{key}={to_json(value)}" for key, value in arguments.items())
-    return [(brief(name, LINE_CHARS), "bold cyan"), f"  {brief(words, LINE_CHARS)}"]
+    return [(brief(name, LINE_CHARS), "bold cyan"), f"  {brief(arguments_of(arguments), LINE_CHARS)}"]
 
 
 def _housekeeping(event: r.Event) -> str | None:

@@ -59,7 +59,7 @@ def run_job(
 
 def agent_and_mode(client: Client, options: SubmitOptions, default_mode: str) -> tuple[str, str]:
     """What a job with these options would run as, given that it inherits from its session."""
-    latest = client.jobs(session=session, limit=1) if (session := options.get("session")) else []
+    latest = client.jobs(session=session, limit=1) if (session := options.get("session")) else None
     agent, mode = (latest[0].agent, latest[0].mode) if latest else (DEFAULT_AGENT, default_mode)
     return options.get("agent") or agent, (options.get("mode") or mode).lower()
 

@@ -63,7 +63,7 @@ class JobFlags:
 
     def options(self, limits: LimitFlags) -> "SubmitOptions":
         given = asdict(self) | {"metadata": _metadata(self.metadata), "limits": limits.limits()}
-        given |= {"files": _files(given.pop("file") or []), "knowledge": self.knowledge or None}
+        given |= {"file": None, "files": _files(self.file or []), "knowledge": self.knowledge or None}
         return cast("SubmitOptions", {name: value for name, value in given.items() if value is not None})
 
 

@@ -130,7 +130,7 @@ def _program() -> str | None:
     return None
 
 
-def _start(folder: Path) -> tuple[Path, subprocess.Popen[bytes]]:
+def _start(folder: Path) -> tuple[Path, subprocess.Popen[Any]]:
     if program := _program():
         path = _socket_path(folder, ".sock")
         command = [program, "--port", "0", "--unixsocket", str(path), "--unixsocketperm", "600"]

@@ -14,7 +14,7 @@ from collections.abc import Callable, Generator, Iterable
 from contextlib import ExitStack, contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Any
 
 from ..config.settings import Settings
 from ..records import AirwingError, ConfigError, JobInfo, JobStatus, StoreUnavailable, WorkerInfo
@@ -81,19 +81,20 @@ def _environment(settings: Settings, url: str, **defaults: float) -> dict[str, s
 class ChildWorker:
     """An `airwing worker` that this command started."""
 
-    def __init__(self, process: subprocess.Popen[bytes], log: IO[bytes] | None, queue: str = "") -> None:
+    def __init__(self, process: subprocess.Popen[Any], log: IO[bytes] | None, queue: str = "") -> None:
         self._process, self._log, self.queue = process, log, queue
 
     def check(self) -> None:
         """Raise if the worker has stopped, in its own words where it had some."""
         if (code := self._process.poll()) is None:
             return
-        if not self._log:
-            raise SystemExit(code or 1)  # it has said why on stderr
-        _, said, words = f"\n{tail(self._log)}".rpartition("\nairwing: ")
+        if not self._log and code in (1, 2, 6):
+            raise SystemExit(code)  # it has said why on stderr
+        _, said, words = f"\n{tail(self._log) if self._log else ''}".rpartition("\nairwing: ")
         if said:
             raise ConfigError(words)
-        raise AirwingError(f"The worker stopped with exit code {code}. Its log, which --verbose shows, may say why.")
+        hint = " Its log, which --verbose shows, may say why." if self._log else ""
+        raise AirwingError(f"The worker stopped with exit code {code}.{hint}")
 
     def ready(self, client: Client) -> WorkerInfo:
         deadline = time.monotonic() + WORKER_START_SECONDS

@@ -84,6 +84,10 @@ def make_app(settings: Settings, modes: Sequence[str] = (), own_queue: str | Non
         worker_cancel_long_running_tasks_on_connection_loss=False,
         worker_enable_prefetch_count_reduction=False,
     )
+    if own_queue:
+        # Somebody waits for this worker to stop, and Celery notices a signal only when a poll ends.
+        app.conf.broker_transport_options["polling_interval"] = 0.05
+        app.conf.worker_enable_remote_control = False
 
     @app.task(name=TASK, shared=False)
     def work(job_id: str, mode: str, rank: int, millis: int, *_: object) -> None:  # pyright: ignore[reportUnusedFunction]

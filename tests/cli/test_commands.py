@@ -1,8 +1,9 @@
-"""The commands that call the client, on a real Redis and a real worker."""
+"""The commands that call the client, with a real worker, on a real Redis and on the stand-in for one."""
 
 import io
 import json
 import re
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -10,8 +11,25 @@ from rich.console import Console
 
 from airwing import records as r
 from airwing.cli.narration import Narrator
+from airwing.cli.private_redis import private_redis
 from support.agents import call, script
+from support.fleet import Fleet
 from support.redis_server import wait_until
+
+
+@pytest.fixture(params=["redis_server", "fake_redis"])
+def fleet(request, namespace, tmp_path):
+    with Fleet(request.getfixturevalue(request.param).url, namespace, tmp_path) as fleet:
+        yield fleet
+
+
+@pytest.fixture(scope="module")
+def fake_redis(tmp_path_factory):
+    with ExitStack() as stack:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("PATH", "")
+            redis = stack.enter_context(private_redis(tmp_path_factory.mktemp("fake")))
+        yield redis
 
 
 def test_a_job_is_submitted_steered_and_read(airwing, fleet):

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from airwing.cli.private_redis import private_redis
+from airwing.cli.stack import is_free
 from airwing.client import Client
 from support.agents import call, script
 from support.fleet import AGENTS
@@ -85,7 +86,7 @@ def test_run_asks_at_a_terminal_which_a_model_cannot_drive(cli):
     steps = call("guarded", label="one"), call("guarded", label=f"two{HOSTILE}"), call("guarded", label="three")
     terminal = cli.at_terminal("run", script(*steps), "-a", "actor")
     for label, typed in (("one", "n too dear\n"), ("two", "y\n"), ("three", "\x03")):
-        terminal.shows(f'Run guarded {{"label": "{label}')
+        terminal.shows(f'Run guarded label="{label}')
         terminal.type(typed)
     terminal.shows("Cancelled job")
     assert terminal.process.wait() == 130
@@ -96,7 +97,7 @@ def test_run_asks_at_a_terminal_which_a_model_cannot_drive(cli):
     assert not cli.processes()
 
 
-def test_on_a_shared_redis_run_takes_its_own_job_and_children_and_no_other(shared, fleet):
+def test_on_a_shared_redis_run_takes_its_own_job_and_children_and_no_other(shared, fleet, redis_server, namespace):
     others = [fleet.client.submit("not yours", mode="navigator", agent=agent) for agent in ("actor", "assistant")]
     prompt = script(call("delegate", task=script(call("guarded", label="deep"))), HOSTILE)
     run = shared.start("run", prompt, "-a", "actor", "-m", "navigator")
@@ -107,6 +108,7 @@ def test_on_a_shared_redis_run_takes_its_own_job_and_children_and_no_other(share
     assert run.log.read_bytes().endswith(f"\n{HOSTILE}\n".encode())
     assert fleet.effects() == ["deep"]
     assert [job.info().attempts for job in others] == [0, 0]
+    assert not redis_server.redis.keys(f"{namespace}*run-*")
 
 
 def test_dev_serves_every_mode_and_is_found_from_its_folder(cli):
@@ -129,7 +131,5 @@ def test_dev_serves_every_mode_and_is_found_from_its_folder(cli):
 
 
 def test_a_port_in_use_is_not_free():
-    from airwing.cli.stack import is_free
-
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert not is_free(taken.getsockname()[1])
