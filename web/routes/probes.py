@@ -5,9 +5,10 @@ from __future__ import annotations
 import asyncio
 from dataclasses import dataclass
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Response
 
 from ...records import AirwingError, StoreUnavailable
+from ..metrics import render
 from .common import Airwing
 
 READY_SECONDS = 3
@@ -36,3 +37,14 @@ async def check_readiness(client: Airwing) -> Health:
         # The cause names the store's address, which is not for a caller without a key.
         raise StoreUnavailable("The store does not answer. GET /v1/queues gives the cause.") from None
     return Health("ok")
+
+
+@router.get(
+    "/metrics",
+    response_class=Response,
+    responses={200: {"description": "Prometheus's text format.", "content": {"text/plain": {}}}},
+)
+async def get_metrics(client: Airwing) -> Response:
+    """The whole fleet's metrics, for Prometheus."""
+    body, content_type = await render(client)
+    return Response(body, media_type=content_type)

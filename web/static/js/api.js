@@ -1,0 +1,117 @@
+// Talks to the HTTP API. The key goes in a header only, which is why events are read with fetch and not EventSource.
+
+import { pause, whenVisible } from "./timing.js";
+
+const KEY = "airwing.key";
+
+export const key = {
+  get: () => sessionStorage.getItem(KEY),
+  set: (value) => sessionStorage.setItem(KEY, value),
+  forget: () => sessionStorage.removeItem(KEY),
+};
+
+export class ApiError extends Error {
+  constructor(status, { code, message }) {
+    super(message);
+    Object.assign(this, { status, code });
+  }
+
+  /** Whether the same request may well work later. */
+  get passing() {
+    return this.status === 0 || this.status > 500;
+  }
+}
+
+/** A name as one segment of a path. Browsers resolve "." and "..", so the API takes them with a "~" in front. */
+export const segment = (name) => (/^~*\.\.?$/.test(name) ? `~${name}` : encodeURIComponent(name));
+
+/** path`jobs/${id}` encodes each name. */
+export const path = (parts, ...names) => String.raw({ raw: parts }, ...names.map(segment));
+
+export function queryString(params = {}) {
+  const text = new URLSearchParams(Object.entries(params).filter(([, value]) => value != null && value !== "")).toString();
+  return text && `?${text}`;
+}
+
+/** As JSON.parse, but a 64-bit id keeps its digits: a person must see the very arguments that they approve. */
+export function parse(text) {
+  if (!JSON.rawJSON || !/\d{16}/.test(text)) return JSON.parse(text);
+  return JSON.parse(text, (_, value, { source }) =>
+    Number.isInteger(value) && !Number.isSafeInteger(value) ? JSON.rawJSON(source) : value,
+  );
+}
+
+const unreachable = () => new ApiError(0, { code: "unreachable", message: "The server does not answer." });
+
+async function request(method, route, { query, body, signal } = {}) {
+  const headers = {};
+  if (key.get()) headers.Authorization = `Bearer ${String.fromCharCode(...new TextEncoder().encode(key.get()))}`;
+  if (body) headers["Content-Type"] = "application/json";
+  const response = await fetch(`v1/${route}${queryString(query)}`, { method, headers, signal, body: JSON.stringify(body) })
+    .catch((error) => Promise.reject(signal?.aborted ? error : unreachable()));
+  if (response.ok) return response;
+  if (response.status === 401) dispatchEvent(new Event("unauthorized"));
+  const { error } = await response.json().catch(() => ({}));
+  throw new ApiError(response.status, error ?? { message: `The server answered with status ${response.status}.` });
+}
+
+export async function call(method, route, options) {
+  const text = await (await request(method, route, options)).text();
+  return text ? parse(text) : null;
+}
+
+export const get = (route, query) => call("GET", route, { query });
+export const post = (route, body) => call("POST", route, { body });
+
+/** The items of a list, page after page, up to `most`. `more` says whether it goes on. */
+export async function list(route, query = {}, most = Infinity) {
+  let [items, cursor] = [[], null];
+  do {
+    const page = await get(route, { ...query, cursor, limit: Math.min(most - items.length, 1000) });
+    [items, cursor] = [items.concat(page.items), page.cursor];
+  } while (cursor && items.length < most);
+  return Object.assign(items, { more: Boolean(cursor) });
+}
+
+/**
+ * Hands a job's events to `onEvents`, a batch at a time, to its end; and resumes when the stream breaks.
+ * A hidden tab lets go of its stream, since a browser opens only six connections to one server.
+ */
+export async function follow(id, signal, onEvents) {
+  let after = null;
+  while (!signal.aborted) {
+    await whenVisible();
+    const attempt = new AbortController();
+    const stop = AbortSignal.any([signal, attempt.signal]);
+    document.addEventListener("visibilitychange", () => attempt.abort(), { signal: stop });
+    try {
+      const response = await request("GET", path`jobs/${id}/events`, { query: { deltas: true, after }, signal: stop });
+      if (response.status === 204) return;
+      for await (const events of batches(response.body)) {
+        after = events.at(-1).id;
+        onEvents(events);
+        if (events.at(-1).type === "job_ended") return;
+      }
+    } catch (error) {
+      if (!stop.aborted && !error.passing) throw error;
+    } finally {
+      attempt.abort();
+    }
+    await pause(1000);
+  }
+}
+
+async function* batches(body) {
+  const reader = body.pipeThrough(new TextDecoderStream()).getReader();
+  let rest = "";
+  for (;;) {
+    const { value, done } = await reader.read().catch(() => Promise.reject(unreachable()));
+    if (done) return;
+    const lines = value.split("\n");
+    lines[0] = rest + lines[0];
+    rest = lines.pop();
+    // A `stream_error` has no type. The stream ends after it, and the next request meets the error if it lasts.
+    const events = lines.filter((line) => line.startsWith("data: ")).map((line) => parse(line.slice(6))).filter((e) => e.type);
+    if (events.length) yield events;
+  }
+}

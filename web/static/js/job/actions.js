@@ -1,0 +1,84 @@
+// What a person can do to a job: cancel, retry, fork, steer, follow up, and take its files and its export.
+
+import { get, path, post } from "../api.js";
+import { h } from "../dom.js";
+import { icon } from "../icons.js";
+import { toast } from "../notices.js";
+import { button, dialog, field, form, text } from "../parts.js";
+import { jobHref } from "../routes.js";
+
+const open = (job) => void (location.hash = jobHref(job.id));
+
+export function actions(job, { story, refresh }) {
+  const retriable = ["failed", "cancelled"].includes(job.status) && !job.parent;
+  return [
+    job.started_at && button("", () => fork(job, story.lastId, "as it stands now"), icon("fork"), "Fork"),
+    retriable && button(".primary", async () => open(await post(path`jobs/${job.id}/retry`)), icon("retry"), "Retry"),
+    !job.finished_at && button(".danger", () => cancel(job, refresh), icon("stop"), "Cancel"),
+  ];
+}
+
+function cancel(job, refresh) {
+  async function confirm() {
+    await post(path`jobs/${job.id}/cancel`);
+    node.close();
+    refresh();
+  }
+  const node = dialog("Cancel this job?",
+    form(".fields", confirm,
+      h("p", "It ends now, with its children. Its work so far is kept, and a retry goes on from there."),
+      h("footer", button("", () => node.close(), "Keep it"), h("button.danger", "Cancel the job")),
+    ),
+  );
+}
+
+/** Asks for a prompt, and runs it in a copy of the session up to the event `at`. */
+export function fork(job, at, when) {
+  let session = null; // kept, so that a prompt that is refused leaves no second copy behind
+  async function submit({ prompt }) {
+    session ??= (await post(path`sessions/${job.session}/fork`, { at })).id;
+    open(await post("jobs", { ...carriedOver(job), prompt, session }));
+  }
+  dialog("Fork",
+    form(".fields", submit,
+      h("p", `A new session gets this one's history and files ${when}, and its notes of now. This job stays as it is.`),
+      field("Prompt", h("textarea", { name: "prompt", rows: 4, required: true, autofocus: true, placeholder: "What should the agent do from there?" })),
+      h("footer", h("button.primary", "Fork and run")),
+    ),
+  );
+}
+
+/** Instructions and tools can depend on the metadata, and a job that goes on must not slip its caps. */
+const carriedOver = ({ agent, mode, metadata, limits, group }) => ({ agent, mode, metadata, limits, group });
+
+/** Steers the job while it runs, and follows it up in the same session once it has ended. */
+export function composer(current) {
+  const input = h("textarea", { name: "text", rows: 1, required: true, "aria-label": "Message" });
+  async function send({ text }) {
+    const job = current();
+    if (job.finished_at) return open(await post("jobs", { ...carriedOver(job), prompt: text, session: job.session }));
+    await post(path`jobs/${job.id}/messages`, { text });
+    input.value = "";
+    toast("Sent. The model reads it before its next step.");
+  }
+  return {
+    node: form(".row.composer", send, input, h("button", "Send")),
+    draw: () => (input.placeholder = current().finished_at ? "Follow up in this session…" : "Steer the job: the model reads this before its next step…"),
+  };
+}
+
+export async function openFile(session, name) {
+  const file = await get(path`sessions/${session}/files/${name}`);
+  dialog(name, text("pre.block", file.text, 50_000), button("", () => save(name.split("/").pop(), file.text), icon("offload"), "Download"));
+}
+
+export async function exportSession(session) {
+  save(`${session}.json`, JSON.stringify(await get(path`sessions/${session}/export`)));
+}
+
+function save(name, content) {
+  // Not a type that a browser would run, whatever the name says.
+  const url = URL.createObjectURL(new Blob([content], { type: "application/octet-stream" }));
+  h("a", { href: url, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(url), 60_000);
+}

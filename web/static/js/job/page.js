@@ -1,0 +1,105 @@
+// The job page: follows the job's events, and keeps its parts in step with them.
+
+import { follow, get, list, path } from "../api.js";
+import { h } from "../dom.js";
+import { trouble } from "../notices.js";
+import { choice } from "../parts.js";
+import { showPending } from "../pending.js";
+import { remember, setTitle } from "../routes.js";
+import { paced, perFrame } from "../timing.js";
+import { composer, fork, openFile } from "./actions.js";
+import { contextChart } from "./chart.js";
+import { side } from "./side.js";
+import { Story } from "./story.js";
+import { summary } from "./summary.js";
+import { timeline } from "./timeline.js";
+import { viewer } from "./viewer.js";
+
+export async function jobPage({ id, params, signal }) {
+  let job = await get(path`jobs/${id}`);
+  let children = [];
+  let linkedStep = Number(params.step); // shown as soon as the stream has brought it
+  let storyChanged = true;
+  signal.throwIfAborted();
+  setTitle(job.title);
+
+  const story = new Story();
+  const refresh = paced(signal, 700, load, () => !job.finished_at);
+  const page = {
+    id,
+    story,
+    signal,
+    refresh,
+    inspect,
+    locate: (step) => (inspect(null), entries.showFrom(step)),
+    fork: (step) => fork(job, step.after, `as they were before step ${step.number}`),
+    openFile: (name) => openFile(job.session, name),
+  };
+  const top = summary(page);
+  const chart = contextChart(story, signal, inspect);
+  const entries = timeline(page, !job.finished_at);
+  const context = viewer(page);
+  const panels = side(job, signal);
+  const message = composer(() => job);
+  const pending = h("div.stack");
+  const views = [["timeline", "Timeline"], ["context", "What the model saw"]];
+  const tabs = choice("View", views, "timeline", (view) => inspect(view === "context" ? story.steps.length : null));
+
+  async function load() {
+    job = await get(path`jobs/${id}`);
+    if (story.steps.some((step) => step.marks.some((mark) => mark.kind === "child"))) children = await list("jobs", { parent: id });
+    draw();
+  }
+
+  const draw = perFrame(() => {
+    top.draw(job);
+    showPending(pending, [job, ...children], id);
+    panels.draw(job, children, story.start);
+    message.draw();
+    if (!storyChanged) return;
+    storyChanged = false;
+    chart.draw();
+    entries.draw();
+    if (story.steps[linkedStep - 1]) inspect(linkedStep);
+  });
+
+  /** Shows what the model saw at a step or, with null, the timeline. */
+  function inspect(step) {
+    const looking = step !== null;
+    const leftTimeline = looking && entries.node.contains(document.activeElement);
+    entries.node.hidden = entries.tools.hidden = looking;
+    context.node.hidden = context.tools.hidden = !looking;
+    tabs.set(looking ? "context" : "timeline");
+    chart.choose(step || null);
+    if (looking) context.show(step);
+    if (leftTimeline) tabs.lastChild.focus();
+    linkedStep = 0;
+    remember({ step: step || null });
+  }
+
+  follow(id, signal, (events) => {
+    for (const event of events) {
+      story.apply(event);
+      panels.notice(event);
+    }
+    if (events.some((event) => event.type !== "text_delta")) {
+      storyChanged = true;
+      refresh();
+    }
+    draw();
+  }).catch((error) => trouble(follow, error, signal));
+  context.node.hidden = context.tools.hidden = true;
+  refresh();
+  draw();
+
+  return h("div.stack",
+    top.head,
+    top.stats,
+    pending,
+    chart.node,
+    h("div.split",
+      h("div.stack", top.outcome, h("section.card.log", h("header", tabs, entries.tools, context.tools), entries.node, context.node, !job.parent && message.node)),
+      panels.node,
+    ),
+  );
+}

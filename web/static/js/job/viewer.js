@@ -1,0 +1,79 @@
+// What the model saw at one step: the instructions and every message, as they were after masks, summaries and rewinds.
+
+import { get, path } from "../api.js";
+import { fill, h } from "../dom.js";
+import { compact, count, number } from "../format.js";
+import { icon } from "../icons.js";
+import { pairs, text } from "../parts.js";
+import { paced } from "../timing.js";
+import { preview } from "./entries.js";
+
+const STRETCH = 200;
+const ROLES = { instructions: "Instructions", user: "User", assistant: "Assistant", tool: "Tool results" };
+
+/** `page` has `id`, `story`, `signal`, `inspect(step)`, `locate(step)` and `fork(step)`. */
+export function viewer(page) {
+  const { story } = page;
+  let wanted = null;
+  const node = h("div.viewer");
+  const position = h("span.position");
+  const move = (name, label, by) =>
+    h("button.small.square", { "aria-label": label, onclick: () => story.steps[wanted - 1 + by] && page.inspect(wanted + by) }, icon(name));
+
+  const load = paced(page.signal, 80, async () => {
+    const view = await get(path`jobs/${page.id}/context`, { step: wanted });
+    fill(node, render(view, story.steps[view.step - 1], page)).ariaBusy = view.step === wanted ? null : "true";
+  });
+
+  return {
+    node,
+    tools: h("div.row", move("left", "The step before", -1), position, move("right", "The next step", 1)),
+    show(step) {
+      fill(position, step ? `Step ${number(step)}` : "No steps");
+      if (!step) return fill(node, h("p.blank", "The model has not been asked yet."));
+      wanted = step;
+      node.ariaBusy = "true";
+      load();
+    },
+  };
+}
+
+function render(view, step, page) {
+  const messages = [{ role: "instructions", content: view.instructions }, ...view.messages].map((message) => ({
+    ...message,
+    size: message.content.length + (message.calls?.length ? JSON.stringify(message.calls.map((call) => call.arguments)).length : 0),
+  }));
+  const total = messages.reduce((sum, { size }) => sum + size, 0) || 1;
+  const shares = Object.keys(ROLES).map((role) => [role, messages.reduce((sum, each) => sum + (each.role === role ? each.size : 0), 0) / total]);
+  const rows = h("div.messages");
+  const more = h("button.quiet.more", { onclick: extend }, "Show later messages");
+  function extend() {
+    rows.append(...messages.slice(rows.children.length, rows.children.length + STRETCH).map(message));
+    more.hidden = rows.children.length === messages.length;
+  }
+  extend();
+  return [
+    h("div.overview",
+      h("div.row",
+        h("p.grow", h("strong", `${step.reply.estimated ? "About " : ""}${number(step.tokens)} tokens`), ` in ${count(view.messages.length, "message")} and ${count(page.story.start.tools.length, "tool")}`),
+        h("button.small", { onclick: () => page.locate(step) }, icon("jobs"), "In the timeline"),
+        h("button.small", { onclick: () => page.fork(step) }, icon("fork"), "Fork from here"),
+      ),
+      h("div.shares", shares.map(([role, share]) => share > 0 && h("i", { class: role, style: { flexGrow: 100 * share } }))),
+      h("div.legend", { title: "Shares of the characters" }, shares.map(([role, share]) => h("span", h("i", { class: role }), `${ROLES[role]} ${Math.round(100 * share)}%`))),
+      step.marks.filter((mark) => mark.before).map((mark) => h("p.marked", { class: mark.kind }, icon(mark.kind), mark.text)),
+    ),
+    rows,
+    more,
+  ];
+}
+
+function message({ role, name, content, calls = [], size }) {
+  const body = h("div.detail");
+  const ontoggle = () => body.firstChild ?? fill(body, content && text("pre.block", content, 20_000), calls.map((call) => [h("code", call.name), pairs(call.arguments)]));
+  const gist = [content.slice(0, 200), ...calls.slice(0, 4).map((call) => `${call.name}(${preview(call.arguments)})`)].join(" ");
+  return h("details.message", { class: role, ontoggle },
+    h("summary", h("span.role.line", name ?? ROLES[role]), h("span.line.grow.soft", { dir: "auto" }, gist), h("small", { title: "Characters" }, `${compact(size)} ch`)),
+    body,
+  );
+}
