@@ -18,16 +18,18 @@ from redis.backoff import ExponentialBackoff
 from ...records import ConfigError, StoreUnavailable
 from ..loop_thread import LoopThread, PerProcess
 from .address import Address, parse_address
+from .batches import Argument as Argument
+from .batches import Batcher
 from .keys import Keys
-
-Argument = bytes | str | int | float
 
 _CONNECTIONS = 32
 _CONNECT_SECONDS = 3
 _REPLY_SECONDS = 10
 _REPLICA_MILLIS = 3_000
 # Refusals that pass: after a restart, a failover, a slow script, or once memory or disk is freed.
-_PASSING = ("BUSY ", "LOADING", "MASTERDOWN", "MISCONF", "NOREPLICAS", "OOM ", "READONLY", "UNBLOCKED")
+_PASSING = ("BUSY ", "LOADING", "MASTERDOWN", "MISCONF", "NOREPLICAS", "OOM ", "READONLY", "UNBLOCKED", "WAIT cannot")
+# A primary that was demoted keeps its connections, while its address may lead to the new one.
+_RECONNECT_ON = (exceptions.ConnectionError, exceptions.ReadOnlyError)
 
 
 class Script:
@@ -43,7 +45,7 @@ class Script:
 class Link:
     """Safe across threads, event loops and forks. Connects on first use.
 
-    redis-py resends a command whose connection broke, so every command and script must be safe to repeat.
+    A command whose connection broke is sent again, so every command and script must be safe to repeat.
     """
 
     def __init__(
@@ -55,6 +57,9 @@ class Link:
         self._wait_replicas = wait_replicas
         self._blocking = PerProcess(lambda: _connect(self.address, redis, redis.retry.Retry))
         self._async = PerProcess(lambda: _connect(self.address, redis.asyncio, redis.asyncio.retry.Retry))
+        self._batcher = PerProcess(
+            lambda: Batcher(_connect(self.address, redis.asyncio, redis.asyncio.retry.Retry, None), _REPLY_SECONDS)
+        )
 
     def call(self, *command: Argument) -> Any:
         """Send one command and block for its reply."""
@@ -80,14 +85,14 @@ class Link:
 
     async def _acall(self, command: Sequence[Argument]) -> Any:
         with self.faults():
-            return await self._async.get().execute_command(*command)
+            return await self._batcher.get().send(*command)
 
     async def aeval(self, script: Script, arguments: Sequence[Argument], *, replicated: bool = False) -> Any:
         """Run a script from any loop. With `replicated`, also wait for the replicas that the settings ask for."""
         return await self.thread.run(self._aeval(script, arguments, replicated and self._wait_replicas > 0))
 
     async def _aeval(self, script: Script, arguments: Sequence[Argument], wait: bool) -> Any:
-        send = self._send_and_wait if wait else self._async.get().execute_command
+        send = self._send_and_wait if wait else self._batcher.get().send
         with self.faults():
             try:
                 return await send("EVALSHA", script.sha, 0, *arguments)
@@ -95,10 +100,12 @@ class Link:
                 return await send("EVAL", script.source, 0, *arguments)
 
     async def _send_and_wait(self, *command: Argument) -> Any:
-        # WAIT covers the writes of its own connection, so the two go down one pipeline.
+        # WAIT covers the writes of its own connection, so all go down one pipeline. A script that is repeated writes
+        # nothing, so a message, which is replicated too, marks the place that the replicas must reach.
         async with self._async.get().pipeline(transaction=False) as pipe:
-            pipe.execute_command(*command).execute_command("WAIT", self._wait_replicas, _REPLICA_MILLIS)
-            reply, replicas = await pipe.execute()
+            pipe.execute_command(*command).publish(self.keys("signal", "replicas"), "")
+            pipe.execute_command("WAIT", self._wait_replicas, _REPLICA_MILLIS)
+            reply, _, replicas = await pipe.execute()
         if replicas < self._wait_replicas:
             raise StoreUnavailable(
                 f"Only {replicas} of {self._wait_replicas} Redis replicas confirmed the write (AIRWING_WAIT_REPLICAS)."
@@ -108,6 +115,9 @@ class Link:
     def pubsub(self) -> Any:
         """A subscriber, for use on `thread` alone."""
         return self._async.get().pubsub()
+
+    def cluster_refusal(self) -> ConfigError:
+        return ConfigError(f"Redis at {self.address} is a Cluster, which Celery cannot use. Use a single primary.")
 
     @contextmanager
     def faults(self) -> Generator[None]:
@@ -129,17 +139,19 @@ class Link:
         except exceptions.ResponseError as error:
             if isinstance(error, exceptions.ReadOnlyError) or any(word in str(error) for word in _PASSING):
                 raise StoreUnavailable(f"Redis at {self.address} takes no writes now: {error}") from None
+            if isinstance(error, exceptions.ClusterError | exceptions.AskError) or "cluster" in str(error).lower():
+                raise self.cluster_refusal() from None
             raise
 
 
-def _connect(address: Address, library: Any, retry: Any) -> Any:
+def _connect(address: Address, library: Any, retry: Any, reply_seconds: float | None = _REPLY_SECONDS) -> Any:
     """A client of `library`: redis, or redis.asyncio."""
     options: dict[str, Any] = {
         "protocol": 2,
-        "socket_timeout": _REPLY_SECONDS,
+        "socket_timeout": reply_seconds,
         "socket_connect_timeout": _CONNECT_SECONDS,
         # One resend gets past a connection that died while it was idle. Longer outages are the caller's to ride out.
-        "retry": retry(ExponentialBackoff(cap=0.1, base=0.01), 1, (exceptions.ConnectionError,)),
+        "retry": retry(ExponentialBackoff(cap=0.1, base=0.01), 1, _RECONNECT_ON),
     }
     login = {"db": address.db, "username": address.username, "password": address.password}
     if address.master:

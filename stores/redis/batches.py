@@ -1,0 +1,88 @@
+"""One connection for all of an event loop's commands. Those that wait at the same time share a round trip.
+
+A pool spends more CPU on lending a connection, and on a timeout for each write and read, than on the command itself.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections import deque
+from typing import Any, NamedTuple
+
+from hiredis import pack_command
+from redis import exceptions
+
+Argument = bytes | str | int | float
+
+_BATCH_COMMANDS = 64
+
+
+class _Command(NamedTuple):
+    name: Argument
+    packed: bytes
+    reply: asyncio.Future[Any]
+
+
+class Batcher:
+    """Not for commands that block. `client` is an async one without a socket timeout: each batch has `seconds`."""
+
+    def __init__(self, client: Any, seconds: float) -> None:
+        self._client, self._seconds = client, seconds
+        self._connection = client.connection_pool.make_connection()
+        self._waiting = deque[_Command]()
+        self._sender: asyncio.Task[None] | None = None
+
+    def send(self, *command: Argument) -> asyncio.Future[Any]:
+        """The reply. A command that is cancelled before its turn is not sent."""
+        reply = asyncio.get_running_loop().create_future()
+        self._waiting.append(_Command(command[0], pack_command(command), reply))
+        if not self._sender or self._sender.done():
+            self._sender = asyncio.create_task(self._send_all())
+        return reply
+
+    async def _send_all(self) -> None:
+        while self._waiting:
+            batch = deque(self._waiting.popleft() for _ in range(min(len(self._waiting), _BATCH_COMMANDS)))
+            try:
+                async with asyncio.timeout(self._seconds):
+                    try:
+                        await self._exchange(batch)
+                    except (exceptions.ConnectionError, exceptions.ReadOnlyError):  # it died idle, or was demoted
+                        await self._exchange(batch)
+            except Exception as error:
+                # Those behind would meet the same outage, each batch after a timeout of its own.
+                late = exceptions.TimeoutError(f"no reply in {self._seconds:g} s")
+                for command in (*batch, *self._waiting):
+                    _settle(command.reply, late if isinstance(error, TimeoutError) else error)
+                self._waiting.clear()
+
+    async def _exchange(self, batch: deque[_Command]) -> None:
+        """Takes each command off `batch` as its reply comes."""
+        for command in [command for command in batch if command.reply.cancelled()]:
+            batch.remove(command)
+        try:
+            if not self._connection.is_connected:
+                await self._connection.connect()
+            await self._connection.send_packed_command(b"".join(command.packed for command in batch), False)
+            while batch:
+                try:
+                    answer = await self._client.parse_response(self._connection, batch[0].name)
+                except exceptions.ReadOnlyError:
+                    raise
+                except exceptions.ReadOnlyError:
+                    raise
+                except exceptions.ResponseError as error:
+                    answer = error
+                _settle(batch.popleft().reply, answer)
+        except BaseException:
+            await self._connection.disconnect(nowait=True)  # or a late reply would be taken for another command's
+            raise
+
+
+def _settle(reply: asyncio.Future[Any], answer: object) -> None:
+    if reply.done():
+        return
+    if isinstance(answer, Exception):
+        reply.set_exception(answer)
+    else:
+        reply.set_result(answer)
