@@ -7,6 +7,7 @@ import re
 import shlex
 from dataclasses import replace
 from difflib import get_close_matches
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -197,8 +198,17 @@ class Settings(BaseSettings):
 
 def load_settings(**overrides: Any) -> Settings:
     """Read the settings as they are now. Keywords that are not None win over the environment."""
+    variables = tuple((name, os.environ.get(name)) for name in list(os.environ) if name.upper().startswith(PREFIX))
+    # A .env can refer to any variable, so with one there is no telling that nothing has changed.
+    parse = _parse.__wrapped__ if Path(".env").exists() else _parse
+    return parse(variables, **{name: value for name, value in overrides.items() if value is not None})
+
+
+@lru_cache(maxsize=64)
+def _parse(_variables: object, **overrides: Any) -> Settings:
+    """Cached by the variables that it reads: parsing takes milliseconds, and a client may be made per request."""
     try:
-        return Settings(**{name: value for name, value in overrides.items() if value is not None})
+        return Settings(**overrides)
     except ValidationError as error:
         problem = error.errors(include_input=False)[0]
         path = [str(part) for part in problem["loc"]]

@@ -8,6 +8,7 @@ from .errors import (
     InvalidInput,
     JobCancelled,
     JobFailed,
+    LeaseLost,
     ModelError,
     NotFound,
     SessionBusy,
@@ -33,7 +34,7 @@ from .events import (
     TextDelta,
     UnknownEvent,
 )
-from .jobs import GroupInfo, JobInfo, JobResult, JobStatus, Page, PendingCall, QueueInfo, WorkerInfo
+from .jobs import GroupInfo, JobInfo, JobResult, JobStatus, Page, PendingCall, QueueInfo, StatusChange, WorkerInfo
 from .knowledge import Document, Hit, Matches
 from .messages import (
     AssistantMessage,
@@ -75,6 +76,7 @@ __all__ = [
     "JobResumed",
     "JobStarted",
     "JobStatus",
+    "LeaseLost",
     "Limits",
     "Masked",
     "Matches",
@@ -94,6 +96,7 @@ __all__ = [
     "RunItem",
     "SessionBusy",
     "StateChanged",
+    "StatusChange",
     "StoreUnavailable",
     "Summarised",
     "TextDelta",

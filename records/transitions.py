@@ -1,4 +1,4 @@
-"""What clients and workers hand to the session store, and what they get back."""
+"""What clients and workers hand to the session store, and what they get back. Public, for stores of one's own."""
 
 from __future__ import annotations
 
@@ -9,6 +9,22 @@ from .context_events import FileWritten
 from .events import CallWaiting, Event, JobEnded, JobPaused, ModelReplied
 from .jobs import IfBusy, JobInfo, JobStatus, PendingCall, Priority
 from .usage import Limits, Usage
+
+__all__ = [
+    "Claim",
+    "Commit",
+    "Declined",
+    "JobInput",
+    "JobSpec",
+    "Lease",
+    "Ready",
+    "Standing",
+    "StoredJob",
+    "StoredSession",
+    "Submission",
+    "Swept",
+    "Terms",
+]
 
 DEFAULT_AGENT = "assistant"
 DEFAULT_KNOWLEDGE = ("default",)

@@ -12,8 +12,10 @@ from typing import Any
 from ...records import ChildEnded, Event, JobEnded, JobInfo, JobStatus, Usage, log
 from ...records.jobs import StatusChange
 from ...records.transitions import DEFAULT_KNOWLEDGE, RESUMED, Lease, Ready, Submission
-from ..sessions import FEED_LENGTH, REPUBLISH_SECONDS
+from ..sessions import REPUBLISH_SECONDS
 from ..signals import Signals
+
+_FEED_LENGTH = 50_000  # shorter than on Redis: `Agent.run` fills the feed, and nothing reads it there
 
 
 def millis() -> int:
@@ -106,7 +108,7 @@ class Lifecycle:
         self.signals = Signals()
         self.serials = count(1)
         self.counts = Counter[str]()
-        self.changes = deque[StatusChange](maxlen=FEED_LENGTH)
+        self.changes = deque[StatusChange](maxlen=_FEED_LENGTH)
         self.modes: set[str] = set()
         self._readied: list[Ready] = []
 
