@@ -93,7 +93,7 @@ class ChildWorker:
         _, said, words = f"\n{tail(self._log) if self._log else ''}".rpartition("\nairwing: ")
         if said:
             raise ConfigError(words)
-        hint = " Its log, which --verbose shows, may say why." if self._log else ""
+        hint = f" Its log, which --verbose shows, ends with:\n{last_line(self._log)}" if self._log else ""
         raise AirwingError(f"The worker stopped with exit code {code}.{hint}")
 
     def ready(self, client: Client) -> WorkerInfo:
@@ -142,7 +142,8 @@ def _drop_queue(url: str, namespace: str, queue: str) -> None:
 
     link, name = Link(url, namespace), queue_name(queue)
     with suppress(StoreUnavailable, ConfigError):
-        link.call("DEL", link.keys(KEY_KIND, name), link.keys(KEY_KIND, f"_kombu.binding.{name}"))
+        kinds = "", "_kombu.binding.", "_kombu.binding_permanent."
+        link.call("DEL", *(link.keys(KEY_KIND, kind + name) for kind in kinds))
 
 
 class Feeder:
