@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import os
 import stat
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import groupby
 from pathlib import Path
+from typing import NamedTuple
 
 from ..records.errors import InvalidInput, NotFound
 from ..records.jobs import Record
 from ..records.knowledge import Document
+from ..stores.documents import Manifest
 from ..stores.knowledge.library import Library
 from ..stores.readers.extract import Unreadable
 from ..stores.readers.formats import check_size, read_document
@@ -42,6 +46,15 @@ class IngestReport(Record):
     """Hidden and git-ignored paths. A folder stands for all that it holds."""
 
 
+class _File(NamedTuple):
+    root: Root
+    entry: Entry
+    key: str
+
+    def lost_its_key(self, manifest: Manifest) -> bool:
+        return self.key in manifest and manifest[self.key][1] != self.root.source_of(self.entry)
+
+
 def ingest(
     library: Library,
     name: str,
@@ -62,39 +75,52 @@ def ingest(
     roots = list(_roots(paths, hidden))
     manifest = library.manifest(name)
     keys = Keys(manifest, roots, moved=moved)
-    plan = [(root, entry, key) for root in roots for entry, key in keys.assign(root)]
-    files = [(root, entry, key) for root, entry, key in plan if not entry.ignored]
+    plan = [_File(root, entry, key) for root in roots for entry, key in keys.assign(root)]
+    files = [file for file in plan if not file.entry.ignored]
     skipped: list[Skipped] = []
-    added = updated = unchanged = 0
+    counts = Counter[str]()
+    sent: list[tuple[_File, str]] = []
 
-    def changed() -> Iterator[Document]:
-        nonlocal added, updated, unchanged
-        for done, (root, entry, key) in enumerate(files, 1):
+    def changed(files: list[_File], progress: Progress | None) -> Iterator[Document]:
+        for done, file in enumerate(files, 1):
             try:
-                document = _document(root, entry, key)
+                document = _document(file)
             except Unreadable as error:
-                skipped.append(Skipped(key, f"It {error}"))
+                skipped.append(Skipped(file.key, f"It {error}"))
             else:
-                if key not in manifest:
-                    added += 1
-                elif manifest[key][0] != document.digest:
-                    updated += 1
-                else:
-                    unchanged += 1
-                if manifest.get(key) != (document.digest, document.source):
+                stored = manifest.get(file.key)
+                outcome = "added" if not stored else "unchanged" if stored[0] == document.digest else "updated"
+                counts[outcome] += 1
+                if stored != (document.digest, document.source):
+                    sent.append((file, outcome))
                     yield document
             if progress:
-                progress(done, len(files), key)
+                progress(done, len(files), file.key)
 
-    collection.add_many(changed())
+    library.add_unless_taken(name, changed(files, progress), manifest)
+    # A run at the same time may have taken some of these keys first. Those files get others.
+    while sent:
+        manifest = library.manifest(name)
+        lost = [(file, outcome) for file, outcome in sent if file.lost_its_key(manifest)]
+        counts.subtract(outcome for _, outcome in lost)
+        sent.clear()
+        if lost:
+            again = list(_rekeyed([file for file, _ in lost], Keys(manifest, roots, moved=False)))
+            library.add_unless_taken(name, changed(again, None), manifest)
     return IngestReport(
-        added=added,
-        updated=updated,
-        unchanged=unchanged,
+        added=counts["added"],
+        updated=counts["updated"],
+        unchanged=counts["unchanged"],
         removed=sum(map(collection.remove, _gone(roots, keys))) if prune else 0,
         skipped=tuple(skipped),
-        ignored=tuple(key for _, entry, key in plan if entry.ignored),
+        ignored=tuple(file.key for file in plan if file.entry.ignored),
     )
+
+
+def _rekeyed(files: list[_File], keys: Keys) -> Iterator[_File]:
+    for root, of_root in groupby(files, key=lambda file: file.root):
+        for entry, key in keys.assign(replace(root, entries=[file.entry for file in of_root])):
+            yield _File(root, entry, key)
 
 
 def _roots(paths: StrPath | Iterable[StrPath], hidden: bool) -> Iterator[Root]:
@@ -128,7 +154,8 @@ def _locate(given: object) -> tuple[Path, bool]:
     return (path.resolve() if is_folder else path.parent.resolve() / path.name), is_folder
 
 
-def _document(root: Root, entry: Entry, key: str) -> Document:
+def _document(file: _File) -> Document:
+    root, entry, key = file
     if entry.fault:
         raise Unreadable(entry.fault)
     path = root.path.joinpath(*entry.parts)

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from .blobs import BlobStore
-from .documents import DocumentStore
+from .documents import Changes, DocumentStore, Head
 from .knowledge.chunks import chunk_text
 from .knowledge.store import KnowledgeStore
 from .memory.notes import InMemoryNoteStore
@@ -15,7 +15,9 @@ if TYPE_CHECKING:
 
 __all__ = [
     "BlobStore",
+    "Changes",
     "DocumentStore",
+    "Head",
     "InMemoryNoteStore",
     "KnowledgeStore",
     "NoteEntry",

@@ -36,6 +36,11 @@ class Changes:
     more: bool
 
 
+def replaceable(document: Document, seen: Manifest) -> tuple[str | None, str | None]:
+    """The sources whose document `put` may replace with this one."""
+    return document.source, seen[document.key][1] if document.key in seen else document.source
+
+
 class DocumentStore(Protocol):
     """Named collections of documents. Each has a feed that holds the last change of every key.
 
@@ -48,10 +53,11 @@ class DocumentStore(Protocol):
         """Tells this store from others that share a data folder. Holds no secret."""
         ...
 
-    def put(self, name: str, documents: Sequence[Document]) -> int:
+    def put(self, name: str, documents: Sequence[Document], seen: Manifest | None = None) -> int:
         """Store documents with distinct keys, each whole or not at all, and count those that differed.
 
-        Only a new digest enters the feed.
+        Only a new digest enters the feed. With `seen`, an earlier manifest, a document is left out if another holds
+        its key by now: one whose source is neither the new document's nor that in `seen`. Check and write are one step.
         """
         ...
 

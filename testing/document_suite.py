@@ -91,6 +91,16 @@ class DocumentStoreSuite(ABC):
         assert store.put("c", [Document("k", "text", "Title", "moved")]) == 1
         assert reader.catch_up() == ["k"]
 
+    def test_a_key_that_another_source_took_since_the_manifest_is_left_alone(self) -> None:
+        store = self.make_store()
+        store.put("c", [Document("moved", "old", source="before")])
+        seen = store.manifest("c")
+        theirs = [Document("taken", "theirs", source="theirs"), Document("added", "theirs")]
+        store.put("c", [*theirs, Document("twin", "old", source="ours")])
+        ours = [Document(key, "ours", source="ours") for key in ("taken", "added", "moved", "twin", "free")]
+        assert store.put("c", ours, seen) == 3
+        assert [store.get("c", each.key) for each in ours] == theirs + ours[2:]
+
     def test_the_feed_holds_the_last_change_of_each_key(self) -> None:
         store = self.make_store()
         store.put("c", _numbered(3))

@@ -9,7 +9,7 @@ from ...records.bounds import check_name
 from ..documents import DocumentStore, Manifest
 from ..loop_thread import PerProcess
 from .folders import prune
-from .store import KnowledgeStore, replicas_root
+from .store import Documents, KnowledgeStore, batches, replicas_root
 
 # The collections whose indexes are kept open. Opening another takes a few milliseconds.
 OPEN_COLLECTIONS = 128
@@ -40,6 +40,11 @@ class Library:
     def manifest(self, name: str) -> Manifest:
         """Each key's digest and source. Fetches no text."""
         return self._documents.manifest(check_name("collection's name", name))
+
+    def add_unless_taken(self, name: str, documents: Documents, seen: Manifest) -> None:
+        """As `add_many`, but leave out each document whose key another source has taken since `seen` was read."""
+        for batch in batches(documents):
+            self._documents.put(name, batch, seen)
 
     def prune(self) -> None:
         """Free this host's replicas of deleted collections."""

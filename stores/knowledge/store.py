@@ -68,7 +68,7 @@ class KnowledgeStore:
         Takes `Document`s, `(key, text)` or `(key, text, title)` tuples, dicts with those names, or a mapping of key
         to text. If one is refused, or the iterable raises, those before it are stored.
         """
-        return sum(self._documents.put(self.name, batch) for batch in _batches(documents))
+        return sum(self._documents.put(self.name, batch) for batch in batches(documents))
 
     def remove(self, key: str) -> bool:
         """Remove a document, and say whether it was there."""
@@ -147,7 +147,8 @@ def _count(what: str, value: object, most: int = 1 << 53) -> int:
     return value
 
 
-def _batches(documents: Documents) -> Iterator[list[Document]]:
+def batches(documents: Documents) -> Iterator[list[Document]]:
+    """If a document is refused, or the iterable raises, those before it still come."""
     if isinstance(documents, str | bytes) or not isinstance(documents, Iterable):  # pyright: ignore[reportUnnecessaryIsInstance]
         raise InvalidInput(
             f"add_many takes an iterable of documents, not {type(documents).__name__}. For one, use add."

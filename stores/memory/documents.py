@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ...records.knowledge import Document
-from ..documents import CHANGES_PER_PAGE, DEFAULT_LANGUAGE, KEPT_DELETIONS, Changes, Head, Manifest
+from ..documents import CHANGES_PER_PAGE, DEFAULT_LANGUAGE, KEPT_DELETIONS, Changes, Head, Manifest, replaceable
 
 
 @dataclass(slots=True)
@@ -45,12 +45,14 @@ class InMemoryDocumentStore:
         self._collections: dict[str, _Collection] = {}
         self._lock = threading.Lock()
 
-    def put(self, name: str, documents: Sequence[Document]) -> int:
+    def put(self, name: str, documents: Sequence[Document], seen: Manifest | None = None) -> int:
         changed = 0
         with self._lock:
             for new in documents:
                 held = self._make(name)
                 old = held.documents.get(new.key)
+                if old and seen is not None and old.source not in replaceable(new, seen):
+                    continue
                 if old is None or old.digest != new.digest:
                     held.announce(new.key)
                 elif old.source == new.source:

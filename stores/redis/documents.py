@@ -11,7 +11,7 @@ from typing import Any
 
 from ...records import StoreUnavailable
 from ...records.knowledge import Document, slices
-from ..documents import CHANGES_PER_PAGE, DEFAULT_LANGUAGE, KEPT_DELETIONS, Changes, Head, Manifest
+from ..documents import CHANGES_PER_PAGE, DEFAULT_LANGUAGE, KEPT_DELETIONS, Changes, Head, Manifest, replaceable
 from .link import Argument, Link, Script
 
 _PUT, _REMOVE, _GET, _HEAD, _CHANGES, _LANGUAGE, _DELETE = (
@@ -36,30 +36,31 @@ class RedisDocumentStore:
     def location(self) -> str:
         return f"{self._link.address} {self._link.address.db} {self._link.keys.namespace}"
 
-    def put(self, name: str, documents: Sequence[Document]) -> int:
+    def put(self, name: str, documents: Sequence[Document], seen: Manifest | None = None) -> int:
         changed = 0
         for start in range(0, len(documents), _CALL_DOCUMENTS):
             batch = documents[start : start + _CALL_DOCUMENTS]
             stored = self._link.call("HMGET", self._link.keys("doc-entries", name), *(each.key for each in batch))
             differing = [each for each, entry in zip(batch, stored, strict=True) if entry != _entry(each)]
-            for rows in self._calls(differing):
-                if not self._run(_PUT, name, name, uuid.uuid4().hex, _mark(), *rows):
+            for rows in self._calls(differing, seen):
+                if (written := self._run(_PUT, name, name, uuid.uuid4().hex, _mark(), *rows)) < 0:
                     raise StoreUnavailable("Redis lost part of a large document while it was sent. Add it again.")
-            changed += len(differing)
+                changed += written
         return changed
 
-    def _calls(self, documents: Iterable[Document]) -> Iterator[list[Argument]]:
+    def _calls(self, documents: Iterable[Document], seen: Manifest | None) -> Iterator[list[Argument]]:
         """The documents as the arguments of one script call after another."""
         rows: list[Argument] = []
         room = _CALL_BYTES
         for document in documents:
             title = json.dumps(document.title) + "\n"
+            rows += (document.key, _entry(document), "" if seen is None else json.dumps(replaceable(document, seen)[1]))
             if len(document.text) > _LARGE_CHARS:
-                rows += (document.key, _entry(document), "", *self._upload(title, document.text))
+                rows += ("", *self._upload(title, document.text))
                 room = 0
             else:
                 text = _pack(title + document.text)
-                rows += (document.key, _entry(document), text, "", 0)
+                rows += (text, "", 0)
                 room -= len(text)
             if room <= 0:
                 yield rows

@@ -1,7 +1,9 @@
 import os
 import shutil
 import subprocess
+import threading
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -51,7 +53,7 @@ def test_a_second_run_writes_only_what_changed(any_shelf, monkeypatch):
     assert counts(any_shelf.ingest("docs", progress=lambda *step: seen.append(step))) == (2, 0, 0, 0)
     assert seen == [(1, 2, "b.txt"), (2, 2, "guide/a.md")]
     written, put = [], any_shelf.documents.put
-    monkeypatch.setattr(any_shelf.documents, "put", lambda name, batch: written.extend(batch) or put(name, batch))
+    monkeypatch.setattr(any_shelf.documents, "put", lambda *call: written.extend(call[1]) or put(*call))
     write("docs/guide/a.md", text="# Refunds")
     monkeypatch.chdir("docs/guide")
     assert counts(any_shelf.ingest(Path(".."))) == (0, 1, 1, 0)
@@ -87,6 +89,20 @@ def test_a_later_folder_replaces_neither_an_earlier_one_nor_an_added_document(sh
     assert shelf.keys() == ["README.md", "a/mine.md", "b/README.md", "b/other.md", "mine.md"]
     assert "a/README.md" in shelf.get("README.md")
     assert shelf.get("mine.md") == "mine"
+
+
+def test_runs_at_the_same_time_never_overwrite_each_other(any_shelf):
+    files = [f"{top}/docs/{name}" for top in "abcd" for name in ("index.md", "sub/x.md", f"{top}.md")]
+    write(*files)
+    planned = threading.Barrier(4)
+
+    def run(top):
+        return any_shelf.ingest(f"{top}/docs", prune=True, progress=lambda *_: planned.wait(60))
+
+    with ThreadPoolExecutor(4) as pool:
+        assert [counts(report) for report in pool.map(run, "abcd")] == [(3, 0, 0, 0)] * 4
+    assert sorted(map(any_shelf.get, any_shelf.keys())) == sorted(Path(file).read_text() for file in files)
+    assert [counts(any_shelf.ingest(f"{top}/docs", prune=True)) for top in "abcd"] == [(0, 0, 3, 0)] * 4
 
 
 def test_another_checkout_is_the_same_folder(shelf):
@@ -201,7 +217,7 @@ def test_odd_names_get_keys_of_their_own(shelf):
 
 def test_texts_are_not_held_together(shelf, monkeypatch):
     write(*(f"docs/{number}.txt" for number in range(40)), text="word " * 200_000)
-    monkeypatch.setattr(shelf.documents, "put", lambda name, batch: len(batch))
+    monkeypatch.setattr(shelf.documents, "put", lambda name, batch, seen: len(batch))
     tracemalloc.start()
     try:
         assert shelf.ingest("docs").added == 40

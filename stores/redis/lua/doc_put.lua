@@ -1,21 +1,28 @@
--- ARGV: name, an id for a new collection, mark; then for each document its key, entry, text, pieces and their count.
--- Returns 1, or 0 if a document's pieces have expired.
+-- ARGV: name, an id for a new collection, mark; then for each document its key, its entry, the one source besides
+-- its own that it may replace ('' for any), its text, its pieces and their count.
+-- Returns how many were written, or -1 if a document's pieces have expired.
 if repeated(ARGV[3]) then
-  return 1
+  return (#ARGV - 3) / 6
 end
-for at = 4, #ARGV, 5 do
-  if ARGV[at + 3] ~= '' and redis.call('HLEN', ARGV[at + 3]) ~= tonumber(ARGV[at + 4]) then
-    return 0
+for at = 4, #ARGV, 6 do
+  if ARGV[at + 4] ~= '' and redis.call('HLEN', ARGV[at + 4]) ~= tonumber(ARGV[at + 5]) then
+    return -1
   end
 end
 
 create(ARGV[1], ARGV[2])
 sign(ARGV[3])
-for at = 4, #ARGV, 5 do
-  local key, entry, text, pieces = ARGV[at], ARGV[at + 1], ARGV[at + 2], ARGV[at + 3]
+local written = 0
+for at = 4, #ARGV, 6 do
+  local key, entry, former, text, pieces = ARGV[at], ARGV[at + 1], ARGV[at + 2], ARGV[at + 3], ARGV[at + 4]
   local old = redis.call('HGET', entries, key)
-  redis.call('HSET', entries, key, entry)
-  if not old or string.sub(old, 1, 32) ~= string.sub(entry, 1, 32) then
+  local source = old and string.sub(old, 33)
+  local allowed = not old or former == '' or source == former or source == string.sub(entry, 33)
+  if allowed then
+    redis.call('HSET', entries, key, entry)
+    written = written + 1
+  end
+  if allowed and (not old or string.sub(old, 1, 32) ~= string.sub(entry, 1, 32)) then
     if old then
       drop_text(key)
     end
@@ -30,4 +37,4 @@ for at = 4, #ARGV, 5 do
     redis.call('UNLINK', pieces)
   end
 end
-return 1
+return written
