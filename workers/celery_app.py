@@ -8,8 +8,9 @@ import sys
 import threading
 import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 from urllib.parse import quote
 
@@ -18,9 +19,10 @@ from celery import bootsteps, signals
 from celery.backends.base import DisabledBackend
 from kombu import Queue
 
-from ..client.broker import KEY_KIND, TASK, queue_name
+from ..client.broker import KEY_KIND, TASK, queue_name, vetted
 from ..config.dev import redis_url
 from ..config.settings import Settings
+from ..records.errors import ConfigError, unknown
 from ..records.transitions import ALL_RANKS, Ready
 from ..stores.loop_thread import PerProcess
 from ..stores.redis.address import Address, parse_address
@@ -33,6 +35,7 @@ from .process import DrainSignal, WorkerProcess
 from .roster import Roster, load_roster
 
 _EXIT_SECONDS = 3
+_RECONNECT = {"interval_start": 0.25, "interval_step": 0.25, "interval_max": 2}
 # Celery's stubs leave out its state and most of its worker's internals.
 _celery: Any = celery
 
@@ -49,7 +52,10 @@ class _App(_celery.Celery):
         pass
 
     def connection_for_read(self, url: str | None = None, **options: Any) -> Any:
-        return self._connection(self.conf["airwing_broker_url"], **options)
+        connection = self._connection(self.conf["airwing_broker_url"], **options)
+        # Celery has no setting for this, and would try as seldom as every 30 s after a long outage.
+        connection.ensure_connection = partial(connection.ensure_connection, **_RECONNECT)
+        return connection
 
     connection_for_write = connection = connection_for_read
 
@@ -76,10 +82,12 @@ def make_app(settings: Settings, modes: Sequence[str] = (), own_queue: str | Non
         task_default_queue=queue_name(roster.queues[0]),
         task_ignore_result=True,
         task_acks_late=True,
-        worker_pool="threads",
+        # Celery takes `--pool prefork` for its own default, and would let this setting win over it.
+        worker_pool="prefork" if {"prefork", "--pool=prefork", "-Pprefork"} & set(sys.argv) else "threads",
         worker_concurrency=settings.concurrency,
         worker_prefetch_multiplier=1,
         worker_disable_rate_limits=True,
+        worker_proc_alive_timeout=60,
         # A job outlives the connection that brought its message.
         worker_cancel_long_running_tasks_on_connection_loss=False,
         worker_enable_prefetch_count_reduction=False,
@@ -87,14 +95,61 @@ def make_app(settings: Settings, modes: Sequence[str] = (), own_queue: str | Non
     if own_queue:
         # Somebody waits for this worker to stop, and Celery notices a signal only when a poll ends.
         app.conf.broker_transport_options["polling_interval"] = 0.05
-        app.conf.worker_enable_remote_control = False
 
     @app.task(name=TASK, shared=False)
     def work(job_id: str, mode: str, rank: int, millis: int, *_: object) -> None:  # pyright: ignore[reportUnusedFunction]
         app.process.get().work(Ready(job_id, mode, rank, millis))
 
     app.steps["worker"].add(_lifetime_step(app, roster, link))
+    app.steps["consumer"].update((_DropHeldMessages, _VetMessages))
+    signals.after_setup_logger.connect(logs.hide_secrets)
+    signals.after_setup_task_logger.connect(logs.hide_secrets)
     return app
+
+
+class _DropHeldMessages(bootsteps.StartStopStep):
+    """Kombu puts the messages that it holds back when it disconnects, or else pickles them to a file in /tmp.
+
+    Neither is of use: their jobs are running, or the sweeper sends them again.
+    """
+
+    requires = ("celery.worker.consumer.tasks:Tasks",)
+
+    def start(self, parent: Any) -> None:
+        parent.task_consumer.channel.do_restore = False
+
+
+class _VetMessages(bootsteps.StartStopStep):
+    """A malformed message would end the worker, or hold one of its slots for good. So Celery never sees one."""
+
+    requires = ("celery.worker.consumer.tasks:Tasks",)
+
+    def start(self, parent: Any) -> None:
+        client = parent.task_consumer.channel.client
+
+        def parse_response(connection: Any, command: str, **options: Any) -> Any:
+            reply = type(client).parse_response(client, connection, command, **options)
+            if command != "BRPOP" or not reply:
+                return reply
+            if message := vetted(reply[1]):
+                return reply[0], message
+            logs.logger.warning("Dropped a message of %d bytes that is not Airwing's.", len(reply[1]))
+            return None
+
+        client.parse_response = parse_response
+
+
+def _for_queues(roster: Roster, queues: Collection[str]) -> Roster:
+    """Celery's `-Q` chooses the modes, as `--mode` does."""
+    if set(queues) == set(map(queue_name, roster.queues)):
+        return roster
+    try:
+        modes = {queue_name(mode): mode for mode in roster.settings.all_modes()}
+        for queue in set(queues) - modes.keys():
+            raise ConfigError(unknown("queue", queue, modes))
+        return load_roster(roster.settings, [modes[queue] for queue in queues])
+    except ConfigError as error:
+        raise SystemExit(f"airwing: {error}") from None
 
 
 def _lifetime_step(app: _App, roster: Roster, link: Link) -> type:
@@ -110,6 +165,8 @@ def _lifetime_step(app: _App, roster: Roster, link: Link) -> type:
 
     def start() -> Check:
         _celery._state.set_default_app(own_app)
+        # A tool may wait for one of the application's tasks: those run on other workers, so it cannot deadlock.
+        _celery._state._set_task_join_will_block(False)
         return LoopCheck(roster.settings, app.process.get().loop)
 
     def start_child(**_: object) -> None:
@@ -131,7 +188,9 @@ def _lifetime_step(app: _App, roster: Roster, link: Link) -> type:
 
     class Lifetime(bootsteps.StartStopStep):
         def __init__(self, parent: Any, **options: Any) -> None:
+            nonlocal roster
             super().__init__(parent, **options)
+            roster = _for_queues(roster, app.amqp.queues.consume_from)
             self._forks = "prefork" in parent.pool_cls.__module__
             app.process = PerProcess(lambda: WorkerProcess(roster, 1 if self._forks else parent.concurrency, drain))
             signals.worker_process_init.connect(start_child, weak=False)
@@ -161,10 +220,12 @@ def run_worker(
 ) -> int:
     """Serve jobs until SIGTERM or Ctrl-C, drain, and return the exit code."""
     app = make_app(settings, modes, own_queue)
+    app.conf.worker_enable_remote_control = False  # each worker that is killed would leave its mailbox's name in Redis
     logs.configure(settings.log_format, log_level)
     signals.setup_logging.connect(_keep_logging)
     warnings.filterwarnings("ignore", module="celery")
     worker = app.Worker(
+        pool="threads",
         hostname=f"airwing-{os.getpid()}@{_celery.utils.nodenames.gethostname()}",
         quiet=True,
         redirect_stdouts=False,

@@ -14,7 +14,7 @@ from ..client.backend import Backend
 from ..client.following import patiently
 from ..context.engine import Engine
 from ..models import Model
-from ..records import Event, JobEnded, JobInfo, JobStatus, Limits, MessageAdded
+from ..records import Event, JobEnded, JobInfo, JobStatus, Limits, MessageAdded, UnknownEvent, UnsupportedVersion
 from ..records.secrets import redact
 from ..records.transitions import JobSpec
 from ..stores.knowledge.store import KnowledgeStore
@@ -92,6 +92,8 @@ class Job:
 
     async def read_inbox(self) -> None:
         while inbox := self.journal.standing.inbox:
+            if isinstance(inbox[0], UnknownEvent):
+                raise UnsupportedVersion(f"A newer Airwing sent this job a {inbox[0].tag} event. Upgrade the workers.")
             await self.record(inbox[0], inbox_taken=1)
 
     async def rest(self, seconds: float) -> bool:

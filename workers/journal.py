@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import math
+import threading
 import time
 from collections.abc import AsyncGenerator, Callable, Generator
 from contextlib import asynccontextmanager, contextmanager
@@ -55,6 +56,8 @@ class Journal:
         self.standing = claim.standing
         self.clock = Clock(claim.seconds)
         self.listeners: list[Callable[[Event], None]] = []
+        self.released = threading.Event()
+        """Set once the worker has let go of the job."""
         self._on_progress = on_progress if claim.crashes else None
         self._backend = backend
         self._lock = asyncio.Lock()

@@ -8,7 +8,6 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from contextvars import copy_context
 from copy import deepcopy
-from functools import partial
 from typing import Any
 
 from ..config import ContextConfig
@@ -19,12 +18,14 @@ from ..records import ConfigError, Event, JobResumed, JobStarted, Limits, Messag
 from ..records.codec import clean_text
 from ..records.transitions import Claim, JobInput
 from ..records.usage import DEFAULT_MAX_STEPS
+from ..stores.notes import NoteStore
 from ..stores.sessions import READ_PAGE, read_all
 from ..tools.toolbox import JobScope, Spent, Toolbox
 from .agent import Agent, groups_of, output_of
 from .children import MAX_DEPTH
 from .job import Host, Job, persistently
 from .journal import Journal
+from .patient import patient
 from .servers import bind_servers
 from .state import JobState
 
@@ -47,15 +48,17 @@ async def open_job(host: Host, claim: Claim, journal: Journal) -> Job:
         model = host.roster.resolve(started.model)  # a deploy changes the model of new jobs only
     limits = started.limits if started else _limits(config, agent, spec.limits)
     window = started.window_tokens if started else host.roster.settings.context_window or context_window(model)
-    knowledge = [*map(stores.library.collection, info.knowledge), *host.knowledge]
-    engine = Engine(
-        info.id, config, blobs=stores.blobs, scope=claim.job.scope, knowledge=knowledge, window_tokens=window
-    )
+    knowledge = [patient(stores.library.collection(name), journal.released) for name in info.knowledge]
+    knowledge += host.knowledge
+    blobs = patient(stores.blobs, journal.released)
+    engine = Engine(info.id, config, blobs=blobs, scope=claim.job.scope, knowledge=knowledge, window_tokens=window)
 
     def spent() -> Spent:
         return Spent(journal.standing.usage[0], state.steps, journal.clock.seconds)
 
-    notes = partial(stores.notebook, info.notebook, claim.job.scope)
+    def notes(max_notes: int) -> NoteStore:
+        return patient(stores.notebook(info.notebook, claim.job.scope, max_notes), journal.released)
+
     scope = JobScope(info.id, info.session, info.agent, info.mode, info.metadata, limits, spent, notes)
     groups = _groups(host, agent, config, claim)
     served, notices = await bind_servers(host, agent, config, groups)

@@ -8,6 +8,8 @@ import os
 import secrets
 import select
 import socket
+import threading
+import time
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import suppress
 
@@ -23,6 +25,7 @@ logger = logging.getLogger("airwing.worker")
 
 _STORE_THREADS = 64
 _STOP_SECONDS = 5
+_OVERTIME_SECONDS = 10
 
 
 class DrainSignal:
@@ -34,8 +37,8 @@ class DrainSignal:
     def set(self) -> None:
         os.write(self._write, b".")
 
-    def is_set(self) -> bool:
-        return bool(select.select([self._read], [], [], 0)[0])
+    def is_set(self, timeout: float | None = 0) -> bool:
+        return bool(select.select([self._read], [], [], timeout)[0])
 
     async def wait(self) -> None:
         loop, readable = asyncio.get_running_loop(), asyncio.Event()
@@ -56,6 +59,7 @@ class WorkerProcess:
         self._worker = Worker(host, concurrency)
         self._drain = drain
         self._life = self._thread.start(self._live())
+        threading.Thread(target=self._bound_drain, name="airwing-drain", daemon=True).start()
 
     @property
     def loop(self) -> asyncio.AbstractEventLoop:
@@ -70,6 +74,14 @@ class WorkerProcess:
             await self._drain.wait()
             logger.info("Draining: %d jobs will move on to other workers.", worker.describe().running)
             await worker.drain(worker.host.roster.settings.drain_seconds)
+
+    def _bound_drain(self) -> None:
+        """A drain runs on the event loop, so an async tool that blocks the loop would put the exit off for good."""
+        self._drain.is_set(timeout=None)
+        time.sleep(self._worker.host.roster.settings.drain_seconds + _OVERTIME_SECONDS)
+        if not self._life.done():
+            logger.error("The drain did not finish. Its jobs will be taken over when their leases run out.")
+            os._exit(1)
 
     def work(self, hint: Ready) -> None:
         """Blocks the pool's thread for as long as the job holds its slot, which is how Celery counts slots."""

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from ..records import CallFinished, ConfigError, JobEnded, JobPaused, JobStatus, ModelReplied, UnsupportedVersion
 from ..records.errors import LeaseLost, unknown
 from ..records.transitions import Claim, Declined, Lease, Ready, Terms
-from ..stores.sessions import READ_PAGE
+from ..stores.sessions import READ_PAGE, read_all
 from . import logs, loop, tracing
 from .job import DRAINED, Host, Outcome, Pause, failed, persistently
 from .journal import Journal
@@ -119,6 +119,7 @@ class Runner:
             await self._tidy(claim)
         finally:
             del self.held[lease.token]
+            journal.released.set()
 
     async def _outcome(self, task: asyncio.Task[Outcome], claim: Claim) -> Outcome:
         try:
@@ -130,8 +131,7 @@ class Runner:
         except LeaseLost:
             raise
         except UnsupportedVersion as error:
-            age = claim.standing.millis / 1000 - claim.job.info.created_at.timestamp()
-            if self._overdue("version", age):
+            if await self._deferrals(claim) * DEFER_PAUSE_SECONDS >= self._settings.defer_seconds:
                 return failed("unsupported_version", str(error))
             return Pause("unsupported_version", DEFER_PAUSE_SECONDS, JobStatus.QUEUED)
         except ServerDown:
@@ -141,6 +141,16 @@ class Runner:
         except Exception as error:
             logger.exception("The job failed on an unexpected error.")
             return failed("internal_error", f"{error!r}. The worker's log has the traceback.")
+
+    async def _deferrals(self, claim: Claim) -> int:
+        """How often in a row the job has been left for a newer worker. The log counts, whichever workers it was."""
+        start, count = claim.job.first - 1 if claim.job.first else claim.position, 0
+        for event in await persistently(lambda: read_all(self._store, claim.job.scope, start, claim.position)):
+            if isinstance(event, JobPaused) and event.reason == "unsupported_version":
+                count += 1
+            elif event.type != "job_resumed":
+                count = 0
+        return count
 
     async def _hopeless(self, claim: Claim) -> JobEnded | None:
         info, roster = claim.job.info, self._host.roster

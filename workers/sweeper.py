@@ -21,7 +21,7 @@ class Sweeper:
     def __init__(self, backend: Backend, modes: Collection[str], beat_seconds: float) -> None:
         self._backend, self._modes, self._beat_seconds = backend, modes, beat_seconds
         self._garbage: set[str] = set()
-        self._take_over_from = 0.0
+        self._hold_off()  # this worker may have started because an outage has just ended
         self._reachable = True
 
     async def run(self) -> None:
@@ -36,8 +36,7 @@ class Sweeper:
             while await self._pass():  # noqa: ASYNC110
                 await asyncio.sleep(_CATCH_UP_SECONDS)
         except StoreUnavailable as error:
-            # In an outage nobody could renew a lease. Afterwards, live workers get the time to do so.
-            self._take_over_from = time.monotonic() + SWEEP_SECONDS + 2 * self._beat_seconds
+            self._hold_off()
             if self._reachable:
                 logger.warning("Waiting for the store. %s", error)
             self._reachable = False
@@ -46,8 +45,15 @@ class Sweeper:
                 logger.warning("The store is back.")
             self._reachable = True
 
+    def _hold_off(self) -> None:
+        """In an outage nobody could renew a lease. Afterwards, live workers get the time to do so."""
+        self._take_over_from = time.monotonic() + SWEEP_SECONDS + 2 * self._beat_seconds
+
     async def _pass(self) -> bool:
+        began = time.monotonic()
         queues = await self._backend.broker.empty(self._modes)
+        if time.monotonic() - began > self._backend.settings.lease_seconds / 2:
+            self._hold_off()  # a store that stalls raises nothing
         swept = await self._backend.stores.sessions.sweep(queues, take_over=time.monotonic() >= self._take_over_from)
         await self._backend.broker.publish(swept.ready)
         self._garbage.update(swept.garbage)

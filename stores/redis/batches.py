@@ -69,8 +69,6 @@ class Batcher:
                     answer = await self._client.parse_response(self._connection, batch[0].name)
                 except exceptions.ReadOnlyError:
                     raise
-                except exceptions.ReadOnlyError:
-                    raise
                 except exceptions.ResponseError as error:
                     answer = error
                 _settle(batch.popleft().reply, answer)

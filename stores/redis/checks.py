@@ -31,7 +31,7 @@ def require_usable(link: Link) -> None:
 
 def require_supported(link: Link, info: dict[str, Any]) -> None:
     if info.get("cluster_enabled"):
-        raise ConfigError(f"Redis at {link.address} is a Cluster, which Celery cannot use. Use a single primary.")
+        raise link.cluster_refusal()
     version = str(info.get("redis_version", MIN_VERSION))
     if int(version.partition(".")[0]) < MIN_VERSION:
         raise ConfigError(f"Redis at {link.address} is version {version}. Airwing needs {MIN_VERSION} or later.")

@@ -10,6 +10,7 @@ local position = log_length(job)
 if job.token ~= args.token or position ~= tonumber(args.position) then return {'lease_lost', job.id} end
 if args.if_inbox_empty and call('LLEN', key('inbox', job.id)) > 0 then return ok(0, standing(job)) end
 
+if args.status then run_even_if_full() end -- an end or a pause frees a slot, and lets a drain finish
 local fields = {
   committer = args.token, commits = args.serial, seconds = args.seconds,
   steps = number(job.steps) + number(args.steps),

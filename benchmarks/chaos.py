@@ -1,0 +1,228 @@
+"""Runs jobs on real workers and a real Redis through a seeded mix of faults, and audits what became of them.
+
+    python benchmarks/chaos.py --jobs 10000 --faults 200 --seed 1
+
+The seed fixes the jobs and the order of the faults, though not what each fault happens to hit. Exits with 1 if the
+audit finds anything.
+"""
+
+import argparse
+import io
+import json
+import random
+import sys
+import tempfile
+import threading
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import redirect_stdout, suppress
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+
+from chaos_faults import MODE, Havoc, schedule
+
+from airwing.client import Conflict, NotFound, SessionBusy, StoreUnavailable
+from support.agents import call, script
+from support.audit import audit, leaked_keys
+from support.forking import ForkingFleet
+from support.redis_server import RedisServer
+
+NAMESPACE = "chaos"
+IN_FLIGHT = 80
+"""Fewer than the fleet's slots, so that a takeover's time is not time spent in a queue."""
+
+
+def make_job(rng, name, depth=0):
+    """One to three steps of calls, and the answer."""
+
+    def step(label):
+        if not depth and rng.random() < 0.05:
+            return [call("delegate", task=make_job(rng, f"{label}c{n}", 1)) for n in range(rng.randint(1, 2))]
+        weighted = [
+            (30, call("slow", label=label, seconds=round(rng.uniform(0.05, 0.5), 2))),
+            (22, call("effect", label=label)),
+            (22, call("lookup", label=label)),
+            (8, [call("slow", label=f"{label}a", seconds=0.1), call("lookup", label=f"{label}b")]),
+            (7, call("guarded", label=label)),
+            (6, call("add_todo", item=label)),
+            (4, call("save_note", key=label, content="noted")),
+            (1, call("bulky", label=label)),
+        ]
+        weights, steps = zip(*weighted, strict=True)
+        return rng.choices(steps, weights)[0]
+
+    return script(*(step(f"{name}.{n}") for n in range(rng.choice([1, 1, 2, 2, 3]))), f"done {name}")
+
+
+def insist(action):
+    """As an application does: try again for as long as Redis is away."""
+    while True:
+        with suppress(StoreUnavailable):
+            return action()
+        time.sleep(0.05)
+
+
+class Application:
+    """Submits the jobs, each until it is acknowledged, and approves whatever waits."""
+
+    def __init__(self, client, prompts):
+        self.client, self.prompts = client, prompts
+        self.acknowledged, self.open = [], set()
+        self.allowed = 0
+        """How many may have been submitted by now. This spreads the jobs over the faults."""
+        self.stopped = threading.Event()
+
+    def submit_all(self):
+        for number, prompt in enumerate(self.prompts):
+            while number >= self.allowed or len(self.open) >= IN_FLIGHT:
+                if self.stopped.wait(0.01):
+                    return
+            options = {"agent": "witness", "mode": MODE, "idempotency_key": str(number), "session": f"s{number}"}
+            self.open.add(options["session"])
+            self.acknowledged.append(insist(lambda p=prompt, o=options: self.client.submit(p, **o)).id)
+
+    def attend(self):
+        while not self.stopped.is_set():
+            with suppress(StoreUnavailable):
+                for update in self.client.updates("chaos", timeout=0.5):
+                    if update.status.ended:
+                        self.open.discard(update.session)
+                    elif update.reason == "approval":
+                        self._approve(self.client.job(update.job_id))
+                    if self.stopped.is_set():
+                        return
+                    update.ack()
+
+    def _approve(self, job):
+        for pending in insist(job.info).pending:
+            with suppress(Conflict, NotFound):
+                insist(lambda call_id=pending.id: job.approve(call_id, by="chaos"))
+
+    @property
+    def done(self):
+        return len(self.acknowledged) == len(self.prompts) and not self.open
+
+
+def drive(fleet, havoc, options):
+    rng = random.Random(options.seed)
+    app = Application(fleet.client, [make_job(rng, f"j{number}") for number in range(options.jobs)])
+    faults = schedule(rng, options.faults)
+    with ThreadPoolExecutor() as threads:
+        tasks = [threads.submit(app.submit_all), threads.submit(app.attend)]
+
+        def wait(condition):
+            """Gives up once no job has moved for a while: the audit then counts what is left as lost."""
+            seen, since = None, 0
+            while not condition() and not any(task.done() and task.exception() for task in tasks):
+                if seen != (seen := (len(app.acknowledged), len(app.open))):
+                    since = time.monotonic()
+                if time.monotonic() - since > options.patience:
+                    return False
+                havoc.supervise()
+                time.sleep(0.02)
+            return True
+
+        try:
+            for number, fault in enumerate(faults):
+                due = options.jobs * (number + 1) // (len(faults) + 1)
+                app.allowed = due + options.jobs // (len(faults) + 1)
+                if not wait(lambda due=due: len(app.acknowledged) >= due):
+                    break
+                havoc.inflict(fault)
+            app.allowed = options.jobs
+            wait(lambda: app.done and havoc.calm)
+        finally:
+            app.stopped.set()
+            havoc.end()
+        for task in tasks:
+            task.result()
+    return app.acknowledged
+
+
+def spread(seconds):
+    ranked = sorted(seconds)
+    at = {"p50": 0.5, "p99": 0.99, "max": 1}
+    figures = {name: round(ranked[min(int(q * len(ranked)), len(ranked) - 1)], 3) for name, q in at.items() if ranked}
+    return {"count": len(ranked), **figures}
+
+
+def takeovers(logs, havoc):
+    """From each fault that took a job's worker away until the job went on: its time, and whether Redis was up."""
+    for events in logs.values():
+        holder = None
+        for event in (event for event in events if event.type in ("job_started", "job_resumed")):
+            resumed = event.time.timestamp()
+            if getattr(event, "takeover", False):
+                lost = [at for at in havoc.struck[holder[0]] if holder[1] - 0.1 < at < resumed] if holder else []
+                if lost:
+                    # A fault that the worker outlived is not the one that cost it the job.
+                    began = max((at for at in lost if resumed - at > havoc.lease / 2), default=lost[0])
+                    yield resumed - began, not any(start < resumed and began < stop for start, stop in havoc.outages)
+            holder = (int(event.worker.split("-")[-2]), resumed)
+
+
+def sweep_up(fleet, server, sessions):
+    """Delete every session, and name the keys that remain."""
+    for session in sessions:
+        with suppress(SessionBusy):
+            fleet.client.session(session).delete()
+    feed = (":consumers", ":unacknowledged:chaos")
+    return [key for key in leaked_keys(server.redis, NAMESPACE) if not key.endswith(feed)]
+
+
+def run(options, folder):
+    env = {"AIRWING_MODE": MODE, "AIRWING_LEASE_SECONDS": str(options.lease), "AIRWING_DRAIN_SECONDS": "2"}
+    env |= {"MODEL_SECONDS": "0.02", "BREAK_FENCE": "1" if options.break_fence else ""}
+    with (
+        redirect_stdout(io.StringIO()),  # the fleet prints its workers' logs as it ends
+        RedisServer(folder, "--appendonly", "yes", "--appendfsync", "always") as server,
+        ForkingFleet(server.url, NAMESPACE, folder, **env) as fleet,
+    ):
+        havoc, began = Havoc(fleet, server, random.Random(options.seed), options.workers, options.lease), time.time()
+        job_ids = drive(fleet, havoc, options)
+        seconds = time.time() - began
+        found = audit(fleet, [*job_ids, *havoc.probes])
+        times = list(takeovers(found.logs, havoc))
+        if len(job_ids) < options.jobs:
+            found.faults["never acknowledged"] = [str(number) for number in range(len(job_ids), options.jobs)]
+        if leaked := sweep_up(fleet, server, [*(f"s{n}" for n in range(options.jobs)), *havoc.probes]):
+            found.faults["leaked key"] = leaked
+        if havoc.died:
+            found.faults["worker died by itself"] = havoc.died
+        ends = (events[-1] for events in found.logs.values() if events and events[-1].type == "job_ended")
+        return {
+            "jobs": len(job_ids),
+            "seconds": round(seconds),
+            "faults": {"total": havoc.inflicted.total(), **havoc.inflicted},
+            "counts": dict(found.counts),
+            "failures": Counter(end.reason for end in ends if end.status == "failed"),
+            "violations": {kind: len(where) for kind, where in found.faults.items()},
+            "examples": {kind: where[:3] for kind, where in found.faults.items()},
+            "takeover target": options.lease + 2,
+            "takeover seconds": spread(seconds for seconds, _ in times),
+            "takeover seconds, Redis up throughout": spread(seconds for seconds, up in times if up),
+            "cancel seconds": {kind: spread(seconds) for kind, seconds in havoc.cancels.items()},
+        }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--jobs", type=int, default=10_000)
+    parser.add_argument("--faults", type=int, default=200)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--workers", type=int, default=5)
+    parser.add_argument("--lease", type=float, default=2)
+    parser.add_argument("--patience", type=float, default=60, help="seconds without progress before the run gives up")
+    parser.add_argument("--break-fence", action="store_true", help="let any worker commit, to see the audit fail")
+    parser.add_argument("--keep", type=Path, help="an empty folder in which to leave the workers' logs and the data")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        report = run(options, options.keep or Path(folder))
+    print(json.dumps(report, indent=1))
+    sys.exit(bool(report["violations"]))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,215 @@
+"""The faults that `chaos.py` inflicts, each on processes that it started itself."""
+
+import signal
+import time
+from collections import Counter, defaultdict
+from itertools import cycle, islice
+from pathlib import Path
+
+from support.agents import call
+from support.checks import key, run
+from support.proxy import Proxy
+
+MODE = "navigator"
+MIX = {
+    "kill": 11,
+    "freeze": 5,
+    "drain": 5,
+    "cut_off": 3,
+    "lose_replies": 3,
+    "lose_messages": 3,
+    "repeat_messages": 2,
+    "drop_connections": 2,
+    "flush_scripts": 2,
+    "restart_redis": 2,
+    "stall_redis": 1,
+    "fill_redis": 1,
+}
+
+
+def schedule(rng, count):
+    """Every kind once, and then the kinds in their proportions."""
+    rest = [kind for kind, share in MIX.items() for _ in range(share - 1)]
+    faults = list(islice(cycle([*MIX, *rest]), count))
+    rng.shuffle(faults)
+    return faults
+
+
+class Havoc:
+    """Keeps so many healthy workers, as a supervisor would. One of them reaches Redis through a proxy."""
+
+    def __init__(self, fleet, server, rng, workers, lease):
+        self.fleet, self.server, self.rng, self.lease = fleet, server, rng, lease
+        self.inflicted = Counter()
+        self.struck = defaultdict(list)
+        """When each process was killed, frozen or cut off."""
+        self.outages, self.probes, self.died = [], [], []
+        self.cancels = defaultdict(list)
+        self._proxy = Proxy(server.port, lambda command: None)
+        self._proxied = fleet.fork(AIRWING_REDIS_URL=self._proxy.url)
+        self._healthy = [fleet.fork() for _ in range(workers - 1)]
+        self._mends = []
+        self._severed = False
+
+    def inflict(self, fault):
+        getattr(self, fault)()
+        self.inflicted[fault] += 1
+
+    def supervise(self):
+        for mend in [mend for mend in self._mends if mend[0] <= time.time()]:
+            self._mends.remove(mend)
+            mend[1]()
+        for worker in [worker for worker in self._healthy if worker.poll() is not None]:
+            # One that starts while Redis is away says so and exits, as it should.
+            if "is ready" in worker.output():
+                self.died.append(worker.output()[-2000:])
+            self._replace(worker)
+
+    @property
+    def calm(self):
+        return not self._mends
+
+    def end(self):
+        self._proxy.__exit__()
+
+    def _pause(self, seconds):
+        deadline = time.time() + seconds
+        while time.time() < deadline:
+            self.supervise()
+            time.sleep(0.01)
+
+    def _later(self, seconds, mend):
+        self._mends.append((time.time() + seconds, mend))
+
+    def _replace(self, worker):
+        self._healthy.remove(worker)
+        self._healthy.append(self.fleet.fork(wait=False))
+
+    def _victim(self):
+        """One that holds a job, if any does."""
+        while not (started := [worker for worker in self._healthy if "is ready" in worker.output()[:2000]]):
+            self._pause(0.05)
+        holders = {self.fleet.process_of(job.worker) for job in self.fleet.client.jobs(status="running") if job.worker}
+        return self.rng.choice([worker for worker in started if worker in holders] or started)
+
+    def _strike(self, number):
+        (worker := self._victim()).send_signal(number)
+        self.struck[worker.pid].append(time.time())
+        self._replace(worker)
+        return worker
+
+    # Workers
+
+    def kill(self):
+        self._strike(signal.SIGKILL)
+
+    def freeze(self):
+        """Past its lease. It wakes to find its jobs gone, works on for a while, and is then retired."""
+        worker, seconds = self._strike(signal.SIGSTOP), self.lease + self.rng.uniform(0.5, 3)
+        self._later(seconds, lambda: worker.send_signal(signal.SIGCONT))
+        self._later(seconds + 1, lambda: worker.send_signal(signal.SIGTERM))
+
+    def drain(self):
+        """Also times a cancel in a tool, in a model call, and in the worker that drains."""
+        self._probe("tool")
+        self._probe("model")
+        if not self._probe("drain"):
+            (worker := self._victim()).send_signal(signal.SIGTERM)
+            self._replace(worker)
+
+    def cut_off(self):
+        while self._severed:
+            self._pause(0.05)
+        self._severed = True
+        self._proxy.cut()
+        self.struck[self._proxied.pid].append(time.time())
+        seconds = self.lease + self.rng.uniform(0.5, 2)
+        self._later(seconds, self._proxy.heal)
+        self._later(seconds + 0.5, lambda: setattr(self, "_severed", False))
+
+    def lose_replies(self):
+        """For a second, one in ten of the proxied worker's scripts runs and loses its reply."""
+        count = cycle(range(10))
+        self._proxy.breaks = lambda command: "after" if command[0] == b"EVALSHA" and not next(count) else None
+        self._later(1, lambda: setattr(self._proxy, "breaks", lambda command: None))
+
+    # Messages
+
+    def _each_message(self, act):
+        """Workers take a message as it comes, so for a moment this stands in their line and takes its share."""
+        queues = [key(self.fleet, f"celery:airwing.{MODE}{rank}") for rank in ("", ":2")]
+        deadline = time.time() + 0.3
+        while time.time() < deadline:
+            if taken := self.server.redis.brpop(queues, 0.05):
+                act(*taken)
+
+    def lose_messages(self):
+        self._each_message(lambda queue, message: None)
+
+    def repeat_messages(self):
+        def repeat(queue, message):
+            self._later(0, lambda: self.server.redis.lpush(queue, message, message))
+            self._later(1, lambda: self.server.redis.lpush(queue, message))
+
+        self._each_message(repeat)
+
+    # Redis
+
+    def drop_connections(self):
+        for kind in ("normal", "pubsub"):
+            self.server.redis.client_kill_filter(_type=kind, skipme=True)
+
+    def flush_scripts(self):
+        self.server.redis.script_flush()
+
+    def restart_redis(self):
+        self._outage(self.server.kill, self.server.start, self.rng.uniform(0, 0.5))
+
+    def stall_redis(self):
+        send = self.server.process.send_signal
+        self._outage(lambda: send(signal.SIGSTOP), lambda: send(signal.SIGCONT), self.lease + 0.5)
+
+    def fill_redis(self):
+        limit = self.server.redis.config_set
+        self._outage(lambda: limit("maxmemory", 1), lambda: limit("maxmemory", 0), 1)
+
+    def _outage(self, begin, end, seconds):
+        began = time.time()
+        begin()
+        try:
+            time.sleep(seconds)
+        finally:
+            end()
+        self.outages.append((began, time.time()))
+
+    # Cancels
+
+    def _probe(self, kind):
+        """The time from `cancel()` until the tool or the model call is stopped. False if it could not be taken."""
+        label = f"probe{len(self.probes)}"
+        with Path(self.fleet.env["EFFECTS_FILE"]).open() as record:
+            record.seek(0, 2)
+            job = run(self.fleet, f"ponder {label}" if kind == "model" else call("linger", label=label), mode=MODE)
+            self.probes.append(job.id)
+            began = self._await_line(record, f"began {label}\n")
+            worker = began and (holder := job.info().worker) and self.fleet.process_of(holder)
+            if kind == "drain" and worker in self._healthy:
+                worker.send_signal(signal.SIGTERM)
+                self._replace(worker)
+                self._pause(0.1)
+            elif worker not in self._healthy:
+                worker = None
+            asked = time.time()
+            job.cancel()
+            if worker:
+                stopped = self._await_line(record, f"stopped {label} ")
+                self.cancels[kind].append((float(stopped.split()[2]) if stopped else time.time()) - asked)
+        return bool(worker)
+
+    def _await_line(self, record, start):
+        deadline = time.time() + 10
+        while time.time() < deadline:
+            if line := next((line for line in record.readlines() if line.startswith(start)), None):
+                return line
+            self._pause(0.01)
+        return None

@@ -1,0 +1,24 @@
+"""A short run of the chaos driver."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from support.redis_server import redis_program
+
+DRIVER = Path(__file__).parents[2] / "benchmarks" / "chaos.py"
+
+
+@pytest.mark.timeout(400)
+def test_a_mix_of_every_fault_loses_nothing_and_repeats_nothing(tmp_path):
+    redis_program()
+    command = [sys.executable, DRIVER, "--jobs", "300", "--faults", "14", "--keep", tmp_path]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+    report = json.loads(done.stdout)
+    assert (report["jobs"], report["faults"]["total"], report["violations"]) == (300, 14, {})
+    assert report["counts"]["approvals"] and report["counts"]["children"] and report["takeover seconds"]["count"]
+    assert set(report["failures"]) <= {"max_attempts"}

@@ -1,0 +1,135 @@
+"""An agent that records, outside Redis, each model call and each side effect. `support.audit` reads that record."""
+
+import asyncio
+import hashlib
+import json
+import os
+import signal
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from airwing.records import AssistantMessage
+from airwing.tools import ContextAwareTool, tool
+from airwing.workers import Agent
+from support.agents import FollowsScript, effect, guarded, lookup
+
+
+def tag_of(prompt):
+    return hashlib.sha256(prompt.encode()).hexdigest()[:16]
+
+
+def _record(line):
+    with Path(os.environ["EFFECTS_FILE"]).open("a") as file:
+        file.write(f"{line}\n")
+
+
+def _shut(gate):
+    return not Path(os.environ["EFFECTS_FILE"]).with_name(f"gate-{gate}").exists()
+
+
+async def _await_gate(label):
+    _record(f"began {label}")
+    try:
+        while _shut(label):  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
+    except asyncio.CancelledError:
+        _record(f"stopped {label} {time.time()}")
+        raise
+
+
+class Witnessed(FollowsScript):
+    """Numbers its steps. The answer "ponder LABEL" waits for that gate."""
+
+    async def reply(self, request, on_text):
+        prompt = request.messages[0].content
+        step = sum(isinstance(message, AssistantMessage) for message in request.messages)
+        _record(f"asked {tag_of(prompt)}")
+        reply = await super().reply(request, on_text)
+        if reply.content.startswith("ponder "):
+            await _await_gate(reply.content.split()[1])
+        return replace(reply, content=f"step {step}") if reply.calls else reply
+
+
+@tool(idempotent=True)
+async def linger(label: str) -> str:
+    """Wait for the label's gate, and record a cancel."""
+    await _await_gate(label)
+    return f"did {label}"
+
+
+@tool
+def slow(label: str, seconds: float) -> str:
+    """A side effect that takes a while."""
+    _record(label)
+    time.sleep(seconds)
+    return f"did {label}"
+
+
+@tool
+def bulky(label: str) -> str:
+    """A side effect whose result is too large for the window."""
+    _record(label)
+    return json.dumps([label, *range(20_000)])
+
+
+@tool
+def spin(label: str, gate: str) -> str:
+    """Burn CPU on a thread until the gate opens."""
+    _record(label)
+    while _shut(gate):
+        sum(number * number for number in range(20_000))
+    return f"did {label}"
+
+
+@tool
+async def hog(label: str, gate: str) -> str:
+    """Block the worker's event loop until the gate opens."""
+    _record(label)
+    while _shut(gate):
+        time.sleep(0.01)  # noqa: ASYNC251
+    return f"did {label}"
+
+
+@tool(idempotent=os.environ.get("POISON_IS_IDEMPOTENT") == "1")
+def poison(label: str) -> str:
+    """Kill the process that runs it."""
+    _record(label)
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+class Announce(ContextAwareTool):
+    name = "announce"
+
+    def execute(self, label: str, gate: str) -> str:
+        """Once the gate opens, add a message that is too large for the window."""
+        _record(label)
+        while _shut(gate):
+            time.sleep(0.01)
+        self.context.add(json.dumps([label, *range(20_000)]))
+        return f"did {label}"
+
+
+async def _instructions(metadata):
+    if "gate" in metadata:
+        await _await_gate(metadata["gate"])
+    return f"Release {os.environ.get('RELEASE', '1')}."
+
+
+def _break_the_fence():
+    """For showing that the audit can fail: commits no longer check the lease or the log's position."""
+    from airwing.stores.redis.scripts import _script
+
+    script = _script("commit")
+    fence = "job.token ~= args.token or position ~= tonumber(args.position)"
+    assert fence in script.source
+    script.source = script.source.replace(fence, "false")
+    script.sha = hashlib.sha1(script.source.encode()).hexdigest()
+
+
+_TOOLS = [effect, lookup, guarded, linger, slow, bulky, spin, hog, poison, Announce()]
+agents = [Agent("witness", model=Witnessed(), instructions=_instructions, tools=_TOOLS)]
+if os.environ.get("RELEASE") == "2":  # a deploy that changes one agent and adds another
+    agents = [replace(agents[0], tools=[effect, linger]), replace(agents[0], name="newcomer")]
+if os.environ.get("BREAK_FENCE"):
+    _break_the_fence()
