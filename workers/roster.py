@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
@@ -56,6 +57,8 @@ class Roster:
 def load_agents(settings: Settings) -> dict[str, Agent]:
     """The built-in agent, and those in the modules of `AIRWING_AGENTS`."""
     agents: list[Agent] = []
+    if settings.agents and os.environ.get("DJANGO_SETTINGS_MODULE"):
+        _set_up_django()
     for name in settings.agents:
         agents += _agents_in(vars(import_module(name, "AIRWING_AGENTS")).values())
     if settings.agents and not agents and not set(group_names()) - set(_BUILT_IN_GROUPS):
@@ -64,6 +67,15 @@ def load_agents(settings: Settings) -> dict[str, Agent]:
 
 
 _BUILT_IN_GROUPS = group_names()
+
+
+def _set_up_django() -> None:
+    """As a Celery worker does, so that the agents' modules can import models."""
+    import_module(os.environ["DJANGO_SETTINGS_MODULE"], "DJANGO_SETTINGS_MODULE")
+    try:
+        import_module("django", "DJANGO_SETTINGS_MODULE").setup()
+    except Exception as error:
+        raise ConfigError(f"Cannot set Django up: {type(error).__name__}: {error}") from error
 
 
 def by_name(agents: Iterable[Agent]) -> dict[str, Agent]:

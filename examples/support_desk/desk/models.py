@@ -1,0 +1,36 @@
+from django.db import models
+
+
+class Customer(models.Model):
+    name = models.CharField(max_length=100)
+    email = models.EmailField()
+
+    @property
+    def collection(self):
+        """What the agent may read about this customer, and about no other."""
+        return f"customer-{self.pk}"
+
+
+class Order(models.Model):
+    customer = models.ForeignKey(Customer, models.CASCADE)
+    item = models.CharField(max_length=100)
+    cents = models.PositiveIntegerField()
+
+    @property
+    def refundable_cents(self):
+        return self.cents - sum(refund.cents for refund in self.refund_set.all())
+
+
+class Refund(models.Model):
+    order = models.ForeignKey(Order, models.CASCADE)
+    cents = models.PositiveIntegerField()
+    idempotency_key = models.CharField(max_length=200, unique=True)
+
+
+class Ticket(models.Model):
+    customer = models.ForeignKey(Customer, models.CASCADE)
+    status = models.CharField(max_length=20, default="new")
+
+    @property
+    def session(self):
+        return f"ticket-{self.pk}"
