@@ -18,6 +18,7 @@ DEFAULT_WINDOW_TOKENS = 128_000
 MAX_REPLY_RESERVE = 16_000
 MAX_RESULT_TOKENS = 20_000
 MIN_RESULT_TOKENS = 150
+MIN_ROOM_TOKENS = 500
 PLAUSIBLE = (0.4, 4.0)
 """A provider's count is believed only between these multiples of the estimate."""
 READERS = ("read_file", "search_history")
@@ -50,16 +51,21 @@ class Budget:
     def window(self) -> int:
         return min(self._window_tokens, self._fold.window_tokens or self._window_tokens)
 
-    def _limit_in(self, window: int) -> int:
-        """The most that a request may take of `window`: the rest is for the reply, and for the estimate's error."""
-        return min(window - self._reserve(window) - window // 20, self._working_tokens or window)
+    def _limit_in(self, window: int, fixed: float) -> int:
+        """The most that a request may take of `window`: the rest is for the reply, and for the estimate's error.
+
+        `working_tokens` is an economy, so it gives way where the instructions and tools (`fixed`) would use it up.
+        """
+        working = self._working_tokens or window
+        working = max(working, int(fixed) + max(working // 4, MIN_ROOM_TOKENS))
+        return min(window - self._reserve(window) - window // 20, working)
 
     def _reserve(self, window: int) -> int:
         return min(self._reply_tokens, window // 2) if self._reply_tokens else min(window // 5, MAX_REPLY_RESERVE)
 
     @property
     def limit(self) -> int:
-        return self._limit_in(self.window)
+        return self._limit_in(self.window, self.scale * self.fixed)
 
     def reply_room(self, estimate: int) -> int:
         """What a request of that estimate surely leaves for the reply."""
@@ -89,8 +95,9 @@ class Budget:
 
     def room_for(self, job: JobStarted) -> int:
         """The room of a job that is about to start."""
-        capacity = self.limit / self.scale if self._fold.same_model(job) else self._limit_in(self._window_tokens)
-        return int(capacity) - self._tools_tokens - MESSAGE_TOKENS - text_tokens(job.instructions)
+        window, scale = (self.window, self.scale) if self._fold.same_model(job) else (self._window_tokens, 1)
+        fixed = self._tools_tokens + MESSAGE_TOKENS + text_tokens(job.instructions)
+        return int(self._limit_in(window, scale * fixed) / scale) - fixed
 
     @property
     def result_cap(self) -> int:

@@ -159,7 +159,7 @@ class Shrinker:
         return ModelError(
             f"The request cannot be made to fit: the instructions and tools take about {budget.fixed:,} tokens and the "
             f"shortest form of the messages {self._view.tokens():,}, of {budget.capacity:,} that it may take in a "
-            f"window of {budget.window:,}. Shorten the instructions, bind fewer tools, raise the mode's "
-            "working_tokens, or use a model with a larger window.",
+            f"window of {budget.window:,}. Shorten the instructions, bind fewer tools, or use a model with a larger "
+            "window.",
             "overflow",
         )

@@ -209,6 +209,16 @@ async def test_instructions_that_cannot_fit_fail_by_name(make_session):
     assert caught.value.kind == "overflow"
 
 
+@pytest.mark.parametrize("tokens", [23_900, 60_000])
+async def test_instructions_that_use_up_the_working_limit_leave_messages_a_quarter_of_it(make_session, tokens):
+    session = await make_session().start(prompt := words(2_000), instructions=words(tokens))
+    for _ in range(12):
+        await session.step(result := words(1_000))
+        messages = (await session.request()).messages
+        assert (messages[0].content, messages[-1].content) == (prompt, result)
+        assert size(session) <= session.context.working_tokens < tokens + 6_100
+
+
 @pytest.mark.parametrize("factor", [0.6, 2.5])
 async def test_the_providers_counts_calibrate_the_estimate(make_session, factor):
     session = await make_session(window=16_000).start()
