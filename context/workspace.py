@@ -1,4 +1,4 @@
-"""A session's files as tools see them: versioned, and searchable through an index that is built on demand."""
+"""A session's files as tools see them: versioned and searchable."""
 
 from __future__ import annotations
 
@@ -11,9 +11,12 @@ from ..stores.knowledge.store import KnowledgeStore
 from ..stores.memory.blobs import InMemoryBlobStore
 from .files import FileInfo, Files
 from .paths import check_path
+from .sifting import sift
 
-MAX_INDEXED_BYTES = 256 << 20
-"""The index is in memory, so `search` covers the newest files up to this size. `grep` covers all."""
+MAX_INDEXED_BYTES = 2 << 20
+"""Each claim of a job builds its index anew, so a larger workspace is scanned instead."""
+MAX_SEARCHED_BYTES = 256 << 20
+"""`search` covers the newest files up to this size. `grep` covers all."""
 
 
 class Workspace:
@@ -57,7 +60,18 @@ class Workspace:
 
     def search(self, query: str, top_k: int = 5) -> list[Hit]:
         """The best passages of the latest versions. A hit's key is its path."""
-        return self._index().search(query, top_k)
+        if self._shared:
+            return self._shared.search(query, top_k)
+        files = [written for _, written in self._files.latest().values()]
+        if sum(file.size for file in files) <= MAX_INDEXED_BYTES:
+            return self._index().search(query, top_k)
+        newest: list[FileWritten] = []
+        room = MAX_SEARCHED_BYTES
+        for file in reversed(files):
+            if file.size <= room:
+                newest.append(file)
+                room -= file.size
+        return sift(newest[::-1], self._files.text, query, top_k)
 
     def grep(self, query: str, key: str | None = None, *, offset: int = 0, limit: int = 100) -> Matches:
         """The lines that hold `query`, whatever their case, in all files or in one."""
@@ -88,19 +102,13 @@ class Workspace:
 
     def _index(self) -> KnowledgeStore:
         """The index, brought up to the latest versions."""
-        if self._shared:
-            return self._shared
         with self._indexing:
             self._store = store = self._store or KnowledgeStore()
-            wanted: dict[str, FileWritten] = {}
-            room = MAX_INDEXED_BYTES
-            for path, (_, written) in reversed(self._files.latest().items()):
-                if written.size <= room:
-                    wanted[path], room = written, room - written.size
+            wanted = self._files.latest()
             for path in self._indexed.keys() - wanted.keys():
                 store.remove(path)
                 del self._indexed[path]
-            for path, written in wanted.items():
+            for path, (_, written) in wanted.items():
                 if self._indexed.get(path) != written.blob:
                     store.add(path, self._files.text(written))
                     self._indexed[path] = written.blob

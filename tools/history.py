@@ -6,18 +6,16 @@ It scans the texts and keeps no index: a search is rare, and an index would cost
 from __future__ import annotations
 
 import json
-import math
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
+from ..context.matching import MAX_TERM_CHARS, STRETCH_CHARS, Stretch, Term, best_start, excerpt, rank, terms_of
 from ..context.tokens import as_json
 from ..records import AssistantMessage, InvalidInput, NotFound, RunItem, ToolError, ToolMessage
 from .builtin import page_of_hits, page_of_text, with_footer
-from .matching import MAX_TERM_CHARS, Term, best_start, excerpt, lowered, terms_of
 
 if TYPE_CHECKING:
     from ..context import Context
@@ -25,18 +23,7 @@ if TYPE_CHECKING:
 EXCERPT_CHARS = 300
 
 _SELF = "search_history"
-_PASSAGE_CHARS = 1 << 15
-_MATCHES_COUNTED = 4
-_TYPICAL_CHARS = 2_000
 _OFFLOADED = re.compile(r'\[[^\n]*read_file\(path=("[^\n\\"]*")\)\.\]\n')
-
-
-@dataclass(frozen=True, slots=True)
-class _Passage:
-    item: int
-    start: int
-    size: int
-    counts: list[int]
 
 
 class History:
@@ -65,46 +52,31 @@ class History:
         if offset >= len(ranked):
             return f"No {'more ' * bool(ranked)}matches in the history. Try other words."
 
-        def block(passage: _Passage, width: int) -> str:
-            item, text = self._items[passage.item], self._text(passage.item)
-            start = max(0, passage.start - width)
-            start += best_start(text[start : passage.start + passage.size + width], terms, weights, width)
+        def block(stretch: Stretch, width: int) -> str:
+            item, text = self._items[stretch.number], self._text(stretch.number)
+            start = max(0, stretch.start - width)
+            start += best_start(
+                text[start : stretch.start + STRETCH_CHARS + MAX_TERM_CHARS + width], terms, weights, width
+            )
             source = f"tool {item.name:.64}" if isinstance(item, ToolMessage) else item.role
             where = f", offset={start} of {len(text)}" if len(text) > width else ""
-            return f"item={passage.item} ({source}{where}): {' '.join(excerpt(text, start, width).split())}"
+            return f"item={stretch.number} ({source}{where}): {' '.join(excerpt(text, start, width).split())}"
 
         def render(blocks: Sequence[str]) -> str:
             stop = offset + len(blocks)
             where = f"Matches {offset + 1}-{stop} of {len(ranked)}. Read one with {_SELF}(item=N, offset=...)"
             return with_footer("\n".join(blocks), where, f"offset={stop}" if stop < len(ranked) else None)
 
-        hits = [partial(block, passage) for passage in ranked[offset : offset + limit]]
+        hits = [partial(block, stretch) for stretch in ranked[offset : offset + limit]]
         return page_of_hits(self._context, hits, render, EXCERPT_CHARS)
 
-    def _rank(self, items: list[int], terms: list[Term]) -> tuple[list[float], list[_Passage]]:
-        """Each term's weight, and the best passage of each item that matches, best first. By BM25."""
-        passages: list[_Passage] = []
-        scanned = 0
-        for item in items:
-            text = self._text(item)
-            for start in range(0, len(text), _PASSAGE_CHARS):
-                scanned += 1
-                lower = lowered(text[start : start + _PASSAGE_CHARS + MAX_TERM_CHARS])
-                if any(counts := [len(term.places(lower, _MATCHES_COUNTED)) for term in terms]):
-                    passages.append(_Passage(item, start, len(lower), counts))
-        spread = [sum(passage.counts[term] > 0 for passage in passages) for term in range(len(terms))]
-        weights = [math.log(1 + (scanned - count + 0.5) / (count + 0.5)) for count in spread]
-
-        def order(passage: _Passage) -> tuple[bool, float, int, int]:
-            # Length counts for little: one line in a long output is just what a search is for.
-            damping = 0.5 + 0.1 * math.log1p(passage.size / _TYPICAL_CHARS)
-            score = sum(weight * n / (n + damping) for weight, n in zip(weights, passage.counts, strict=True))
-            return self._announces_search(passage.item), -score, -passage.item, passage.start
-
-        best: dict[int, _Passage] = {}
-        for passage in sorted(passages, key=order):
-            best.setdefault(passage.item, passage)
-        return weights, list(best.values())
+    def _rank(self, items: list[int], terms: list[Term]) -> tuple[list[float], list[Stretch]]:
+        """Each term's weight, and the best stretch of each item that matches, best first."""
+        weights, stretches = rank(((item, self._text(item)) for item in items), terms)
+        best: dict[int, Stretch] = {}
+        for stretch in stretches:
+            best.setdefault(stretch.number, stretch)
+        return weights, sorted(best.values(), key=lambda stretch: self._announces_search(stretch.number))
 
     def _announces_search(self, index: int) -> bool:
         item = self._items[index]

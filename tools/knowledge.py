@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+from ..context.matching import best_start, excerpt, lowered, terms_of
 from ..context.tokens import as_json
 from ..records import ToolError
 from ..records.knowledge import Hit
@@ -21,7 +22,6 @@ from .builtin import (
     position,
     with_footer,
 )
-from .matching import best_start, excerpt, lowered, terms_of
 from .sources import Sources
 
 MAX_TOP_K = 50

@@ -87,8 +87,26 @@ def test_a_write_past_a_limit_is_refused_and_changes_nothing(workspace, monkeypa
     assert workspace.files() == [FileInfo("a.txt", 1, 5)]
 
 
-def test_search_covers_the_newest_files_that_fit_the_index_and_grep_covers_all(monkeypatch):
-    monkeypatch.setattr("airwing.context.workspace.MAX_INDEXED_BYTES", 12)
+@pytest.mark.parametrize("gap", [" ", "\n", "\n\f"], ids=["one line", "lines", "pages"])
+@pytest.mark.parametrize("at", [0, 8_189, 8_192, 2_000_000])
+def test_a_large_workspace_is_searched_without_indexing_it(monkeypatch, gap, at):
+    indexed, add = [], KnowledgeStore.add
+    monkeypatch.setattr(KnowledgeStore, "add", lambda *given: indexed.append(len(given[2])) or add(*given))
+    filler = ("lorem ipsum dolor " * 40 + gap) * 4_000
+    workspace = Workspace()
+    workspace.write("big.txt", text := f"{filler[:at]} walruses {filler[at:]}")
+    workspace.write("small.txt", "A carpenter.")
+    hit = workspace.search("the lorem of a walrus")[0]
+    start = sum(len(line) + 1 for line in text.split("\n")[: hit.line - 1]) + hit.column - 1
+    assert hit.key == "big.txt" and "walruses" in hit.text and text.startswith(hit.text, start)
+    assert hit.page == (text.count("\f", 0, start) + 1 if "\f" in gap else None)
+    assert sum(indexed) < len(text) / 4
+    assert (keys(workspace.search("carpenter")), workspace.search("oyster")) == (["small.txt"], [])
+
+
+def test_search_covers_the_newest_files_up_to_its_limit_and_grep_covers_all(monkeypatch):
+    monkeypatch.setattr("airwing.context.workspace.MAX_INDEXED_BYTES", 6)
+    monkeypatch.setattr("airwing.context.workspace.MAX_SEARCHED_BYTES", 12)
     workspace = Workspace()
     for name in "abc":
         workspace.write(name, "walrus")

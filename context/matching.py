@@ -1,19 +1,24 @@
-"""Finds a query's words in texts that have no index, and cuts excerpts that show them."""
+"""Ranks texts that have no index by a query's words, and cuts excerpts that show them."""
 
 from __future__ import annotations
 
+import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import islice
+from typing import NamedTuple
 
 MAX_TERMS = 32
 MAX_TERM_CHARS = 256
+STRETCH_CHARS = 1 << 13
 
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # scripts whose words no space marks off
 _LETTER = rf"[^\W_{_UNSPACED}]"
 _WORDS = re.compile(rf"{_LETTER}+|(?=([{_UNSPACED}]{{2}}))")
 _ENDING = re.compile(r"(?<=[a-z]{3})(ing|ied|ies|ed|es|e|y|(?<!s)s)$")
 _PLACES_TRIED = 64
+_MATCHES_COUNTED = 4
+_TYPICAL_CHARS = 2_000
 
 
 def lowered(text: str) -> str:
@@ -46,6 +51,36 @@ def terms_of(query: str, *, strict: bool = True) -> list[Term]:
     words = [found[0] or found[1] for found in _WORDS.finditer(phrase)]
     texts = dict.fromkeys(text[:MAX_TERM_CHARS] for text in (phrase, *words) if text)
     return [Term(text, strict=strict) for text in islice(texts, MAX_TERMS)]
+
+
+class Stretch(NamedTuple):
+    """`STRETCH_CHARS` characters from `start`, in the text of that number."""
+
+    number: int
+    start: int
+    score: float
+
+
+def rank(texts: Iterable[tuple[int, str]], terms: Sequence[Term]) -> tuple[list[float], list[Stretch]]:
+    """Each term's weight, and the stretches that match: the best by BM25 first, then those of the latest text."""
+    found: list[tuple[int, int, int, list[int]]] = []
+    scanned = 0
+    for number, text in texts:
+        for start in range(0, len(text), STRETCH_CHARS):
+            scanned += 1
+            lower = lowered(text[start : start + STRETCH_CHARS + MAX_TERM_CHARS])
+            if any(counts := [len(term.places(lower, _MATCHES_COUNTED)) for term in terms]):
+                found.append((number, start, len(lower), counts))
+    spread = [sum(counts[term] > 0 for *_, counts in found) for term in range(len(terms))]
+    weights = [math.log(1 + (scanned - count + 0.5) / (count + 0.5)) for count in spread]
+
+    def score(size: int, counts: list[int]) -> float:
+        # Length counts for little: one line in a long output is just what a search is for.
+        damping = 0.5 + 0.1 * math.log1p(size / _TYPICAL_CHARS)
+        return sum(weight * n / (n + damping) for weight, n in zip(weights, counts, strict=True))
+
+    stretches = [Stretch(number, start, score(size, counts)) for number, start, size, counts in found]
+    return weights, sorted(stretches, key=lambda stretch: (-stretch.score, -stretch.number))
 
 
 def best_start(text: str, terms: Sequence[Term], weights: Sequence[float], width: int) -> int:
