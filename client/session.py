@@ -19,7 +19,7 @@ from ..stores.refusals import refusal
 from ..stores.sessions import read_all
 from .backend import Backend
 from .blocking import THREAD, Blocking, blocking
-from .submission import new_job_id
+from .submission import new_job_id, reserved
 
 EXPORT_FORMAT = 1
 
@@ -87,9 +87,9 @@ class AsyncSession:
         fork = AsyncSession(self._backend, new_job_id() if name is None else name)
         if await store.session(fork.id):
             raise refusal("session_exists", fork.id)
-        scope = await store.reserve(fork.id)
-        await asyncio.to_thread(self._copy, source, await read_all(store, source.scope, until=length), scope)
-        await store.fork(self.id, fork.id, length)
+        async with reserved(self._backend, fork.id) as scope:
+            await asyncio.to_thread(self._copy, source, await read_all(store, source.scope, until=length), scope)
+            await store.fork(self.id, fork.id, length)
         return fork
 
     def _copy(self, source: StoredSession, events: Sequence[Event], scope: str) -> None:

@@ -9,14 +9,15 @@ import os
 import re
 import secrets
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypedDict, cast, get_args
 
 from ..config.modes import SLUG
 from ..context.paths import check_path
-from ..records import FileWritten, InvalidInput, Limits, bounds
+from ..records import Conflict, FileWritten, InvalidInput, Limits, NotFound, bounds
 from ..records.errors import unknown
 from ..records.jobs import IfBusy, Priority
 from ..records.transitions import JobInput, JobSpec, Submission
@@ -69,16 +70,26 @@ async def submit(backend: Backend, prompt: str, options: SubmitOptions, job_id: 
 async def place(backend: Backend, order: Submission, contents: Mapping[FileWritten, bytes] | None = None) -> str:
     """Store the files' contents, then the job that names them, and then tell the workers."""
     stores = backend.stores
-    if contents:
-        scope = await stores.sessions.reserve(order.session)
-        for file, data in contents.items():
+    async with reserved(backend, order.session) if contents else nullcontext("") as scope:
+        for file, data in (contents or {}).items():
             await asyncio.to_thread(stores.blobs.put, scope, file.blob, data)
-        order = replace(order, scope=scope)
-    job_id, ready = await stores.sessions.submit(order)
+        job_id, ready = await stores.sessions.submit(replace(order, scope=scope or order.scope))
     await backend.broker.publish(ready)
     if contents and job_id != order.id == order.session:  # a repeat: the session made for its files is not needed
         await stores.collect(await stores.sessions.delete(order.session))
     return job_id
+
+
+@asynccontextmanager
+async def reserved(backend: Backend, session: str) -> AsyncGenerator[str]:
+    """The scope to store a session's files under. If the session is deleted meanwhile, nothing else would drop them."""
+    scope = await backend.stores.sessions.reserve(session)
+    try:
+        yield scope
+    except (Conflict, NotFound):
+        if not (now := await backend.stores.sessions.session(session)) or now.scope != scope:
+            await backend.stores.collect([scope])
+        raise
 
 
 def _order(backend: Backend, job_id: str, prompt: str, options: SubmitOptions) -> Submission:

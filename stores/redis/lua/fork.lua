@@ -6,9 +6,18 @@ if not target then return {'no_session', args.target} end
 if target.fork_nonce == args.nonce then return ok() end
 if target.agent then return {'session_exists', args.target} end
 
+-- A child's session has no retention but its parent's, and a fork has no parent.
+local owner = source
+for _ = 1, 8 do -- more than children nest
+  local parent = call('HGET', key('job', owner.id), 'parent')
+  local above = parent and load('session', call('HGET', key('job', parent), 'session') or '')
+  if not above or number(owner.retention) > 0 then break end
+  owner = above
+end
+
 update(target, {
   fork_nonce = args.nonce, agent = source.agent, mode = source.mode,
-  knowledge = source.knowledge, notebook = source.notebook, retention = source.retention,
+  knowledge = source.knowledge, notebook = source.notebook, retention = owner.retention,
 })
 for start = 1, tonumber(args.length), 500 do
   for _, entry in ipairs(call('XRANGE', key('log', source.scope), start, args.length, 'COUNT', 500)) do

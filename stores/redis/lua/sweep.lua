@@ -42,4 +42,9 @@ for _, name in ipairs(batch('idle', nil, now)) do purge(name, {}) end
 
 call('XTRIM', key('changes'), 'MINID', '~', string.format('%d', now - FEED_MILLIS))
 call('XTRIM', key('changes'), 'MAXLEN', '~', FEED_LENGTH)
+-- A cursor from before all that the feed still has says no more than none.
+local consumer = call('HRANDFIELD', key('consumers'))
+if consumer and #call('XRANGE', key('changes'), '-', call('HGET', key('consumers'), consumer), 'COUNT', 1) == 0 then
+  call('HDEL', key('consumers'), consumer)
+end
 return ok(call('SRANDMEMBER', key('garbage'), SWEEP_BATCH), more and 1 or 0)
