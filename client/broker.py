@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import json
 import logging
+import re
 import secrets
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Protocol
 
+from ..config.modes import SLUG
 from ..records import StoreUnavailable
+from ..records.bounds import check_name
 from ..records.transitions import ALL_RANKS, Ready
 
 if TYPE_CHECKING:
@@ -61,6 +65,17 @@ class CeleryBroker:
     async def empty(self, modes: Iterable[str]) -> dict[tuple[str, int], bool]:
         queues = [(mode, rank) for mode in modes for rank in ALL_RANKS]
         return {queue: not await self._link.acall("EXISTS", self._list(*queue)) for queue in queues}
+
+
+def vetted(data: bytes) -> str | None:
+    """A message from a queue, written anew from its four values, so that nothing else in it has any effect."""
+    with suppress(ValueError, TypeError, LookupError, RecursionError):
+        message = json.loads(data)
+        job_id, mode, rank, millis, *_ = json.loads(message["body"])[0]
+        numbers = type(rank) is type(millis) is int and rank in ALL_RANKS and 0 <= millis < 2**53
+        if message["headers"]["task"] == TASK and numbers and re.fullmatch(SLUG, mode):
+            return _message(Ready(check_name("job's id", job_id), mode, rank, millis))
+    return None
 
 
 def _message(hint: Ready) -> str:

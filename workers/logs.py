@@ -68,6 +68,21 @@ class Formatter(logging.Formatter):
         return "\n  ".join(_printable(line) for line in lines if line)
 
 
+class _Redacting(logging.Formatter):
+    def __init__(self, inner: logging.Formatter) -> None:
+        super().__init__()
+        self._inner = inner
+
+    def format(self, record: logging.LogRecord) -> str:
+        return redact(self._inner.format(record))
+
+
+def hide_secrets(logger: logging.Logger, **_: object) -> None:
+    """Under plain `celery worker` the logs keep Celery's own format."""
+    for handler in logger.handlers:
+        handler.setFormatter(_Redacting(handler.formatter or logging.Formatter()))
+
+
 def _printable(text: str) -> str:
     """A provider's or a user's text cannot forge a line, or drive the terminal."""
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
