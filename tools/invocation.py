@@ -124,6 +124,7 @@ class Invocation:
         self._make_context, self._gated = make_context, gated
         self.idempotent = tool.idempotent
         self.serial = tool._builtin or isinstance(tool, ContextAwareTool)
+        self.may_need_approval = gated or tool.needs_approval is not False
 
     async def needs_approval(self) -> bool:
         rule = self._tool.needs_approval

@@ -16,6 +16,7 @@ from ..records import AirwingError, ModelError, ModelFailed, ModelReplied, Model
 from ..records.bounds import MAX_CALLS_PER_STEP
 from ..records.codec import clean_text
 from . import limits, tracing
+from .calls import take_reply
 from .drafts import Draft
 from .job import DRAINED, Job, Outcome, Pause, failed, persistently
 
@@ -62,8 +63,7 @@ async def ask(job: Job) -> Outcome | None:
             model=model.name if faults else None,
             seconds=round(seconds, 3),
         )
-        await job.journal.commit(replied, usage=replied.usage)
-        return None
+        return await take_reply(job, replied)
     return await _back_off(job, faults)
 
 

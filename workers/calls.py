@@ -9,7 +9,17 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
-from ..records import CallDecided, CallFinished, CallStarted, CallWaiting, Conflict, Event, ToolCall, ToolError
+from ..records import (
+    CallDecided,
+    CallFinished,
+    CallStarted,
+    CallWaiting,
+    Conflict,
+    Event,
+    ModelReplied,
+    ToolCall,
+    ToolError,
+)
 from ..records.jobs import WaitKind
 from ..records.log import moment
 from ..tools.mcp import with_outcome
@@ -18,6 +28,19 @@ from ..tools.toolbox import Invocation
 from . import children, tracing
 from .job import DRAINED, Job, Outcome, Pause, failed, persistently
 from .state import INTERRUPTED, OpenCall
+
+
+async def take_reply(job: Job, reply: ModelReplied) -> Outcome | None:
+    """Commit a reply. Most have one call that may run at once, and the note of its start then shares the commit."""
+    if len(reply.calls) == 1 and not job.host.draining.is_set():
+        prepared = job.toolbox.prepare(call := reply.calls[0])
+        if isinstance(prepared, Invocation) and not prepared.may_need_approval:
+            start = _start(call, prepared)
+            await job.journal.commit(reply, *start, usage=reply.usage, replicated=bool(start))
+            await _execute(job, call, prepared)
+            return await _conclude(job)
+    await job.journal.commit(reply, usage=reply.usage)
+    return None
 
 
 async def run_calls(job: Job) -> Outcome | None:
@@ -31,6 +54,10 @@ async def run_calls(job: Job) -> Outcome | None:
         else:
             work.append(_advance(job, pending, prepared))
     await _together([*work, _in_order(job, serial)] if serial else work)
+    return await _conclude(job)
+
+
+async def _conclude(job: Job) -> Outcome | None:
     # A step that a crash cut into is no progress, or a tool that kills its worker could do so without end.
     if not job.state.open_calls and job.state.step_intact:
         await job.journal.note_progress()
@@ -66,6 +93,8 @@ async def _advance(job: Job, pending: OpenCall, prepared: Invocation | CallFinis
     elif not pending.decision and await prepared.needs_approval():
         await job.journal.commit(_waiting(job, call, "approval", call.arguments))
     elif not job.host.draining.is_set():
+        if start := _start(call, prepared):
+            await job.journal.commit(*start, replicated=True)
         await _execute(job, call, prepared)
 
 
@@ -85,9 +114,12 @@ async def _known_result(job: Job, pending: OpenCall) -> CallFinished | None:
             return _result(call, INTERRUPTED, "unknown") if pending.started else None
 
 
+def _start(call: ToolCall, invocation: Invocation) -> list[CallStarted]:
+    """What the log must hold before the call runs."""
+    return [] if invocation.idempotent else [CallStarted(call_id=call.id)]
+
+
 async def _execute(job: Job, call: ToolCall, invocation: Invocation) -> None:
-    if not invocation.idempotent:
-        await job.journal.commit(CallStarted(call_id=call.id), replicated=True)
     with tracing.tool_call(call) as span:
         if isinstance(outcome := await invocation.run(), CallFinished):
             outcome = with_outcome(outcome)
