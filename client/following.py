@@ -61,11 +61,16 @@ class Follower:
                     yield self._ending_without_log()
                 if self._ended or self._job.info.status.ended or not follow:
                     return
-                if deltas:
-                    draft = await patiently(lambda: self._store.read_draft(job_id, self._position, len(self._pieces)))
-                    for delta in self._extend(draft):
+                for delta in await self._drafted() if deltas else ():
+                    yield delta
+                # While a draft grows the log stands still, so there is no need to read that too.
+                while not (stale := not await watch.wait()) and self._pieces and (more := await self._drafted()):
+                    for delta in more:
                         yield delta
-                stale = not await watch.wait()
+
+    async def _drafted(self) -> list[Event]:
+        job_id, start = self._job.info.id, len(self._pieces)
+        return list(self._extend(await patiently(lambda: self._store.read_draft(job_id, self._position, start))))
 
     async def _logged(self) -> AsyncGenerator[Event]:
         while self._job.first:
