@@ -1,8 +1,9 @@
-"""An event's stored form: a tag of its type and version, and its own fields as JSON."""
+"""An event's stored form: a tag of its type and version, and its own fields as JSON, deflated if long."""
 
 from __future__ import annotations
 
 import json
+import zlib
 from datetime import UTC, datetime
 
 from . import events as e
@@ -29,14 +30,18 @@ LOGGED: tuple[type[e.Event], ...] = (
 _TAGS = {kind: f"{kind.type}/{kind.version}" for kind in LOGGED}
 _KINDS = {tag: kind for kind, tag in _TAGS.items()}
 _STAMP = {"id", "job_id", "time"}
+_DEFLATE_BYTES = 512
+"""Memory is what limits a Redis, and most of a log is text. zlib's format never begins with `{`, as the JSON does."""
 
 
 def encode(event: e.Event) -> bytes:
-    return b"%s %s" % (_TAGS[type(event)].encode(), dump(event, _STAMP))
+    body = dump(event, _STAMP)
+    return b"%s %s" % (_TAGS[type(event)].encode(), zlib.compress(body, 1) if len(body) >= _DEFLATE_BYTES else body)
 
 
 def decode(data: bytes) -> e.Event:
     tag, _, body = data.partition(b" ")
+    body = body if body.startswith(b"{") else zlib.decompress(body)
     if kind := _KINDS.get(tag.decode()):
         return load(kind, body)
     return e.UnknownEvent(tag=tag.decode(), data=json.loads(body))
