@@ -30,7 +30,6 @@ SYSTEMS = {
     "airwing-everysec": "Airwing, fsync every second",
     "langgraph": "LangGraph, Postgres",
     "langgraph-delta": "LangGraph, delta channel",
-    "langgraph-transcript": "LangGraph, transcript channel",
     "dbos": "Pydantic AI on DBOS",
     "openai-agents": "OpenAI Agents, Redis session",
 }

@@ -15,11 +15,10 @@ from typing import Annotated
 from harness.workload import INSTRUCTIONS, Run, Task, drive, lookup
 
 
-async def langgraph(url: str, storage: str = "full") -> Run:
+async def langgraph(url: str, delta: bool = False) -> Run:
     from langchain.agents import AgentState, create_agent
     from langchain_openai import ChatOpenAI
     from langgraph.channels.delta import DeltaChannel
-    from langgraph.channels.transcript import TranscriptChannel
     from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
     from langgraph.graph.message import _messages_delta_reducer
     from psycopg.rows import dict_row
@@ -34,15 +33,12 @@ async def langgraph(url: str, storage: str = "full") -> Run:
     class Delta(AgentState):
         messages: Annotated[list, DeltaChannel(_messages_delta_reducer)]
 
-    class Transcript(AgentState):
-        messages: Annotated[list, TranscriptChannel()]
-
     agent = create_agent(
         ChatOpenAI(model="instant", use_responses_api=False),
         [lookup],
         system_prompt=INSTRUCTIONS,
         checkpointer=saver,
-        state_schema={"full": None, "delta": Delta, "transcript": Transcript}[storage],
+        state_schema=Delta if delta else None,
     )
 
     async def run(task: Task) -> str:
@@ -111,8 +107,7 @@ async def openai_agents(url: str) -> Run:
 
 PEERS = {
     "langgraph": langgraph,
-    "langgraph-delta": partial(langgraph, storage="delta"),
-    "langgraph-transcript": partial(langgraph, storage="transcript"),
+    "langgraph-delta": partial(langgraph, delta=True),
     "dbos": dbos,
     "openai-agents": openai_agents,
 }
