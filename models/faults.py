@@ -40,6 +40,10 @@ _QUOTA = _any_of(
     r"insufficient[_ ](?:quota|credits|balance|funds)|billing_(?:error|hard_limit|not_active)|credit balance",
     r"(?:usage|spend|spending) limits?\b|exceeded your current quota|key limit exceeded",
 )
+_STALE_THINKING = _any_of(
+    r"signature.{0,10}thinking|thinking.{0,80}cannot be modified|thought[_ ]?signature",
+    r"invalid_encrypted_content|thinking_signature_invalid|encrypted content.{0,200}could not be verified",
+)
 _BAD_KEY = _any_of(r"api[_ -]key[_ ](?:not valid|invalid|expired)|(?:invalid|incorrect|a valid)[_ ](?:x-)?api[_ -]key")
 _WAIT = _any_of(r"(?:try again in|retry in|retry after|retryDelay\W+) ?((?:\d+(?:\.\d+)? ?(?:ms|h|m|s))+)")
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
@@ -54,6 +58,10 @@ _STATUS_OF = {
     "rate_limit_error": 429,
     "rate_limit_exceeded": 429,
 }
+
+
+class StaleThinkingError(ModelError):
+    """The provider will not take back thinking of its own: what came before it has changed, or the account has."""
 
 
 class Refused(Exception):
@@ -78,7 +86,7 @@ class Refused(Exception):
         where = f"HTTP {self.status}" if self.status else "in its reply"
         detail = scrub(str(error.get("message") or error.get("detail") or self.body or "no detail"), secrets)
         window = _WINDOW.search(said) if kind == "overflow" else None
-        return ModelError(
+        return (StaleThinkingError if kind == "rejected" and _STALE_THINKING.search(said) else ModelError)(
             f"{name} {what} ({where}): {detail.rstrip('.')}.{mend}",
             kind,
             retry_after=_retry_after(self.headers, said) if kind in ("rate_limited", "transient") else None,

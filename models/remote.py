@@ -7,9 +7,10 @@ request path and event models cost several times the CPU of a whole step.
 from __future__ import annotations
 
 import asyncio
+import time
 import urllib.request
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Callable, Mapping
+from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
 from contextlib import aclosing, suppress
 from dataclasses import replace
 from functools import partial
@@ -20,11 +21,11 @@ from yarl import URL
 
 from ..records.codec import clean_text
 from ..records.errors import ConfigError, ModelError
-from ..records.messages import AssistantMessage, ModelReply, ModelRequest
+from ..records.messages import AssistantMessage, ModelReply, ModelRequest, Opaque, RunItem
 from . import pool
 from .drafts import Draft
 from .endpoints import PROVIDERS, Endpoint
-from .faults import MAX_ERROR_BYTES, Refused, scrub
+from .faults import MAX_ERROR_BYTES, Refused, StaleThinkingError, scrub
 from .settings import check_settings
 from .wire import EventSplitter, Json, encode, parse
 
@@ -32,7 +33,10 @@ MAX_RESPONSE_BYTES = 128 << 20
 """On the wire, where each token comes wrapped in some 300 bytes."""
 LINGER_SECONDS = 1.0
 """How long a response may stay open after its last event. Reading it to the end lets its connection be reused."""
+GATHER_SHARE, GATHER_SECONDS = 0.04, 0.05
+"""Between two reads of a trickling reply, wait for this share of its time so far, and at most this long."""
 
+_TRICKLE_BYTES = 16_384
 _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError, OverflowError)
 
 
@@ -54,6 +58,21 @@ class RemoteModel(ABC):
         """The request in this protocol. `settings` is checked, and this method's to change."""
 
     async def reply(self, request: ModelRequest, on_text: Callable[[str], None]) -> ModelReply:
+        """Claude binds thinking to all that came before it, so a mask, a summary or new instructions make it invalid.
+
+        Which models and accounts check that is not known beforehand, so thinking is sent until it is refused.
+        """
+        own = {at: opaque for at, item in enumerate(request.messages) if (opaque := self._own(item))}
+        start = max((at for at, opaque in own.items() if opaque.afresh), default=0)
+        try:
+            return await self._attempt(_without_opaque(request, [at for at in own if at < start]), on_text)
+        except StaleThinkingError:
+            if not own:
+                raise
+        reply = await self._attempt(_without_opaque(request, own), on_text)
+        return replace(reply, opaque=Opaque(self._maker, reply.opaque and reply.opaque.data, afresh=True))
+
+    async def _attempt(self, request: ModelRequest, on_text: Callable[[str], None]) -> ModelReply:
         try:
             settings = check_settings(request.settings)
         except ConfigError as error:
@@ -72,8 +91,12 @@ class RemoteModel(ABC):
                 on_text(part)  # out here, so that an error of the caller's is not taken for the provider's
         raise AssertionError("an exchange ends in a reply or an error")
 
+    def _own(self, item: RunItem) -> Opaque | None:
+        opaque = item.opaque if isinstance(item, AssistantMessage) else None
+        return opaque if opaque and opaque.provider == self._maker else None
+
     def _opaque(self, message: AssistantMessage) -> Any:
-        return message.opaque.data if message.opaque and message.opaque.provider == self._maker else None
+        return own.data if (own := self._own(message)) else None
 
     async def _headers(self) -> Mapping[str, str]:
         if self._endpoint.sign is None:
@@ -91,7 +114,7 @@ class RemoteModel(ABC):
                 async with asyncio.timeout(self._timeout) as deadline, await self._post(body, headers) as response:
                     if response.status >= 300:
                         raise Refused(await _error_body(response), response.status, response.headers)
-                    splitter, size = EventSplitter(), 0
+                    splitter, size, began = EventSplitter(), 0, time.monotonic()
                     while True:
                         data = await response.content.readany()
                         if (size := size + len(data)) > MAX_RESPONSE_BYTES:
@@ -105,6 +128,8 @@ class RemoteModel(ABC):
                             _shorten(deadline, LINGER_SECONDS)
                         elif events and events[-1].get("type") != "ping":
                             _extend(deadline, self._timeout)
+                        if text and not draft.ended and len(data) < _TRICKLE_BYTES:
+                            await _gather(response, min(GATHER_SHARE * (time.monotonic() - began), GATHER_SECONDS))
             except (aiohttp.ClientError, OSError):  # TimeoutError too
                 if not draft.ended:
                     raise
@@ -149,6 +174,23 @@ class RemoteModel(ABC):
         if isinstance(error, aiohttp.ClientError | OSError):
             return ModelError(f"The connection to {self.name} broke ({type(error).__name__}).")
         return ModelError(f"{self.name} sent a malformed reply ({type(error).__name__}: {scrub(str(error), secrets)}).")
+
+
+async def _gather(response: aiohttp.ClientResponse, seconds: float) -> None:
+    """Let tokens collect in the socket. Waking for one costs several times as much as parsing it."""
+    if seconds > 0.002 and response.connection and (transport := response.connection.transport):
+        transport.pause_reading()
+        try:
+            await asyncio.sleep(seconds)
+        finally:
+            transport.resume_reading()
+
+
+def _without_opaque(request: ModelRequest, positions: Iterable[int]) -> ModelRequest:
+    messages = list(request.messages)
+    for at in positions:
+        messages[at] = replace(messages[at], opaque=None)
+    return replace(request, messages=messages)
 
 
 def _shorten(deadline: asyncio.Timeout, seconds: float) -> None:

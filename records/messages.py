@@ -28,6 +28,8 @@ class Opaque:
 
     provider: str
     data: Any
+    afresh: bool = False
+    """The reply was made without the opaque parts of those before it, so these are not sent again."""
 
 
 @dataclass(frozen=True, slots=True)

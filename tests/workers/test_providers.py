@@ -114,6 +114,25 @@ def test_a_provider_with_a_smaller_window_than_assumed_corrects_it(provider, mod
 
 
 @each_protocol
+def test_a_job_outlives_the_edits_that_make_its_thinking_invalid(provider, model, monkeypatch):
+    monkeypatch.setenv("AIRWING_MODES__COPILOT__WORKING_TOKENS", "4000")
+    numbers = iter(range(30))
+
+    def reply(request):
+        n = next(numbers, None) if request.tools else None
+        return "Done." if n is None else Reply(thinking=f"Thought {n}.", calls=[Call("lookup", {"n": n})])
+
+    server = provider(reply)
+    with InMemoryClient([Agent("a", tools=[lookup], tool_groups=[])], model=model) as client:
+        job = client.submit("Go.", agent="a")
+        assert job.result().steps == 31
+        edits = sum(event.type in ("masked", "summarised") for event in job.events())
+    assert 1 <= len(server.refusals) <= edits
+    thoughts = [[m.thinking for m in request.messages if m.calls] for request in server.requests[1:] if request.tools]
+    assert sum(not turns[-1] for turns in thoughts) == len(server.refusals)
+
+
+@each_protocol
 def test_a_wrong_key_fails_at_once_and_is_not_repeated(provider, model, monkeypatch):
     server = provider(lambda request: "Hi.", key="another-key")
     monkeypatch.setenv("OPENAI_API_KEY", KEY)

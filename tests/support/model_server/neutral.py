@@ -1,9 +1,11 @@
 """Requests and replies in no protocol's form."""
 
 import hashlib
+import itertools
 import json
 import threading
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 FAULTS = ("break", "truncate", "stall", "pings", "error", "garbage")
@@ -57,6 +59,12 @@ class Request:
         """The tools' results since that message."""
         last = max(at for at, m in enumerate(self.messages) if m.role == "user")
         return [m for m in self.messages[last:] if m.role == "tool"]
+
+    @cached_property
+    def prefixes(self):
+        """A digest of all that stands before each message, and one of the whole."""
+        parts = [repr((self.instructions, self.tools)), *map(repr, self.messages)]
+        return list(itertools.accumulate(parts, lambda before, part: hash((before, part))))
 
     @property
     def tokens(self):

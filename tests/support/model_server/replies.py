@@ -6,6 +6,12 @@ from dataclasses import dataclass
 
 from .neutral import signature
 
+STALE_THINKING = {
+    "chat": "Corrupted thought signature.",
+    "responses": "The encrypted content for item rs_1 could not be verified.",
+    "messages": "Invalid `signature` in `thinking` block. The block is bound to a different conversation.",
+}
+
 
 @dataclass
 class Counts:

@@ -22,6 +22,8 @@ class ModelServer:
     """`requests` holds what it accepted, `refusals` why it refused the rest, and `connections` each socket.
 
     `reply`, `window` and `key` may be changed while it runs. A `key` of None takes any, or none.
+    Thinking that led to a call is bound to all that came before it, as Claude's is. It must come back, until some
+    has been refused for that.
     """
 
     def __init__(self, reply=lambda request: "ok", *, window=None, key=KEY):
@@ -65,10 +67,7 @@ class ModelServer:
                 raise HttpError(401, f"Incorrect API key provided: {key}", "invalid_api_key")
             rules.need(protocol != "messages" or "anthropic-version" in headers, "anthropic-version is required")
             request = replace(rules.read(protocol, data), headers=headers)
-            for message in request.messages:
-                for call in message.calls:
-                    given = self._thinking.get((protocol, request.model, call.id))
-                    rules.need(given is None or given in message.thinking, f"dropped thinking before {call.id}")
+            self._check_thinking(request)
             if self.window and request.tokens > self.window:
                 raise HttpError(400, replies.overflow(protocol, request.tokens, self.window), "context_length_exceeded")
         except HttpError as error:
@@ -76,6 +75,16 @@ class ModelServer:
             raise
         self.requests.append(request)
         return request
+
+    def _check_thinking(self, request):
+        stale = replies.STALE_THINKING[request.protocol]
+        for message, prefix in zip(request.messages, request.prefixes, strict=False):
+            for call in message.calls:
+                given, bound_to = self._thinking.get((request.protocol, request.model, call.id), (None, None))
+                if given in message.thinking:
+                    rules.need(bound_to == prefix, stale)
+                else:
+                    rules.need(given is None or stale in self.refusals, f"dropped thinking before {call.id}")
 
     def answer(self, request):
         try:
@@ -96,7 +105,7 @@ class ModelServer:
             if call.id is None:
                 call = replace(call, id=f"call_t{next(self._ids)}x")
                 if given.thinking:
-                    self._thinking[request.protocol, request.model, call.id] = given.thinking
+                    self._thinking[request.protocol, request.model, call.id] = given.thinking, request.prefixes[-1]
             calls.append(call)
         return replace(given, calls=calls)
 
