@@ -76,16 +76,16 @@ class Workspace:
     def grep(self, query: str, key: str | None = None, *, offset: int = 0, limit: int = 100) -> Matches:
         """The lines that hold `query`, whatever their case, in all files or in one."""
         key = self._path_of(key) or key
-        matches = (self._shared or KnowledgeStore()).grep(query, key, offset=offset, limit=limit)
+        matches, total = (self._shared or KnowledgeStore()).grep(query, key, offset=offset, limit=limit), 0
         if self._shared:
             return matches
         for path, (_, written) in sorted(self._files.latest().items()):
             if key in (None, path):  # one file at a time, so that the workspace is never in memory whole
                 (store := KnowledgeStore()).add(path, self._files.text(written))
-                found = store.grep(query, offset=max(0, offset - matches.total), limit=limit - len(matches))
+                found = store.grep(query, offset=max(0, offset - total), limit=limit - len(matches))
                 matches.extend(found)
-                matches.total += found.total
-        return matches
+                total += found.total
+        return Matches(matches, total)
 
     def _path_of(self, key: str | None) -> str | None:
         with suppress(InvalidInput):

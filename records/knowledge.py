@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator
+import sys
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -77,11 +78,26 @@ class Hit(Record):
 
 
 class Matches(list[Hit]):
-    """One page of grep's hits. `total` counts the matching lines on all pages."""
+    """One page of grep's hits. Lines past it are counted when you ask, as they stood at the grep, and that blocks."""
 
-    def __init__(self, hits: Iterable[Hit] = (), total: int | None = None) -> None:
+    def __init__(self, hits: Iterable[Hit] = (), total: int | Callable[[int], int] | None = None) -> None:
+        """`total` may be a function that counts the lines, and stops at the number given."""
         super().__init__(hits)
-        self.total = len(self) if total is None else total
+        self._total = len(self) if total is None else total
+
+    @property
+    def total(self) -> int:
+        """How many lines match, on all pages."""
+        return self.total_up_to(sys.maxsize)
+
+    def total_up_to(self, most: int) -> int:
+        """`min(total, most)`, without the time that counting further takes."""
+        if callable(total := self._total) and (total := total(most)) < most:
+            self._total = total
+        return min(total, most)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Matches, (list(self), self.total)
 
     def to_dict(self) -> dict[str, Any]:
         return {"total": self.total, "hits": [hit.to_dict() for hit in self]}

@@ -27,6 +27,7 @@ from .sources import Sources
 MAX_TOP_K = 50
 MAX_RANK = 500
 MAX_GREP_HITS = 50
+MAX_GREP_COUNT = 1_000
 MAX_GREP_CHARS = 1_000
 
 
@@ -60,7 +61,7 @@ class GrepKnowledge(Builtin):
     def _grep(self, query: str, label: str | None, offset: int, line: int | None) -> str:
         sources = Sources(self.context)
         found: list[tuple[str, Hit]] = []
-        total, key, names = 0, None, list(sources.stores)
+        total, most, key, names = 0, offset + MAX_GREP_COUNT, None, list(sources.stores)
         if label is not None:
             source, key, text = sources.find(label)
             names = [source]
@@ -74,7 +75,7 @@ class GrepKnowledge(Builtin):
             skip, room = max(0, offset - total), MAX_GREP_HITS - len(found)
             matches = sources.stores[name].grep(query, key, offset=skip, limit=room)
             found += [(name, hit) for hit in matches]
-            total += matches.total
+            total += matches.total_up_to(most + 1 - total)
         if not total:
             return "No matches. The query is literal text, not a pattern. Try less of it, or search_knowledge."
         if not found:
@@ -83,7 +84,8 @@ class GrepKnowledge(Builtin):
         def render(blocks: Sequence[str]) -> str:
             stop = offset + len(blocks)
             more = f"offset={stop}" if stop < total else None
-            return with_footer("\n".join(blocks), f"Matches {offset + 1}-{stop} of {total}", more)
+            of = f"more than {most}" if total > most else total
+            return with_footer("\n".join(blocks), f"Matches {offset + 1}-{stop} of {of}", more)
 
         hits = [partial(_grep_block, sources.label(name, hit.key), hit, query, line is None) for name, hit in found]
         return page_of_hits(self.context, hits, render, len(query) + 2 * EXCERPT_MARGIN)

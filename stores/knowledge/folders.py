@@ -19,7 +19,7 @@ from pathlib import Path
 from ..documents import DocumentStore
 
 # Raise it with any change to the schema, the chunks or the words.
-INDEX_VERSION = 1
+INDEX_VERSION = 2
 # When a replica that no process of its own store looks after is removed.
 ABANDONED_SECONDS = 30 * 86_400
 

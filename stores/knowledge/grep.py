@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import islice
 from typing import NamedTuple, TypeVar
 
@@ -36,9 +37,9 @@ class Stretch(NamedTuple):
         return cls(document.key, document.title, place, before, text, after)
 
 
-# The matching lines of one stretch: its key and start, their count, the first one's number, the last one's, and
-# what loads the stretch. Tallies sort into the order of grep's hits. A plain tuple, as a grep makes thousands.
-Tally = tuple[str, int, int, int, int, T]
+# The matching lines of one stretch: its key, their count, the first one's number, the last one's, and what loads
+# the stretch. A plain tuple, as a grep makes thousands.
+Tally = tuple[str, int, int, int, T]
 
 
 class Needle:
@@ -62,9 +63,9 @@ class Needle:
             return 1, line, line
         return len(self._to_line_end.findall(folded, first)), line, line + further
 
-    def scan(self, documents: Iterable[Document], offset: int, limit: int) -> Matches:
+    def scan(self, documents: Callable[[], Iterable[Document]], offset: int, limit: int) -> Matches:
         """Grep whole documents, which come in the order of their keys."""
-        return self.page(self._tallies(documents), lambda stretch: stretch, offset, limit)
+        return self.page(lambda: self._tallies(documents()), lambda stretch: stretch, offset, limit)
 
     def _tallies(self, documents: Iterable[Document]) -> Iterator[Tally[Stretch]]:
         for document in documents:
@@ -72,18 +73,19 @@ class Needle:
             for place in places(document.text, (min(at + _SCAN_CHARS, size) for at in range(0, size, _SCAN_CHARS))):
                 stretch = Stretch.cut(document, place, len(self.text))
                 if found := self.count(stretch.text, stretch.after, place.line):
-                    yield document.key, place.start, *found, stretch
+                    yield document.key, *found, stretch
 
-    def page(self, tallies: Iterable[Tally[T]], load: Callable[[T], Stretch], offset: int, limit: int) -> Matches:
-        """Add up the tallies, which come in order, and make hits of the lines asked for."""
+    def page(
+        self, tallies: Callable[[], Iterable[Tally[T]]], load: Callable[[T], Stretch], offset: int, limit: int
+    ) -> Matches:
+        """Make hits of the lines asked for, and read no further than the next. Each call of `tallies` starts anew."""
         hits: list[Hit] = []
-        total, previous = 0, None
-        for key, _, lines, first_line, last_line, handle in tallies:
-            counted = previous == (key, first_line)  # a line that goes on from an earlier stretch
-            previous = key, last_line
-            if len(hits) < limit and (skip := counted + max(0, offset - total)) < lines:
-                hits += self._hits(load(handle), skip, limit - len(hits))
-            total += lines - counted
+        total = 0
+        for counted, lines, handle in _new_lines(tallies()):
+            if len(hits) < limit and (skip := max(0, offset - total)) < lines:
+                hits += self._hits(load(handle), counted + skip, limit - len(hits))
+            if (total := total + lines) > offset + limit:
+                return Matches(hits, partial(_count, tallies, total))
         return Matches(hits, total)
 
     def _hits(self, stretch: Stretch, skip: int, limit: int) -> Iterator[Hit]:
@@ -99,6 +101,24 @@ class Needle:
             right = text[stop : stop + EXCERPT_MARGIN].partition("\n")[0]
             excerpt = left + text[start:stop] + right
             yield Hit(stretch.key, excerpt, None, place.line, place.page, stretch.title, place.column)
+
+
+def _new_lines(tallies: Iterable[Tally[T]]) -> Iterator[tuple[bool, int, T]]:
+    """For each tally: whether its first line goes on from an earlier one, how many others it has, and its handle."""
+    previous = None
+    for key, lines, first_line, last_line, handle in tallies:
+        counted, previous = previous == (key, first_line), (key, last_line)
+        yield counted, lines - counted, handle
+
+
+def _count(tallies: Callable[[], Iterable[Tally[T]]], at_least: int, most: int) -> int:
+    if most <= at_least:
+        return most
+    total = 0
+    for _, lines, _ in _new_lines(tallies()):
+        if (total := total + lines) >= most:
+            return most
+    return total
 
 
 def _unfold(text: str, length: int, round_up: int = 0) -> int:

@@ -30,6 +30,7 @@ SCHEMA = (
     .add_text_field("key", tokenizer_name="raw", index_option="basic")
     .add_text_field("words", tokenizer_name="words", index_option="freq")
     .add_text_field("grams", tokenizer_name="grams", index_option="basic")
+    .add_text_field("order", fast=True, tokenizer_name="raw", index_option="basic")
     .add_bytes_field("record", stored=True)
     .build()
 )
@@ -130,6 +131,7 @@ class Index:
             if not text.isspace() or not place.start:
                 entry.add_text("words", spell("\n".join((*[title or ""] * _TITLE_WEIGHT, *headings, text))))
             if self._grams:
+                entry.add_text("order", f"{key}\0{place.start:08x}")
                 # With the padding, every one or two characters open some trigram.
                 entry.add_text("grams", (text + after[:REACH_CHARS]).casefold() + "\n\n")
             yield entry

@@ -6,8 +6,9 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import groupby
 
-from tantivy import DocAddress, Occur, Query, Searcher
+from tantivy import DocAddress, Occur, Order, Query, Searcher
 
 from ...records.knowledge import Document, Hit, Matches
 from .grep import Needle, Stretch, Tally
@@ -17,6 +18,7 @@ from .words import analyzer, query_terms, spell
 MAX_QUERY_TERMS = 256
 PASSAGES_PER_DOCUMENT = 2
 _SIBLINGS = 16
+_FIRST_BATCH = 1_024
 
 
 def search(searcher: Searcher, language: str, text: str, top_k: int) -> list[Hit]:
@@ -95,13 +97,18 @@ def _hit(searcher: Searcher, address: DocAddress, score: float) -> Hit:
 
 def grep(searcher: Searcher, needle: Needle, key: str | None, offset: int, limit: int) -> Matches:
     if len(needle.text) <= REACH_CHARS:
-        return needle.page(sorted(_tallies(searcher, needle, key)), partial(_stretch, searcher), offset, limit)
-    # A longer match may run through several passages: put together the documents that hold its start, and scan them.
-    keys = sorted({tally[0] for tally in _tallies(searcher, Needle(needle.text[:REACH_CHARS]), key)})
-    return needle.scan((_whole(searcher, each) for each in keys), offset, limit)
+        tallies = partial(_tallies, searcher, needle, key, offset + limit + 1)
+        return needle.page(tallies, partial(_stretch, searcher), offset, limit)
+
+    def documents() -> Iterator[Document]:
+        """A longer match may run through several passages, so the documents that hold its start are put together."""
+        starts = _tallies(searcher, Needle(needle.text[:REACH_CHARS]), key, offset + limit + 1)
+        return (_whole(searcher, each) for each, _ in groupby(tally[0] for tally in starts))
+
+    return needle.scan(documents, offset, limit)
 
 
-def _tallies(searcher: Searcher, needle: Needle, key: str | None) -> Iterator[Tally[DocAddress]]:
+def _tallies(searcher: Searcher, needle: Needle, key: str | None, wanted: int) -> Iterator[Tally[DocAddress]]:
     text = needle.text
     if len(text) < 3:
         grams = [gram for gram, _ in searcher.terms_with_prefix("grams", text)]
@@ -111,10 +118,10 @@ def _tallies(searcher: Searcher, needle: Needle, key: str | None) -> Iterator[Ta
         musts = [Query.term_query(SCHEMA, "grams", gram, "basic") for gram in grams]
     if key is not None:
         musts.append(has_key(key))
-    for address in _all(searcher, Query.boolean_query([(Occur.Must, each) for each in musts])):
-        owner, start, line, _, after, passage = read_record(searcher, address)
+    for address in _in_order(searcher, Query.boolean_query([(Occur.Must, each) for each in musts]), wanted):
+        owner, _, line, _, after, passage = read_record(searcher, address)
         if found := needle.count(passage, after, int(line)):
-            yield owner, int(start), *found, address
+            yield owner, *found, address
 
 
 def _stretch(searcher: Searcher, address: DocAddress) -> Stretch:
@@ -122,12 +129,16 @@ def _stretch(searcher: Searcher, address: DocAddress) -> Stretch:
 
 
 def _whole(searcher: Searcher, key: str) -> Document:
-    stretches = sorted(_stretch(searcher, address) for address in _all(searcher, has_key(key)))
+    stretches = [_stretch(searcher, address) for address in _in_order(searcher, has_key(key), _FIRST_BATCH)]
     return Document(key, "".join(each.text for each in stretches), stretches[0].title)
 
 
-def _all(searcher: Searcher, query: Query) -> Iterator[DocAddress]:
-    query, limit = Query.const_score_query(query, 1), 4_096
-    while len(found := searcher.search(query, limit, False).hits) == limit:
-        limit *= 16
-    return (address for _, address in found)
+def _in_order(searcher: Searcher, query: Query, wanted: int) -> Iterator[DocAddress]:
+    """The passages that fit, by key and place. Sorting costs by the passage, so they come in growing batches."""
+    done, limit = 0, min(wanted + wanted // 4, _FIRST_BATCH)
+    while True:
+        found = searcher.search(query, limit, False, "order", done, Order.Asc).hits
+        yield from (address for _, address in found)
+        if len(found) < limit:
+            return
+        done, limit = done + limit, limit * 8

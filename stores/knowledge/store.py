@@ -119,8 +119,8 @@ class KnowledgeStore:
             return Matches()
         needle = Needle(query)
         if self._scans:
-            held = (self._documents.get(self.name, each) for each in (self.keys() if key is None else [key]))
-            return needle.scan(filter(None, held), offset, limit)
+            held = [self._documents.get(self.name, each) for each in (self.keys() if key is None else [key])]
+            return needle.scan(lambda: filter(None, held), offset, limit)
         from .queries import grep
 
         found = self._replica.get().ask(lambda searcher, _: grep(searcher, needle, key, offset, limit))

@@ -1,10 +1,11 @@
+import pickle
 from unittest.mock import patch
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from airwing.stores.knowledge import chunks, grep
+from airwing.stores.knowledge import chunks, grep, queries
 from airwing.stores.knowledge.store import KnowledgeStore
 from airwing.stores.memory.documents import InMemoryDocumentStore
 from airwing.stores.redis.documents import RedisDocumentStore
@@ -58,6 +59,7 @@ def test_grep_equals_a_brute_force_scan(documents, texts, rng):
             assert (seen(found), found.total) == (expected, len(expected))
             offset = rng.randrange(len(expected) + 1)
             page = store.grep(query, offset=offset, limit=2)
+            assert [page.total_up_to(most) for most in (0, 3, 9)] == [min(most, len(expected)) for most in (0, 3, 9)]
             assert (seen(page), page.total) == (expected[offset : offset + 2], len(expected))
             assert seen(store.grep(query, key, limit=10_000)) == [each for each in expected if each[0] == key]
 
@@ -73,3 +75,21 @@ def test_the_total_counts_past_the_first_thousands_of_passages():
     store = KnowledgeStore(documents=Elsewhere())
     store.add("k", "a needle\n\f" * 5_000)
     assert store.grep("needle", limit=0).total == 5_000
+
+
+def test_a_page_reads_only_the_passages_that_it_needs():
+    store = KnowledgeStore(documents=Elsewhere())
+    store.add_many((f"k{number:03}", "a needle") for number in reversed(range(500)))
+    with patch.object(queries, "read_record", wraps=queries.read_record) as read:
+        page = store.grep("needle", limit=3)
+        assert ([hit.key for hit in page], page.total_up_to(4), read.call_count) == (["k000", "k001", "k002"], 4, 4)
+        assert (page.total, page.total, read.call_count) == (500, 500, 504)
+
+
+def test_the_total_is_that_of_the_moment_of_the_grep(link, tmp_path):
+    for store in (KnowledgeStore(), KnowledgeStore(documents=RedisDocumentStore(link), data_dir=tmp_path)):
+        store.add_many(dict.fromkeys("abcde", "a needle"))
+        page = store.grep("needle", limit=1)
+        store.delete()
+        copy = pickle.loads(pickle.dumps(page))
+        assert (copy, copy.total, page.total) == (page, 5, 5)

@@ -113,6 +113,12 @@ async def test_grep_pages_through_every_source(bench):
     assert lines == [f"{key} (line {n + 1}): hit {n}" for key in "ab" for n in range(70)] + ["c (line 1): hit 0"]
 
 
+async def test_grep_counts_only_so_far_past_its_page(bench):
+    tools = bench(knowledge=[collection(name, **{name: "hit\n" * 700}) for name in "ab"])
+    assert "1-50 of more than 1000." in await tools.page("grep_knowledge", query="hit")
+    assert "701-750 of 1400." in await tools.page("grep_knowledge", query="hit", offset=700)
+
+
 async def test_equal_keys_in_two_sources_stay_apart(bench):
     tools = bench(knowledge=[collection("a", faq="fee one", own="fee own"), collection("workspace", faq="fee two")])
     tools.context.workspace.write("faq", "fee three")

@@ -121,7 +121,8 @@ async def grep_collection(
     """The lines that hold the query literally, in any case. `total` counts those on all pages."""
     offset = offset_of(cursor)
     hits = await client.knowledge(collection).grep(query, key, offset=offset, limit=limit)
-    return Matches(hits, str(offset + limit) if offset + limit < hits.total else None, hits.total)
+    total = await asyncio.to_thread(lambda: hits.total)
+    return Matches(hits, str(offset + limit) if offset + limit < total else None, total)
 
 
 @router.get("/{collection}/documents")
