@@ -17,7 +17,7 @@ from ..client import AsyncClient
 from .access import is_open
 from .errors import Error, refusal_for
 from .gate import Gate
-from .routes import console, fleet, groups, jobs, knowledge, notebooks, probes, sessions
+from .routes import console, fleet, groups, inbox, jobs, knowledge, notebooks, probes, sessions
 
 
 def build_app(client: AsyncClient, keys: Sequence[str]) -> FastAPI:
@@ -34,7 +34,7 @@ def build_app(client: AsyncClient, keys: Sequence[str]) -> FastAPI:
         telemetry={"logs": False},  # they would carry errors that no one has redacted
     )
     app.state.client, app.state.stopping = client, threading.Event()
-    for routes in (jobs, sessions, knowledge, notebooks, groups, fleet):
+    for routes in (jobs, inbox, sessions, knowledge, notebooks, groups, fleet):
         app.include_router(routes.router, prefix="/v1")
     app.include_router(probes.router)
     app.include_router(console.router)

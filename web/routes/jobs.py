@@ -12,12 +12,12 @@ from fastapi import APIRouter, Header, Query, Request, Response
 from opentelemetry import context, trace
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from ...records import JobInfo, JobResult, JobStatus
+from ...records import JobInfo, JobResult
 from ...records.log import position_of
 from ..errors import Refusal
 from ..names import Name
 from ..streams import settles, stream
-from .common import Airwing, Cursor, Limit, Page, not_a_cursor
+from .common import Airwing, Page
 from .job_bodies import Answer, Approval, Denial, JobFilter, NewJob, NewMessage, Retry
 
 MAX_WAIT_SECONDS = 300
@@ -58,25 +58,6 @@ async def list_jobs(client: Airwing, filters: Annotated[JobFilter, Query()]) -> 
     """Newest first."""
     jobs = await client.jobs(**filters.model_dump(mode="json"))
     return Page(jobs, jobs.cursor)
-
-
-@router.get("/inbox")
-async def list_inbox(client: Airwing, limit: Limit = 100, cursor: Cursor = None) -> Page[JobInfo]:
-    """The waiting and running jobs that have `pending` calls, children included."""
-    statuses = [JobStatus.WAITING, JobStatus.RUNNING]
-    status, _, within = (cursor or statuses[0]).partition(":")
-    if status not in statuses:
-        raise not_a_cursor(cursor)
-    found: dict[str, JobInfo] = {}
-    for each in statuses[statuses.index(JobStatus(status)) :]:
-        while len(found) < limit:
-            page = await client.jobs(status=each, limit=limit - len(found), cursor=within or None)
-            found |= {job.id: job for job in page if job.pending}
-            if not (within := page.cursor or ""):
-                break
-        else:
-            return Page(list(found.values()), f"{each}:{within}")
-    return Page(list(found.values()), None)
 
 
 @router.get("/jobs/{id}")

@@ -29,7 +29,9 @@ export const segment = (name) => (/^~*\.\.?$/.test(name) ? `~${name}` : encodeUR
 export const path = (parts, ...names) => String.raw({ raw: parts }, ...names.map(segment));
 
 export function queryString(params = {}) {
-  const text = new URLSearchParams(Object.entries(params).filter(([, value]) => value != null && value !== "")).toString();
+  const text = new URLSearchParams(
+    Object.entries(params).filter(([, value]) => value != null && value !== ""),
+  ).toString();
   return text && `?${text}`;
 }
 
@@ -47,8 +49,12 @@ async function request(method, route, { query, body, signal } = {}) {
   const headers = {};
   if (key.get()) headers.Authorization = `Bearer ${String.fromCharCode(...new TextEncoder().encode(key.get()))}`;
   if (body) headers["Content-Type"] = "application/json";
-  const response = await fetch(`v1/${route}${queryString(query)}`, { method, headers, signal, body: JSON.stringify(body) })
-    .catch((error) => Promise.reject(signal?.aborted ? error : unreachable()));
+  const response = await fetch(`v1/${route}${queryString(query)}`, {
+    method,
+    headers,
+    signal,
+    body: JSON.stringify(body),
+  }).catch((error) => Promise.reject(signal?.aborted ? error : unreachable()));
   if (response.ok) return response;
   if (response.status === 401) dispatchEvent(new Event("unauthorized"));
   const { error } = await response.json().catch(() => ({}));
@@ -111,7 +117,10 @@ async function* batches(body) {
     lines[0] = rest + lines[0];
     rest = lines.pop();
     // A `stream_error` has no type. The stream ends after it, and the next request meets the error if it lasts.
-    const events = lines.filter((line) => line.startsWith("data: ")).map((line) => parse(line.slice(6))).filter((e) => e.type);
+    const events = lines
+      .filter((line) => line.startsWith("data: "))
+      .map((line) => parse(line.slice(6)))
+      .filter((e) => e.type);
     if (events.length) yield events;
   }
 }

@@ -22,7 +22,8 @@ function build(create, selector, rest) {
 /** Replaces the element's children. null, false and "" are skipped. */
 export function fill(element, ...children) {
   element.replaceChildren();
-  for (const child of children.flat(Infinity)) if (child != null && child !== false && child !== "") element.append(child);
+  for (const child of children.flat(Infinity))
+    if (child != null && child !== false && child !== "") element.append(child);
   return element;
 }
 

@@ -6,6 +6,7 @@ const short = new Intl.NumberFormat("en", { notation: "compact", maximumSignific
 export const number = (value) => whole.format(value);
 export const compact = (value) => short.format(value).replace("K", "k");
 export const count = (value, noun, plural = `${noun}s`) => `${number(value)} ${value === 1 ? noun : plural}`;
+export const percent = (share) => (share > 0 && share < 0.01 ? "<1%" : `${Math.round(100 * share)}%`);
 export const words = (name) => name.replaceAll("_", " ");
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const moment = (time) => new Date(time).toLocaleString();

@@ -39,4 +39,5 @@ const PATHS = {
   takeover: "M2.5 5.5h11L10.5 2.5M13.5 10.5h-11l3 3",
 };
 
-export const icon = (name) => svg("svg.icon", { viewBox: "0 0 16 16", "aria-hidden": "true" }, svg("path", { d: PATHS[name] }));
+export const icon = (name) =>
+  svg("svg.icon", { viewBox: "0 0 16 16", "aria-hidden": "true" }, svg("path", { d: PATHS[name] }));

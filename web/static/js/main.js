@@ -34,14 +34,18 @@ async function navigate() {
   try {
     const route = current();
     const asksForKey = locked && route.page !== "api";
-    const [title, page] = asksForKey ? ["Key", () => unlockPage(locked.refused, unlock)] : (PAGES.get(route.page) ?? []);
+    const [title, page] = asksForKey
+      ? ["Key", () => unlockPage(locked.refused, unlock)]
+      : (PAGES.get(route.page) ?? []);
     if (!page) throw new Error("The console has no page at this address.");
     setTitle(title);
     markPlace(route.page);
     if (!locked) watchFleet(signal);
     content = await page({ ...route, signal });
   } catch (error) {
-    const again = error.passing ? h("button", { onclick: navigate }, "Try again") : h("a.button", { href: href("jobs") }, "All jobs");
+    const again = error.passing
+      ? h("button", { onclick: navigate }, "Try again")
+      : h("a.button", { href: href("jobs") }, "All jobs");
     content = h("div.card", empty("alert", "This page cannot be shown", h("p", error.message), again));
   }
   if (signal.aborted) return;

@@ -17,10 +17,24 @@ export const empty = (name, title, ...rest) => h("div.empty", h("div.badge", ico
 
 export const field = (label, control, hint) => h("label.field", h("span", label), control, hint && h("small", hint));
 
-export const stat = (label, value, detail) => h("div.stat", h("dt", label), h("dd", h("strong", value), h("span", detail)));
+export const stat = (label, value, detail) =>
+  h("div.stat", h("dt", label), h("dd", h("strong", value), h("span", detail)));
 
 export const table = (columns, body) =>
-  h("div.scroller", h("table", h("thead", h("tr", columns.map(([name, kind]) => h("th", { class: kind, scope: "col" }, name)))), body));
+  h(
+    "div.scroller",
+    h(
+      "table",
+      h(
+        "thead",
+        h(
+          "tr",
+          columns.map(([name, kind]) => h("th", { class: kind, scope: "col" }, name)),
+        ),
+      ),
+      body,
+    ),
+  );
 
 export const meter = (share) => h("span.meter", h("i", { style: { width: `${Math.min(100, 100 * share)}%` } }));
 
@@ -54,7 +68,11 @@ export function form(kind, action, ...content) {
   const onsubmit = (event) => {
     event.preventDefault();
     fill(problem);
-    attempt(node, () => action(Object.fromEntries(new FormData(node))), (error) => fill(problem, error.message));
+    attempt(
+      node,
+      () => action(Object.fromEntries(new FormData(node))),
+      (error) => fill(problem, error.message),
+    );
   };
   const onkeydown = (event) => {
     if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey) || event.target.tagName !== "TEXTAREA") return;
@@ -68,7 +86,12 @@ export function form(kind, action, ...content) {
 export function dialog(title, ...content) {
   const close = h("button.quiet.square", { "aria-label": "Close", onclick: () => node.close() }, icon("close"));
   const onclose = () => node.remove();
-  const node = h("dialog", { "aria-label": title, onclose }, h("header", h("h2", title), close), h("div.content", content));
+  const node = h(
+    "dialog",
+    { "aria-label": title, onclose },
+    h("header", h("h2", title), close),
+    h("div.content", content),
+  );
   document.querySelector("main").append(node);
   node.showModal();
   return node;
@@ -91,7 +114,13 @@ export function text(kind, content, first = FIRST_CHARS) {
 
 /** A call's arguments, or any other object, a name and its value a row. */
 export const pairs = (object) =>
-  h("dl.pairs", Object.entries(object).map(([name, value]) => [h("dt", revealed(name)), h("dd", text("pre", revealed(asText(value))))]));
+  h(
+    "dl.pairs",
+    Object.entries(object).map(([name, value]) => [
+      h("dt", revealed(name)),
+      h("dd", text("pre", revealed(asText(value)))),
+    ]),
+  );
 
 /** Buttons of which one is pressed. `options` maps each value to its label. */
 export function choice(label, options, value, onChange) {

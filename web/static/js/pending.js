@@ -16,7 +16,8 @@ export function showPending(parent, jobs, here) {
   // A new card goes last, so that it never moves the button that a person is about to press.
   const shown = [...parent.children].map((node) => node.dataset.id);
   const place = ({ id }) => (shown.includes(id) ? shown.indexOf(id) : shown.length);
-  sync(parent, calls.sort((a, b) => place(a) - place(b)), {
+  calls.sort((a, b) => place(a) - place(b));
+  sync(parent, calls, {
     key: ({ id }) => id,
     version: () => 1,
     render: ({ id, job, call }) => card(id, job, call, job.id !== here),
@@ -35,13 +36,30 @@ function card(id, job, call, linked) {
     : h("input", { placeholder: "Reason, if you deny", "aria-label": "Reason, if you deny" });
   const deny = () => decide("deny", { reason: input.value }, asks ? "Declined to answer." : `Denied ${call.name}.`);
   const controls = asks
-    ? form(".row", ({ text }) => decide("answer", { text }, "Answered."), input, button("", deny, "Decline"), h("button.primary", "Answer"))
-    : h("div.row", input, button("", deny, "Deny"), button(".primary", () => decide("approve", {}, `Approved ${call.name}.`), icon("check"), "Approve"));
+    ? form(
+        ".row",
+        ({ text }) => decide("answer", { text }, "Answered."),
+        input,
+        h("div.row", button("", deny, "Decline"), h("button.primary", "Answer")),
+      )
+    : h(
+        "div.row",
+        input,
+        h(
+          "div.row",
+          button("", deny, "Deny"),
+          button(".primary", () => decide("approve", {}, `Approved ${call.name}.`), icon("check"), "Approve"),
+        ),
+      );
   const { question } = call.arguments;
-  const node = h("article.card.pending", { "data-id": id },
-    h("header",
+  const node = h(
+    "article.card.pending",
+    { "data-id": id },
+    h(
+      "header",
       h("div.badge", icon(asks ? "person" : "lock")),
-      h("div",
+      h(
+        "div",
         h("h2", h("bdi", job.agent), asks ? " has a question" : [" wants to call ", h("code", call.name)]),
         linked && h("p.line", job.parent && "Child job · ", h("a", { href: jobHref(job.id) }, job.title)),
       ),

@@ -7,7 +7,11 @@ export const jobHref = (id) => href(`jobs/${encodeURIComponent(id)}`);
 
 export function current() {
   const [, page, id, query] = location.hash.match(/^#\/([^/?]*)\/?([^?]*)\??(.*)/) ?? [];
-  return { page: page || "jobs", id: id && decodeURIComponent(id), params: Object.fromEntries(new URLSearchParams(query)) };
+  return {
+    page: page || "jobs",
+    id: id && decodeURIComponent(id),
+    params: Object.fromEntries(new URLSearchParams(query)),
+  };
 }
 
 /** Keeps a page's state in its address, without loading it again. */

@@ -22,19 +22,29 @@ const PLACES = [
 export const main = h("main", { tabindex: -1 });
 const waiting = h("span.count");
 const workers = h("a.workers", { href: href("fleet") });
-const links = new Map(PLACES.map(([page, name]) => [page, h("a", { href: href(page) }, icon(page), h("span.name", name))]));
+const links = new Map(
+  PLACES.map(([page, name]) => [page, h("a", { href: href(page) }, icon(page), h("span.name", name))]),
+);
 const forget = tool("lock", "Forget the key", () => (key.forget(), location.reload()));
 
 export function mountShell() {
   document.documentElement.style.colorScheme = localStorage.getItem(THEME) ?? "";
   links.get("inbox").append(waiting);
-  fill(document.body,
+  fill(
+    document.body,
     h("button.skip", { onclick: () => main.focus() }, "Skip to the content"),
-    h("aside.rail",
+    h(
+      "aside.rail",
       h("a.brand", { href: href("jobs") }, h("img", { src: "static/logo.svg", alt: "" }), h("span.name", "Airwing")),
       h("a.button.primary", { href: href("new") }, icon("plus"), h("span.name", "New job")),
       h("nav", [...links.values()]),
-      h("footer", workers, forget, tool("keys", "Keyboard shortcuts", showShortcuts), tool("theme", "Switch between light and dark", switchTheme)),
+      h(
+        "footer",
+        workers,
+        forget,
+        tool("keys", "Keyboard shortcuts", showShortcuts),
+        tool("theme", "Switch between light and dark", switchTheme),
+      ),
     ),
     h("div.stage", banner, main),
     toasts,
@@ -49,7 +59,7 @@ export function markPlace(page) {
 
 /** Keeps the inbox's count and the workers' light up to date. */
 export function watchFleet(signal) {
-  poll(signal, 3000, async () => {
+  poll(signal, 4000, async () => {
     const [jobs, live] = await Promise.all([list("inbox", {}, INBOX_COUNTED), list("workers")]);
     const calls = jobs.reduce((sum, job) => sum + job.pending.length, 0);
     fill(waiting, calls > 0 && `${calls}${jobs.more ? "+" : ""}`);
@@ -93,5 +103,17 @@ function showShortcuts() {
     ["+ -", "In the chart: zoom"],
     ["Ctrl Enter", "Submit from a text box"],
   ];
-  dialog("Keyboard shortcuts", h("dl.facts", rows.map(([keys, does]) => [h("dt", does), h("dd", keys.split(" ").map((each) => h("kbd", each)))])));
+  dialog(
+    "Keyboard shortcuts",
+    h(
+      "dl.facts",
+      rows.map(([keys, does]) => [
+        h("dt", does),
+        h(
+          "dd",
+          keys.split(" ").map((each) => h("kbd", each)),
+        ),
+      ]),
+    ),
+  );
 }

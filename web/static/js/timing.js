@@ -5,7 +5,8 @@ import { trouble } from "./notices.js";
 export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 export async function whenVisible() {
-  while (document.hidden) await new Promise((seen) => document.addEventListener("visibilitychange", seen, { once: true }));
+  while (document.hidden)
+    await new Promise((seen) => document.addEventListener("visibilitychange", seen, { once: true }));
 }
 
 /**

@@ -24,10 +24,17 @@ function cancel(job, refresh) {
     node.close();
     refresh();
   }
-  const node = dialog("Cancel this job?",
-    form(".fields", confirm,
+  const node = dialog(
+    "Cancel this job?",
+    form(
+      ".fields",
+      confirm,
       h("p", "It ends now, with its children. Its work so far is kept, and a retry goes on from there."),
-      h("footer", button("", () => node.close(), "Keep it"), h("button.danger", "Cancel the job")),
+      h(
+        "footer",
+        button("", () => node.close(), "Keep it"),
+        h("button.danger", "Cancel the job"),
+      ),
     ),
   );
 }
@@ -39,10 +46,22 @@ export function fork(job, at, when) {
     session ??= (await post(path`sessions/${job.session}/fork`, { at })).id;
     open(await post("jobs", { ...carriedOver(job), prompt, session }));
   }
-  dialog("Fork",
-    form(".fields", submit,
+  dialog(
+    "Fork",
+    form(
+      ".fields",
+      submit,
       h("p", `A new session gets this one's history and files ${when}, and its notes of now. This job stays as it is.`),
-      field("Prompt", h("textarea", { name: "prompt", rows: 4, required: true, autofocus: true, placeholder: "What should the agent do from there?" })),
+      field(
+        "Prompt",
+        h("textarea", {
+          name: "prompt",
+          rows: 4,
+          required: true,
+          autofocus: true,
+          placeholder: "What should the agent do from there?",
+        }),
+      ),
       h("footer", h("button.primary", "Fork and run")),
     ),
   );
@@ -63,13 +82,20 @@ export function composer(current) {
   }
   return {
     node: form(".row.composer", send, input, h("button", "Send")),
-    draw: () => (input.placeholder = current().finished_at ? "Follow up in this session…" : "Steer the job: the model reads this before its next step…"),
+    draw: () =>
+      (input.placeholder = current().finished_at
+        ? "Follow up in this session…"
+        : "Steer the job: the model reads this before its next step…"),
   };
 }
 
 export async function openFile(session, name) {
   const file = await get(path`sessions/${session}/files/${name}`);
-  dialog(name, text("pre.block", file.text, 50_000), button("", () => save(name.split("/").pop(), file.text), icon("offload"), "Download"));
+  dialog(
+    name,
+    text("pre.block", file.text, 50_000),
+    button("", () => save(name.split("/").pop(), file.text), icon("offload"), "Download"),
+  );
 }
 
 export async function exportSession(session) {

@@ -1,7 +1,7 @@
 // The context chart's card: pointing at a step, choosing one, and zooming, by mouse, touch or keyboard.
 
 import { fill, h, svg } from "../dom.js";
-import { number } from "../format.js";
+import { number, percent } from "../format.js";
 import { icon } from "../icons.js";
 import { perFrame } from "../timing.js";
 import { plot } from "./plot.js";
@@ -14,22 +14,37 @@ export function contextChart(story, signal, onChoose) {
   let zoom = null; // [first, last] step
   let [chosen, pointed, dragFrom] = [null, null, null];
   const range = () => zoom ?? [1, story.steps.length];
-  const [drawing, chosenBand, pointedBand] = [svg("g"), svg("rect.band.chosen", { rx: 3 }), svg("rect.band", { rx: 3 })];
+  const [drawing, chosenBand, pointedBand] = [
+    svg("g"),
+    svg("rect.band.chosen", { rx: 3 }),
+    svg("rect.band", { rx: 3 }),
+  ];
   const canvas = svg("svg", { "aria-hidden": "true" }, pointedBand, chosenBand, drawing);
   const tip = h("div.tip", { hidden: true });
-  const surface = h("div.surface", { role: "slider", tabindex: 0, "aria-label": "Step", "aria-valuemin": 1, hidden: true }, canvas, tip);
+  const surface = h(
+    "div.surface",
+    { role: "slider", tabindex: 0, "aria-label": "Step", "aria-valuemin": 1, hidden: true },
+    canvas,
+    tip,
+  );
   const blank = h("p.blank");
   const reset = h("button.small", { hidden: true, onclick: () => (zoomTo(null), surface.focus()) }, "Show all steps");
   const swatch = (kind, name) => h("span", h("i", { class: kind }), name);
-  const legend = h("div.legend", swatch("fresh", "Input"), swatch("cached", "Cached input"), swatch("freed", "Freed"));
+  const [cached, freed] = [swatch("cached", "Cached input"), swatch("freed", "Freed")];
+  const legend = h("div.legend", swatch("fresh", "Input tokens"), cached, freed);
   const hint = h("p.soft.roomy", "Click a step to see what the model saw. Drag to zoom.");
   const node = h("section.card.chart", h("header", h("h2", "Context window"), hint, reset, legend), blank, surface);
 
   function draw() {
     const any = story.steps.length > 0 && story.start;
     [surface.hidden, legend.hidden, hint.hidden, blank.hidden, reset.hidden] = [!any, !any, !any, any, !zoom];
-    fill(blank, story.end ? "The job ended before the model's first reply." : "The chart begins with the model's first reply.");
+    fill(
+      blank,
+      story.end ? "The job ended before the model's first reply." : "The chart begins with the model's first reply.",
+    );
     if (!any || !surface.clientWidth) return;
+    cached.hidden = !story.steps.some((step) => step.cached);
+    freed.hidden = !story.steps.some((step) => step.marks.some((mark) => mark.before));
     shape = plot(story, ...range(), surface.clientWidth);
     canvas.setAttribute("height", shape.height);
     surface.ariaValueMax = story.steps.length;
@@ -50,7 +65,11 @@ export function contextChart(story, signal, onChoose) {
     band(chosenBand, chosen);
     const step = story.steps[(at ?? chosen ?? story.steps.length) - 1];
     surface.ariaValueNow = step.number;
-    surface.ariaValueText = [`Step ${step.number}`, `${step.tokens} tokens`, ...step.marks.map((mark) => mark.text)].join(". ");
+    surface.ariaValueText = [
+      `Step ${step.number}`,
+      `${step.tokens} tokens`,
+      ...step.marks.map((mark) => mark.text),
+    ].join(". ");
     tip.hidden = !at;
     if (!at) return;
     fill(tip, describe(step));
@@ -67,7 +86,9 @@ export function contextChart(story, signal, onChoose) {
 
   const offset = (event) => event.clientX - surface.getBoundingClientRect().left;
   const dragged = (event) =>
-    dragFrom !== null && Math.abs(offset(event) - dragFrom) > DRAG_PIXELS && [dragFrom, offset(event)].sort((a, b) => a - b).map(shape.stepAt);
+    dragFrom !== null &&
+    Math.abs(offset(event) - dragFrom) > DRAG_PIXELS &&
+    [dragFrom, offset(event)].sort((a, b) => a - b).map(shape.stepAt);
   surface.onpointerdown = (event) => {
     if (event.button) return;
     dragFrom = offset(event);
@@ -125,8 +146,16 @@ function describe({ number: at, tokens, cached, reply, calls, marks }) {
   const names = [...new Set(calls.map((call) => call.name))].join(", ");
   const once = [...new Map(marks.map((mark) => [mark.text, mark])).values()];
   return [
-    h("div.row", h("strong.grow", `Step ${number(at)}`), h("strong", `${reply.estimated ? "≈ " : ""}${number(tokens)} tokens`)),
-    h("p.soft.line", cached > 0 && `${Math.round((100 * cached) / tokens)}% cached · `, names ? h("code", names) : "a reply without calls"),
+    h(
+      "div.row",
+      h("strong.grow", `Step ${number(at)}`),
+      h("strong", `${reply.estimated ? "≈ " : ""}${number(tokens)} tokens`),
+    ),
+    h(
+      "p.soft.line",
+      cached > 0 && `${percent(cached / tokens)} cached · `,
+      names ? h("code", names) : "a reply without calls",
+    ),
     once.slice(0, 6).map((mark) => h("p.marked", { class: mark.kind }, icon(mark.kind), mark.text)),
   ];
 }

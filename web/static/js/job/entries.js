@@ -8,14 +8,20 @@ import { jobHref } from "../routes.js";
 import { MARKS } from "./story.js";
 
 const PREVIEW_CHARS = 200;
-const OUTCOMES = { error: ["failed", "Error"], denied: ["cancelled", "Denied"], unknown: ["waiting", "Outcome unknown"] };
+const OUTCOMES = {
+  error: ["failed", "Error"],
+  denied: ["cancelled", "Denied"],
+  unknown: ["waiting", "Outcome unknown"],
+};
 const WAITS = { approval: "Needs approval", question: "Needs an answer", child: "Child at work" };
 
 /** `page` has `story`, `inspect(step)` and `openFile(path)`. */
 export function entry(item, page) {
   const time = h("time", { datetime: item.time, title: moment(item.time) }, clock(item.time));
   if (item.kind === "step") return step(item, time, page);
-  return h("li.entry.note", { class: `${item.kind}${item.kind in MARKS ? " marked" : ""}` },
+  return h(
+    "li.entry.note",
+    { class: `${item.kind}${item.kind in MARKS ? " marked" : ""}` },
     h("span.node", icon(item.kind)),
     h("div", h("header", h("span.grow", item.text), time), item.body && text("p.prose.quote", item.body, 500)),
   );
@@ -30,27 +36,52 @@ function step({ number: at, reply, calls }, time, page) {
     reply.model && `fallback ${reply.model}`,
     { length: "cut off by the output limit", refusal: "refused" }[reply.stop],
   ];
-  const inspect = h("button.quiet.small", { "aria-label": `What the model saw at step ${at}`, onclick: () => page.inspect(at) }, icon("eye"), "Context");
-  return h("li.entry.step",
+  const inspect = h(
+    "button.quiet.small",
+    { "aria-label": `What the model saw at step ${at}`, onclick: () => page.inspect(at) },
+    icon("eye"),
+    "Context",
+  );
+  return h(
+    "li.entry.step",
     h("span.node"),
-    h("div",
-      h("header", h("strong", `Step ${number(at)}`), h("small.grow.line", facts.filter(Boolean).join(" · ")), inspect, time),
+    h(
+      "div",
+      h(
+        "header",
+        h("strong", `Step ${number(at)}`),
+        h("small.grow.line", facts.filter(Boolean).join(" · ")),
+        inspect,
+        time,
+      ),
       reply.content && text("p.prose", reply.content),
-      calls.length > 0 && h("div.calls", calls.map((each) => call(each, page))),
+      calls.length > 0 &&
+        h(
+          "div.calls",
+          calls.map((each) => call(each, page)),
+        ),
     ),
   );
 }
 
 export const preview = (values) =>
-  revealed(Object.entries(values).map(([name, value]) => `${name}: ${JSON.stringify(value)}`).join(", ").slice(0, PREVIEW_CHARS));
+  revealed(
+    Object.entries(values)
+      .map(([name, value]) => `${name}: ${JSON.stringify(value)}`)
+      .join(", ")
+      .slice(0, PREVIEW_CHARS),
+  );
 
 function call(item, page) {
   const { result, wait } = item;
   const body = h("div.detail");
   // Whether it is open is kept on the call, since its step is drawn again with each result.
   const ontoggle = () => (item.open = node.open) && !body.firstChild && fill(body, detail(item, page));
-  const node = h("details.call", { open: item.open, ontoggle },
-    h("summary",
+  const node = h(
+    "details.call",
+    { open: item.open, ontoggle },
+    h(
+      "summary",
       h("code.name", item.name),
       h("code.line.grow.soft", preview(item.arguments)),
       result?.path && h("span.tag.marked.offload", icon("offload"), "Offloaded"),
@@ -66,7 +97,10 @@ function call(item, page) {
 
 function state({ result, wait, decision }, story) {
   const pill = (kind, label) => h("span.pill", { class: kind }, label);
-  if (result) return OUTCOMES[result.outcome] ? pill(...OUTCOMES[result.outcome]) : !wait?.child_id && h("small", duration(result.seconds));
+  if (result)
+    return OUTCOMES[result.outcome]
+      ? pill(...OUTCOMES[result.outcome])
+      : !wait?.child_id && h("small", duration(result.seconds));
   if (story.end) return pill("cancelled", "Not finished");
   return wait && !decision ? pill("waiting", WAITS[wait.kind]) : pill("running", "Running");
 }
@@ -75,7 +109,14 @@ function detail({ arguments: values, error, decision, result }, page) {
   return [
     Object.keys(values).length > 0 && pairs(values),
     error && h("p.problem", error),
-    decision && h("p.soft", capital(decision.verdict), decision.by && [" by ", h("bdi", decision.by)], ` at ${clock(decision.time)}`, decision.text && `: ${decision.text}`),
+    decision &&
+      h(
+        "p.soft",
+        capital(decision.verdict),
+        decision.by && [" by ", h("bdi", decision.by)],
+        ` at ${clock(decision.time)}`,
+        decision.text && `: ${decision.text}`,
+      ),
     result && text("pre.block", result.content || "(no output)"),
     result?.path && button(".link", () => page.openFile(result.path), icon("file"), `The whole output: ${result.path}`),
     result?.traceback && text("pre.block.problem", result.traceback),

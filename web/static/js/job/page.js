@@ -19,6 +19,7 @@ export async function jobPage({ id, params, signal }) {
   let job = await get(path`jobs/${id}`);
   let children = [];
   let linkedStep = Number(params.step); // shown as soon as the stream has brought it
+  let lastStep = 0;
   let storyChanged = true;
   signal.throwIfAborted();
   setTitle(job.title);
@@ -30,24 +31,30 @@ export async function jobPage({ id, params, signal }) {
     story,
     signal,
     refresh,
-    inspect,
+    inspect: (step) => (inspect(step), reveal()),
     locate: (step) => (inspect(null), entries.showFrom(step)),
     fork: (step) => fork(job, step.after, `as they were before step ${step.number}`),
     openFile: (name) => openFile(job.session, name),
   };
   const top = summary(page);
-  const chart = contextChart(story, signal, inspect);
+  const chart = contextChart(story, signal, page.inspect);
   const entries = timeline(page, !job.finished_at);
   const context = viewer(page);
   const panels = side(job, signal);
   const message = composer(() => job);
   const pending = h("div.stack");
-  const views = [["timeline", "Timeline"], ["context", "What the model saw"]];
-  const tabs = choice("View", views, "timeline", (view) => inspect(view === "context" ? story.steps.length : null));
+  const views = [
+    ["timeline", "Timeline"],
+    ["context", "What the model saw"],
+  ];
+  const tabs = choice("View", views, "timeline", (view) =>
+    inspect(view === "context" ? lastStep || story.steps.length : null),
+  );
 
   async function load() {
     job = await get(path`jobs/${id}`);
-    if (story.steps.some((step) => step.marks.some((mark) => mark.kind === "child"))) children = await list("jobs", { parent: id });
+    if (story.steps.some((step) => step.marks.some((mark) => mark.kind === "child")))
+      children = await list("jobs", { parent: id });
     draw();
   }
 
@@ -67,14 +74,20 @@ export async function jobPage({ id, params, signal }) {
   function inspect(step) {
     const looking = step !== null;
     const leftTimeline = looking && entries.node.contains(document.activeElement);
-    entries.node.hidden = entries.tools.hidden = looking;
+    entries.node.hidden = entries.tools.hidden = top.outcome.hidden = message.node.hidden = looking;
     context.node.hidden = context.tools.hidden = !looking;
     tabs.set(looking ? "context" : "timeline");
     chart.choose(step || null);
     if (looking) context.show(step);
     if (leftTimeline) tabs.lastChild.focus();
-    linkedStep = 0;
+    [linkedStep, lastStep] = [0, step || lastStep];
     remember({ step: step || null });
+  }
+
+  /** Scrolls so that the chart and the start of the step's messages are both in sight. */
+  function reveal() {
+    const { top } = context.node.getBoundingClientRect();
+    if (top < 0 || top > innerHeight - 200) chart.node.scrollIntoView();
   }
 
   follow(id, signal, (events) => {
@@ -92,13 +105,20 @@ export async function jobPage({ id, params, signal }) {
   refresh();
   draw();
 
-  return h("div.stack",
+  return h(
+    "div.stack",
     top.head,
     top.stats,
     pending,
     chart.node,
-    h("div.split",
-      h("div.stack", top.outcome, h("section.card.log", h("header", tabs, entries.tools, context.tools), entries.node, context.node, !job.parent && message.node)),
+    h(
+      "div.split",
+      h(
+        "div.stack",
+        top.outcome,
+        !job.parent && message.node,
+        h("section.card.log", h("header", tabs, entries.tools, context.tools), entries.node, context.node),
+      ),
       panels.node,
     ),
   );

@@ -13,32 +13,59 @@ const STRETCH = 100;
 
 export function side({ session }, signal) {
   /** A panel that lists one thing of the session. Its `refresh` is paced, since the server folds the log for it. */
-  function panel(title, none, row, tally = (items) => `${number(items.length)}${items.more ? "+" : ""}`) {
+  function panel(title, row, tally = (items) => `${number(items.length)}${items.more ? "+" : ""}`) {
     const node = h("section.panel");
     let most = STRETCH;
     const draw = (items) =>
       show(node, items, () =>
-        h("div",
-          h("header", h("h2", title), items.length > 0 && h("small", tally(items))),
-          items.length ? h("ul", items.map((item) => h("li", row(item)))) : h("p.soft", none),
+        h(
+          "div",
+          h("header", h("h2", title), h("small", items.length ? tally(items) : "None")),
+          items.length > 0 &&
+            h(
+              "ul",
+              items.map((item) => h("li", row(item))),
+            ),
           items.more && button(".link", () => ((most *= 2), refresh()), "Show more"),
         ),
       );
-    const refresh = paced(signal, 2000, async () => draw(await list(path`sessions/${session}/${title.toLowerCase()}`, {}, most)));
+    const refresh = paced(signal, 2000, async () =>
+      draw(await list(path`sessions/${session}/${title.toLowerCase()}`, {}, most)),
+    );
     draw([]);
     return { node, refresh };
   }
 
-  const todos = panel("Todos", "No todos.",
-    ({ item, done }) => h("div.todo", { class: done && "done" }, icon(done ? "done" : "todo"), h("span", { dir: "auto" }, item, done && h("span.unseen", " (done)"))),
+  const todos = panel(
+    "Todos",
+    ({ item, done }) =>
+      h(
+        "div.todo",
+        { class: done && "done" },
+        icon(done ? "done" : "todo"),
+        h("span", { dir: "auto" }, item, done && h("span.unseen", " (done)")),
+      ),
     (items) => `${items.filter((todo) => todo.done).length} of ${items.length}`,
   );
-  const notes = panel("Notes", "No notes.", ({ key, content, importance }) => [
-    h("div.row", h("code.line.grow", key), h("small", { title: `Importance ${importance} of 5` }, "●".repeat(importance).padEnd(5, "○"))),
+  const notes = panel("Notes", ({ key, content, importance }) => [
+    h(
+      "div.row",
+      h("code.line.grow", key),
+      h("small", { title: `Importance ${importance} of 5` }, "●".repeat(importance).padEnd(5, "○")),
+    ),
     text("p.prose.soft", content, 200),
   ]);
-  const files = panel("Files", "No files.", (file) =>
-    h("div.row", button(".link.grow", () => openFile(session, file.path), icon("file"), h("bdi.line", file.path)), h("small", file.version > 1 && `v${file.version} · `, bytes(file.size))),
+  const files = panel("Files", (file) =>
+    h(
+      "div.row",
+      button(
+        ".link.grow",
+        () => openFile(session, file.path),
+        icon("file"),
+        h("bdi.line", { title: file.path }, file.path),
+      ),
+      h("small", file.version > 1 && `v${file.version} · `, bytes(file.size)),
+    ),
   );
   const [family, details] = [h("section.panel"), h("section.panel")];
   for (const each of [todos, notes, files]) each.refresh();
@@ -51,16 +78,26 @@ export function side({ session }, signal) {
       if (event.name === "save_note" || event.type === "job_ended") notes.refresh();
     },
     draw(job, children, start) {
-      show(family, children.length > 0 && children.map(({ id, title, status }) => ({ id, title, status })), childrenPanel);
+      show(
+        family,
+        children.length > 0 && children.map(({ id, title, status }) => ({ id, title, status })),
+        childrenPanel,
+      );
       show(details, factsOf(job, start), (facts) => detailsPanel(facts, session));
     },
   };
 }
 
 const childrenPanel = (children) =>
-  h("div",
+  h(
+    "div",
     h("header", h("h2", "Children"), h("small", number(children.length))),
-    h("ul", children.toReversed().map(({ id, title, status }) => h("li.row", h("a.line.grow", { href: jobHref(id) }, title), pill(status)))),
+    h(
+      "ul",
+      children
+        .toReversed()
+        .map(({ id, title, status }) => h("li.row", h("a.line.grow", { href: jobHref(id) }, title), pill(status))),
+    ),
   );
 
 /** Rows of a name, a value, and maybe a link. */
@@ -74,14 +111,30 @@ function factsOf(job, start) {
     ["Worker", job.worker ?? start?.worker],
     ["Attempts", job.attempts > 1 && job.attempts],
     ["Priority", job.priority !== "normal" && job.priority],
-    ["Limits", limits.map(([name, cap]) => (name === "max_cost" ? `$${cap}` : `${number(cap)} ${words(name.slice(4))}`)).join(", ")],
+    [
+      "Limits",
+      limits
+        .map(([name, cap]) => (name === "max_cost" ? `$${cap}` : `${number(cap)} ${words(name.slice(4))}`))
+        .join(", "),
+    ],
     ["Created", moment(job.created_at)],
     ...Object.entries(job.metadata).map(([name, value]) => [name, asText(value)]),
   ].filter(([, value]) => value);
 }
 
 const detailsPanel = (facts, session) =>
-  h("div",
-    h("header", h("h2", "Details"), button(".link", () => exportSession(session), "Export session")),
-    h("dl.facts", facts.map(([name, value, link]) => [h("dt", name), h("dd", link ? h("a", { href: link }, value) : text("span", String(value), 200))])),
+  h(
+    "div",
+    h(
+      "header",
+      h("h2", "Details"),
+      button(".link", () => exportSession(session), "Export session"),
+    ),
+    h(
+      "dl.facts",
+      facts.map(([name, value, link]) => [
+        h("dt", name),
+        h("dd", link ? h("a", { href: link }, value) : text("span", String(value), 200)),
+      ]),
+    ),
   );

@@ -12,7 +12,11 @@ export const MARKS = {
   takeover: "Takeovers",
 };
 
-const PAUSES = { approval: "Waiting for approval", question: "Waiting for an answer", child: "Waiting for a child job" };
+const PAUSES = {
+  approval: "Waiting for approval",
+  question: "Waiting for an answer",
+  child: "Waiting for a child job",
+};
 const MASKED = { results: "old result", arguments: "long call", replies: "long message", messages: "long message" };
 
 export class Story {
@@ -55,7 +59,8 @@ export class Story {
   }
 
   #add(event) {
-    const note = (kind, text, more) => this.entries.push({ id: event.id, time: event.time, version: 0, kind, text, ...more });
+    const note = (kind, text, more) =>
+      this.entries.push({ id: event.id, time: event.time, version: 0, kind, text, ...more });
     const mark = (kind, text, more) => {
       note(kind, text, more);
       this.#coming.push({ kind, text, before: event.tokens_before });
@@ -64,32 +69,57 @@ export class Story {
     switch (event.type) {
       case "job_started":
         [this.start, this.windowTokens] = [event, event.window_tokens];
-        return note("person", event.continues ? "Retried, going on from the job before" : "Prompt", { body: event.prompt });
+        return note("person", event.continues ? "Retried, going on from the job before" : "Prompt", {
+          body: event.prompt,
+        });
       case "model_replied":
         return this.#addStep(event);
       case "message_added":
-        return note(event.source === "user" ? "person" : "flag", event.source === "user" ? "Message" : `Message to the model (${words(event.source)})`, { body: event.content });
+        return note(
+          event.source === "user" ? "person" : "flag",
+          event.source === "user" ? "Message" : `Message to the model (${words(event.source)})`,
+          { body: event.content },
+        );
       case "masked":
         return mark("mask", `Masked ${count(event.count, MASKED[event.what] ?? "message")}: ${freed()}`);
       case "summarised":
-        return mark("summary", `Summarised ${count(event.stop - event.kept.length, "message")}${event.fallback ? " from excerpts" : ""}: ${freed()}`, { body: event.content });
+        return mark(
+          "summary",
+          `Summarised ${count(event.stop - event.kept.length, "message")}${event.fallback ? " from excerpts" : ""}: ${freed()}`,
+          { body: event.content },
+        );
       case "rewound":
-        this.#coming.push({ kind: "rewind", text: `Rewound to checkpoint ${event.checkpoint}`, before: this.steps.at(-1)?.tokens });
+        this.#coming.push({
+          kind: "rewind",
+          text: `Rewound to checkpoint ${event.checkpoint}`,
+          before: this.steps.at(-1)?.tokens,
+        });
         return note("rewind", `Rewound to checkpoint ${event.checkpoint}`, { body: event.message });
       case "window_corrected":
         this.windowTokens = event.window_tokens;
-        return note("alert", `The provider refused the request as too long. The window is ${compact(event.window_tokens)} tokens`);
+        return note(
+          "alert",
+          `The provider refused the request as too long. The window is ${compact(event.window_tokens)} tokens`,
+        );
       case "model_failed":
-        return note("alert", `${event.model} failed (${words(event.kind)})${event.retry_seconds ? `, next try in ${duration(event.retry_seconds)}` : ""}`, { body: event.error });
+        return note(
+          "alert",
+          `${event.model} failed (${words(event.kind)})${event.retry_seconds ? `, next try in ${duration(event.retry_seconds)}` : ""}`,
+          { body: event.error },
+        );
       case "job_paused":
         return note("pause", PAUSES[event.reason] ?? `Paused (${words(event.reason)})`);
       case "job_resumed":
-        return event.takeover ? mark("takeover", `Lost its worker, and ${event.worker} took over`) : note("play", `Resumed on ${event.worker}`);
+        return event.takeover
+          ? mark("takeover", `Lost its worker, and ${event.worker} took over`)
+          : note("play", `Resumed on ${event.worker}`);
       case "job_ended": {
         this.end = event;
         if (this.steps.length) this.steps.at(-1).version++;
         const why = event.reason && event.reason !== event.status ? ` (${words(event.reason)})` : "";
-        return note({ succeeded: "check", failed: "alert" }[event.status] ?? "stop", `Job ${event.status}${why}`, { body: event.error });
+        return note({ succeeded: "check", failed: "alert" }[event.status] ?? "stop", `Job ${event.status}${why}`, {
+          body: event.error,
+        });
       }
     }
   }

@@ -1,7 +1,7 @@
 // The top of the job page: what the job is, what it has spent, and how it stands now or how it ended.
 
 import { fill, h, show } from "../dom.js";
-import { ago, asText, capital, compact, dollars, elapsed, number, tokensOf, words } from "../format.js";
+import { ago, asText, capital, compact, count, dollars, elapsed, number, percent, tokensOf, words } from "../format.js";
 import { icon } from "../icons.js";
 import { pill, reasonOf, stat, text } from "../parts.js";
 import { href, jobHref } from "../routes.js";
@@ -19,8 +19,15 @@ export function summary(page) {
     outcome,
     draw(job) {
       show(head, [job.status, job.reason, story.start?.model, ago(job.created_at)], () => header(job, page));
-      show(stats, figures(job, story), (rows) => h("div.cells", rows.map((row) => stat(...row))));
-      show(outcome, story.end ? story.end.id : activity(job, story), (now) => (story.end ? ending(story.end) : standing(now, draft)));
+      show(stats, figures(job, story), (rows) =>
+        h(
+          "div.cells",
+          rows.map((row) => stat(...row)),
+        ),
+      );
+      show(outcome, story.end ? story.end.id : activity(job, story), (now) =>
+        story.end ? ending(story.end) : standing(now, draft),
+      );
       fill(draft, story.draft.length > DRAFT_CHARS && "…", story.draft.slice(-DRAFT_CHARS));
     },
   };
@@ -29,12 +36,20 @@ export function summary(page) {
 function header(job, page) {
   const parent = job.parent && [h("a", { href: jobHref(job.parent) }, "Parent job"), icon("right")];
   const fact = (name, value) => value && h("span", `${name} `, h("bdi", value));
-  return h("header.heading.job",
-    h("div",
+  return h(
+    "header.heading.job",
+    h(
+      "div",
       h("p.crumbs", h("a", { href: href("jobs") }, "Jobs"), icon("right"), parent, h("code.line", job.id)),
       h("h1", { dir: "auto" }, job.title),
-      h("p.about", pill(job.status), reasonOf(job) && h("span", capital(reasonOf(job))),
-        fact("Agent", job.agent), fact("Mode", job.mode), fact("Model", page.story.start?.model), h("span", capital(ago(job.created_at))),
+      h(
+        "p.about",
+        pill(job.status),
+        reasonOf(job) && h("span", capital(reasonOf(job))),
+        fact("Agent", job.agent),
+        fact("Mode", job.mode),
+        fact("Model", page.story.start?.model),
+        h("span", capital(ago(job.created_at))),
       ),
     ),
     h("div.actions", actions(job, page)),
@@ -45,12 +60,18 @@ function figures(job, { steps, start }) {
   const { usage } = job;
   const peak = steps.reduce((most, step) => Math.max(most, step.tokens), 0);
   const calls = steps.reduce((sum, step) => sum + step.calls.length, 0);
-  const cached = usage.cached_tokens ? `${Math.round((100 * usage.cached_tokens) / usage.input_tokens)}% cached` : `${compact(usage.output_tokens)} out`;
+  const cached = usage.cached_tokens
+    ? `${percent(usage.cached_tokens / usage.input_tokens)} cached`
+    : `${compact(usage.output_tokens)} out`;
   const cap = start?.limits.max_cost;
   const unpriced = usage.cost == null && tokensOf(usage) > 0;
   return [
-    ["Steps", number(Math.max(job.steps, steps.length)), calls ? `${number(calls)} ${calls === 1 ? "call" : "calls"}` : ""],
-    ["Context", steps.length ? compact(steps.at(-1).tokens) : "–", peak ? `peak ${compact(peak)}` : ""],
+    ["Steps", number(Math.max(job.steps, steps.length)), calls ? `with ${count(calls, "call")}` : ""],
+    [
+      "Context",
+      steps.length ? compact(steps.at(-1).tokens) : "–",
+      peak > steps.at(-1)?.tokens ? `peak ${compact(peak)}` : "",
+    ],
     ["Tokens", compact(tokensOf(usage)), tokensOf(usage) ? cached : ""],
     ["Cost", dollars(usage.cost), unpriced ? "no known price" : cap ? `of ${dollars(cap)}` : ""],
     ["Time", elapsed(job), job.attempts > 1 ? `${job.attempts} attempts` : ""],
@@ -61,15 +82,23 @@ function figures(job, { steps, start }) {
 function activity(job, story) {
   if (job.finished_at || (job.status === "waiting" && job.pending.length)) return null;
   if (job.reason === "no_worker") {
-    return { title: `No live worker has the agent ${job.agent} in mode ${job.mode}`, command: `airwing worker --mode ${job.mode}` };
+    return {
+      title: `No live worker has the agent ${job.agent} in mode ${job.mode}`,
+      command: `airwing worker --mode ${job.mode}`,
+    };
   }
   if (job.status !== "running") return { title: `${capital(job.status)}${job.reason ? `: ${reasonOf(job)}` : ""}` };
   const names = [...new Set(story.openCalls.filter((call) => !call.wait || call.decision).map((call) => call.name))];
-  return { busy: true, title: names.length ? `Running ${names.join(", ")}` : story.draft ? "Writing" : "Asking the model" };
+  return {
+    busy: true,
+    title: names.length ? `Running ${names.join(", ")}` : story.draft ? "Writing" : "Asking the model",
+  };
 }
 
 const standing = ({ title, busy, command }, draft) =>
-  h("section.card.outcome", { class: busy ? "running" : "queued" },
+  h(
+    "section.card.outcome",
+    { class: busy ? "running" : "queued" },
     h("h2", busy ? h("span.spinner") : icon("pause"), title),
     command && h("p.soft", "The job keeps its place until one starts: ", h("code", command)),
     draft,
@@ -77,8 +106,17 @@ const standing = ({ title, busy, command }, draft) =>
 
 function ending({ status, reason, error, output }) {
   if (status === "succeeded") {
-    return h("section.card.outcome.succeeded", h("h2", icon("done"), "Result"), text(typeof output === "string" ? "p.prose" : "pre.block", asText(output)));
+    return h(
+      "section.card.outcome.succeeded",
+      h("h2", icon("done"), "Result"),
+      text(typeof output === "string" ? "p.prose" : "pre.block", asText(output)),
+    );
   }
   const why = reason && reason !== status ? `: ${words(reason)}` : "";
-  return h("section.card.outcome", { class: status }, h("h2", icon(status === "failed" ? "alert" : "stop"), capital(status), why), error && text("p.prose", error));
+  return h(
+    "section.card.outcome",
+    { class: status },
+    h("h2", icon(status === "failed" ? "alert" : "stop"), capital(status), why),
+    error && text("p.prose", error),
+  );
 }

@@ -17,7 +17,12 @@ export function timeline(page, newestFirst) {
   const more = h("button.quiet.more", { onclick: () => ((size += STRETCH), draw()) });
   const order = h("button.quiet.small", { onclick: () => change(() => (newestFirst = !newestFirst)) });
   const oninput = () => change(() => ((query = search.value.trim().toLowerCase()), (anchor = null)));
-  const search = h("input.small", { type: "search", placeholder: "Search the timeline", "aria-label": "Search the timeline", oninput });
+  const search = h("input.small", {
+    type: "search",
+    placeholder: "Search the timeline",
+    "aria-label": "Search the timeline",
+    oninput,
+  });
 
   function change(apply) {
     apply();
@@ -30,11 +35,16 @@ export function timeline(page, newestFirst) {
     if (newestFirst) items = items.toReversed();
     const start = Math.max(0, items.indexOf(anchor));
     const left = items.length - start - size;
-    sync(rows, items.slice(start, start + size), { key: (item) => item.id, version: (item) => item.version, render: (item) => entry(item, page) });
+    sync(rows, items.slice(start, start + size), {
+      key: (item) => item.id,
+      version: (item) => item.version,
+      render: (item) => entry(item, page),
+    });
     fill(order, icon("sort"), newestFirst ? "Newest first" : "Oldest first");
     fill(back, newestFirst ? "Back to the newest" : "Back to the start").hidden = start === 0;
     fill(more, `Show ${newestFirst ? "earlier" : "later"} entries (${number(left)} more)`).hidden = left <= 0;
-    fill(nothing, query ? "Nothing in the timeline holds that text." : "Nothing has happened yet.").hidden = items.length > 0;
+    fill(nothing, query ? "Nothing in the timeline holds that text." : "Nothing has happened yet.").hidden =
+      items.length > 0;
   }
 
   return {
@@ -50,7 +60,8 @@ export function timeline(page, newestFirst) {
 
 function textOf(item) {
   if (item.searched?.version !== item.version) {
-    const calls = item.calls?.flatMap((call) => [call.name, JSON.stringify(call.arguments), call.result?.content]) ?? [];
+    const calls =
+      item.calls?.flatMap((call) => [call.name, JSON.stringify(call.arguments), call.result?.content]) ?? [];
     const parts = item.reply ? [`step ${item.number}`, item.reply.content, ...calls] : [item.text, item.body];
     item.searched = { version: item.version, text: parts.join("\n").toLowerCase() };
   }

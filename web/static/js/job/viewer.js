@@ -2,7 +2,7 @@
 
 import { get, path } from "../api.js";
 import { fill, h } from "../dom.js";
-import { compact, count, number } from "../format.js";
+import { compact, count, number, percent } from "../format.js";
 import { icon } from "../icons.js";
 import { pairs, text } from "../parts.js";
 import { paced } from "../timing.js";
@@ -18,7 +18,11 @@ export function viewer(page) {
   const node = h("div.viewer");
   const position = h("span.position");
   const move = (name, label, by) =>
-    h("button.small.square", { "aria-label": label, onclick: () => story.steps[wanted - 1 + by] && page.inspect(wanted + by) }, icon(name));
+    h(
+      "button.small.square",
+      { "aria-label": label, onclick: () => story.steps[wanted - 1 + by] && page.inspect(wanted + by) },
+      icon(name),
+    );
 
   const load = paced(page.signal, 80, async () => {
     const view = await get(path`jobs/${page.id}/context`, { step: wanted });
@@ -41,10 +45,15 @@ export function viewer(page) {
 function render(view, step, page) {
   const messages = [{ role: "instructions", content: view.instructions }, ...view.messages].map((message) => ({
     ...message,
-    size: message.content.length + (message.calls?.length ? JSON.stringify(message.calls.map((call) => call.arguments)).length : 0),
+    size:
+      message.content.length +
+      (message.calls?.length ? JSON.stringify(message.calls.map((call) => call.arguments)).length : 0),
   }));
   const total = messages.reduce((sum, { size }) => sum + size, 0) || 1;
-  const shares = Object.keys(ROLES).map((role) => [role, messages.reduce((sum, each) => sum + (each.role === role ? each.size : 0), 0) / total]);
+  const shares = Object.keys(ROLES).map((role) => [
+    role,
+    messages.reduce((sum, each) => sum + (each.role === role ? each.size : 0), 0) / total,
+  ]);
   const rows = h("div.messages");
   const more = h("button.quiet.more", { onclick: extend }, "Show later messages");
   function extend() {
@@ -53,15 +62,30 @@ function render(view, step, page) {
   }
   extend();
   return [
-    h("div.overview",
-      h("div.row",
-        h("p.grow", h("strong", `${step.reply.estimated ? "About " : ""}${number(step.tokens)} tokens`), ` in ${count(view.messages.length, "message")} and ${count(page.story.start.tools.length, "tool")}`),
+    h(
+      "div.overview",
+      h(
+        "div.row",
+        h(
+          "p.grow",
+          h("strong", `${step.reply.estimated ? "About " : ""}${number(step.tokens)} tokens`),
+          ` in ${count(view.messages.length, "message")} and ${count(page.story.start.tools.length, "tool")}`,
+        ),
         h("button.small", { onclick: () => page.locate(step) }, icon("jobs"), "In the timeline"),
         h("button.small", { onclick: () => page.fork(step) }, icon("fork"), "Fork from here"),
       ),
-      h("div.shares", shares.map(([role, share]) => share > 0 && h("i", { class: role, style: { flexGrow: 100 * share } }))),
-      h("div.legend", { title: "Shares of the characters" }, shares.map(([role, share]) => h("span", h("i", { class: role }), `${ROLES[role]} ${Math.round(100 * share)}%`))),
-      step.marks.filter((mark) => mark.before).map((mark) => h("p.marked", { class: mark.kind }, icon(mark.kind), mark.text)),
+      h(
+        "div.shares",
+        shares.map(([role, share]) => share > 0 && h("i", { class: role, style: { flexGrow: 100 * share } })),
+      ),
+      h(
+        "div.legend",
+        { title: "Shares of the characters" },
+        shares.map(([role, share]) => h("span", h("i", { class: role }), `${ROLES[role]} ${percent(share)}`)),
+      ),
+      step.marks
+        .filter((mark) => mark.before)
+        .map((mark) => h("p.marked", { class: mark.kind }, icon(mark.kind), mark.text)),
     ),
     rows,
     more,
@@ -70,10 +94,26 @@ function render(view, step, page) {
 
 function message({ role, name, content, calls = [], size }) {
   const body = h("div.detail");
-  const ontoggle = () => body.firstChild ?? fill(body, content && text("pre.block", content, 20_000), calls.map((call) => [h("code", call.name), pairs(call.arguments)]));
-  const gist = [content.slice(0, 200), ...calls.slice(0, 4).map((call) => `${call.name}(${preview(call.arguments)})`)].join(" ");
-  return h("details.message", { class: role, ontoggle },
-    h("summary", h("span.role.line", name ?? ROLES[role]), h("span.line.grow.soft", { dir: "auto" }, gist), h("small", { title: "Characters" }, `${compact(size)} ch`)),
+  const ontoggle = () =>
+    body.firstChild ??
+    fill(
+      body,
+      content && text("pre.block", content, 20_000),
+      calls.map((call) => [h("code", call.name), pairs(call.arguments)]),
+    );
+  const gist = [
+    content.slice(0, 200),
+    ...calls.slice(0, 4).map((call) => `${call.name}(${preview(call.arguments)})`),
+  ].join(" ");
+  return h(
+    "details.message",
+    { class: role, ontoggle },
+    h(
+      "summary",
+      h("span.role.line", name ?? ROLES[role]),
+      h("span.line.grow.soft", { dir: "auto" }, gist),
+      h("small", `${compact(size)} chars`),
+    ),
     body,
   );
 }

@@ -25,32 +25,57 @@ export function fleetPage({ signal }) {
       workers: workers.filter((worker) => worker.modes.includes(mode) && !worker.draining).length,
     }));
     sync(modes, all, { key: ({ mode }) => mode, render: modeCard });
-    sync(rows, workers.map((worker) => ({ ...worker, age: ago(worker.started_at) })), { key: ({ id }) => id, render: row });
+    sync(
+      rows,
+      workers.map((worker) => ({ ...worker, age: ago(worker.started_at) })),
+      { key: ({ id }) => id, render: row },
+    );
     grid.hidden = !workers.length;
     show(nothing, !workers.length, noWorkers);
   });
-  return [heading("Fleet", "Each mode has a queue, and each worker serves one or more modes."), h("div.stack", modes, h("div.card", grid, nothing))];
+  return [
+    heading("Fleet", "Each mode has a queue, and each worker serves one or more modes."),
+    h("div.stack", modes, h("div.card", grid, nothing)),
+  ];
 }
 
 function modeCard({ mode, depth, oldest_seconds, workers }) {
   const state = workers ? ["succeeded", count(workers, "worker")] : [depth ? "failed" : "cancelled", "No worker"];
-  return h("section.card",
+  return h(
+    "section.card",
     h("header", h("h2", h("a", { href: href("jobs", { mode }) }, mode)), h("span.pill", { class: state[0] }, state[1])),
     h("dl.stats", stat("Ready to run", number(depth)), stat("Longest wait", depth ? duration(oldest_seconds) : "–")),
-    !workers && h("p.soft", "Serve it with ", h("code", `airwing worker --mode ${mode}`)),
+    !workers && h("p.soft", "Serve it with ", h("code.line", `airwing worker --mode ${mode}`)),
   );
 }
 
 function row(worker) {
-  const tags = (names) => h("div.tags", names.map((name) => h("span.tag", name)));
-  return h("tr",
-    h("td", h("code", worker.id), worker.draining && [" ", h("span.pill.waiting", "Draining")]),
+  const tags = (names) =>
+    h(
+      "div.tags",
+      names.map((name) => h("span.tag", name)),
+    );
+  return h(
+    "tr",
+    h("td", h("code.line", worker.id), worker.draining && [" ", h("span.pill.waiting", "Draining")]),
     h("td", tags(worker.modes)),
     h("td.wide", tags(worker.agents)),
-    h("td", h("div.load", meter(worker.running / worker.concurrency), `${number(worker.running)} of ${number(worker.concurrency)}`)),
+    h(
+      "td",
+      h(
+        "div.load",
+        meter(worker.running / worker.concurrency),
+        `${number(worker.running)} of ${number(worker.concurrency)}`,
+      ),
+    ),
     h("td.figure.wide.soft", worker.age),
   );
 }
 
 const noWorkers = () =>
-  empty("fleet", "No worker is running", h("p", "Jobs wait safely in their queues until one starts."), h("pre.sample", "airwing worker"));
+  empty(
+    "fleet",
+    "No worker is running",
+    h("p", "Jobs wait safely in their queues until one starts."),
+    h("pre.sample", "airwing worker"),
+  );

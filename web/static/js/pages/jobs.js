@@ -11,7 +11,13 @@ import { poll } from "../timing.js";
 const PAGE = 50;
 const STATUSES = ["queued", "running", "waiting", "succeeded", "failed", "cancelled"];
 const NAMED = ["agent", "mode", "session", "group"];
-const COLUMNS = [["Job"], ["Status"], ["Agent", "wide"], ...["Steps", "Tokens", "Cost", "Time"].map((name) => [name, "figure wide"]), ["Created", "figure roomy"]];
+const COLUMNS = [
+  ["Job"],
+  ["Status"],
+  ["Agent", "wide"],
+  ...["Steps", "Tokens", "Cost", "Time"].map((name) => [name, "figure wide"]),
+  ["Created", "figure roomy"],
+];
 
 export function jobsPage({ params, signal }) {
   const filters = Object.fromEntries(["status", "parent", ...NAMED].map((name) => [name, params[name] ?? ""]));
@@ -41,19 +47,39 @@ export function jobsPage({ params, signal }) {
   poll(signal, 1500, load);
   const statuses = [["", "All"], ...STATUSES.map((status) => [status, capital(status)])];
   const named = NAMED.map((name) =>
-    h("input", { type: "search", value: filters[name], placeholder: capital(name), "aria-label": `Filter by ${name}`, oninput: (e) => filter(name, e.target.value) }),
+    h("input", {
+      type: "search",
+      value: filters[name],
+      placeholder: capital(name),
+      "aria-label": `Filter by ${name}`,
+      oninput: (e) => filter(name, e.target.value),
+    }),
   );
   return [
-    heading("Jobs", filters.parent ? ["The children of ", h("a", { href: jobHref(filters.parent) }, filters.parent)] : "Newest first, and live."),
-    h("div.filters", choice("Status", statuses, filters.status, (status) => filter("status", status)), h("div.named", named)),
+    heading(
+      "Jobs",
+      filters.parent
+        ? ["The children of ", h("a", { href: jobHref(filters.parent) }, filters.parent)]
+        : "Newest first, and live.",
+    ),
+    h(
+      "div.filters",
+      choice("Status", statuses, filters.status, (status) => filter("status", status)),
+      h("div.named", named),
+    ),
     h("div.card.jobs", grid, nothing, more),
   ];
 }
 
 function row(job) {
-  const about = [job.parent && [icon("child"), " child · "], h("code", job.id), job.session !== job.id && [" · ", h("bdi", job.session)]];
+  const about = [
+    job.parent && [icon("child"), " child · "],
+    h("code", job.id),
+    job.session !== job.id && [" · ", h("bdi", job.session)],
+  ];
   const started = Boolean(job.started_at);
-  return h("tr",
+  return h(
+    "tr",
     h("td.title", h("a.line", { href: jobHref(job.id), dir: "auto" }, job.title), h("small.line", about)),
     h("td", pill(job.status), h("small.line", reasonOf(job))),
     h("td.wide", h("bdi.line", job.agent), h("small.line", job.mode)),
@@ -70,7 +96,9 @@ function noJobs({ filtered }) {
     const clear = h("a.button", { href: href("jobs") }, "Clear the filters");
     return empty("search", "No job matches", h("p", "Names must match in full."), clear);
   }
-  return empty("jobs", "No jobs yet",
+  return empty(
+    "jobs",
+    "No jobs yet",
     h("p", "Submit one here, or from anywhere else. It shows up at once."),
     h("a.button.primary", { href: href("new") }, icon("plus"), "Submit your first job"),
     h("pre.sample", 'from airwing.client import Client\n\nClient().submit("Plan a two-day trip to Lisbon")'),

@@ -14,25 +14,62 @@ const MOST = { search: 20, grep: 100, documents: 200 };
 
 export async function knowledgePage({ params, signal }) {
   const names = await list("collections");
-  const state = { collection: params.collection ?? names[0], query: params.query ?? "", how: params.how === "grep" ? "grep" : "search" };
+  const state = {
+    collection: params.collection ?? names[0],
+    query: params.query ?? "",
+    how: params.how === "grep" ? "grep" : "search",
+  };
   const add = (kind) => button(kind, () => addDocuments(state.collection ?? "default"), icon("plus"), "Add documents");
   const about = "Search a collection just as an agent does.";
   if (!names.length) {
-    const hint = h("p", "Agents search collections of your documents, and quote them. Add files here, or a whole folder:");
-    return [heading("Knowledge", about), h("div.card", empty("knowledge", "No collections yet", hint, add(".primary"), h("pre.sample", "airwing ingest docs/ --collection handbook")))];
+    const hint = h(
+      "p",
+      "Agents search collections of your documents, and quote them. Add files here, or a whole folder:",
+    );
+    return [
+      heading("Knowledge", about),
+      h(
+        "div.card",
+        empty(
+          "knowledge",
+          "No collections yet",
+          hint,
+          add(".primary"),
+          h("pre.sample", "airwing ingest docs/ --collection handbook"),
+        ),
+      ),
+    ];
   }
 
   const results = h("div.card.results");
-  const refresh = paced(signal, 150, async () => fill(results, await (state.query.trim() ? hits : documents)({ ...state })));
+  const refresh = paced(signal, 150, async () =>
+    fill(results, await (state.query.trim() ? hits : documents)({ ...state })),
+  );
   const set = (change) => (remember(Object.assign(state, change)), refresh());
   refresh();
   const options = names.map((name) => h("option", { value: name, selected: name === state.collection }, name));
   return [
     heading("Knowledge", about, add("")),
-    h("div.filters",
+    h(
+      "div.filters",
       h("select", { "aria-label": "Collection", onchange: (e) => set({ collection: e.target.value }) }, options),
-      h("input.grow", { type: "search", value: state.query, autofocus: true, placeholder: "Search", "aria-label": "Search", oninput: (e) => set({ query: e.target.value }) }),
-      choice("How to match", [["search", "Ranked"], ["grep", "Exact"]], state.how, (how) => set({ how })),
+      h("input.grow", {
+        type: "search",
+        value: state.query,
+        autofocus: true,
+        placeholder: "Search",
+        "aria-label": "Search",
+        oninput: (e) => set({ query: e.target.value }),
+      }),
+      choice(
+        "How to match",
+        [
+          ["search", "Ranked"],
+          ["grep", "Exact"],
+        ],
+        state.how,
+        (how) => set({ how }),
+      ),
     ),
     results,
   ];
@@ -42,22 +79,42 @@ async function documents({ collection }) {
   const keys = await list(path`collections/${collection}/documents`, {}, MOST.documents);
   if (!keys.length) return empty("knowledge", "This collection is empty");
   return [
-    h("header.soft", keys.more ? `The first ${keys.length} documents. Search to find others.` : count(keys.length, "document")),
+    h(
+      "header.soft",
+      keys.more ? `The first ${keys.length} documents. Search to find others.` : count(keys.length, "document"),
+    ),
     keys.map((key) => h("article", opener(collection, key))),
   ];
 }
 
 async function hits({ collection, query, how }) {
   const ranked = how === "search";
-  const { items, total } = await get(path`collections/${collection}/${how}`, { query, [ranked ? "top_k" : "limit"]: MOST[how] });
-  if (!items.length) return empty("search", "Nothing found", h("p", ranked ? "Try other words." : "Exact matching looks for the very text, within one line."));
-  const summary = ranked ? `${count(items.length, "passage")}, best first` : `${number(items.length)} of ${count(total, "line")}`;
-  const place = (hit) => [hit.page && `page ${hit.page}`, `line ${hit.line}`, ...hit.headings].filter(Boolean).join(" · ");
+  const { items, total } = await get(path`collections/${collection}/${how}`, {
+    query,
+    [ranked ? "top_k" : "limit"]: MOST[how],
+  });
+  if (!items.length)
+    return empty(
+      "search",
+      "Nothing found",
+      h("p", ranked ? "Try other words." : "Exact matching looks for the very text, within one line."),
+    );
+  const summary = ranked
+    ? `${count(items.length, "passage")}, best first`
+    : `${number(items.length)} of ${count(total, "line")}`;
+  const place = (hit) =>
+    [hit.page && `page ${hit.page}`, `line ${hit.line}`, ...hit.headings].filter(Boolean).join(" · ");
   return [
     h("header.soft", summary),
     items.map((hit) =>
-      h("article",
-        h("div.row", opener(collection, hit.key), h("small.line.grow", place(hit)), ranked && h("span.tag", { title: "Score" }, hit.score.toFixed(2))),
+      h(
+        "article",
+        h(
+          "div.row",
+          opener(collection, hit.key),
+          h("small.line.grow", place(hit)),
+          ranked && h("span.tag", { title: "Score" }, hit.score.toFixed(2)),
+        ),
         h("p.prose", { dir: "auto" }, marked(hit.text.trim(), query, ranked)),
       ),
     ),
@@ -68,12 +125,15 @@ async function hits({ collection, query, how }) {
 function marked(passage, query, ranked) {
   const stems = (query.match(/[\p{L}\p{N}]{3,}/gu) ?? []).map((word) => word.replace(/(?<=.{4})(s|ed|ing)$/, ""));
   if (ranked && !stems.length) return passage;
-  const pattern = ranked ? `(?<![\\p{L}\\p{N}])(?:${stems.join("|")})\\p{Ll}{0,4}` : query.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
+  const pattern = ranked
+    ? `(?<![\\p{L}\\p{N}])(?:${stems.join("|")})\\p{Ll}{0,4}`
+    : query.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
   return passage.split(new RegExp(`(${pattern})`, "iu")).map((piece, index) => (index % 2 ? h("mark", piece) : piece));
 }
 
 function opener(collection, key) {
-  const open = async () => dialog(key, text("pre.block", (await get(path`collections/${collection}/documents/${key}`)).text, 50_000));
+  const open = async () =>
+    dialog(key, text("pre.block", (await get(path`collections/${collection}/documents/${key}`)).text, 50_000));
   return button(".link", open, icon("file"), h("bdi.line", key));
 }
 
@@ -86,9 +146,16 @@ function addDocuments(name) {
     history.replaceState(null, "", href("knowledge", { collection }));
     dispatchEvent(new Event("hashchange"));
   }
-  dialog("Add documents",
-    form(".fields", add,
-      field("Collection", h("input", { name: "collection", value: name, required: true }), "A new name makes a new collection."),
+  dialog(
+    "Add documents",
+    form(
+      ".fields",
+      add,
+      field(
+        "Collection",
+        h("input", { name: "collection", value: name, required: true }),
+        "A new name makes a new collection.",
+      ),
       field("Files", files, "Each is stored under its name, in place of any document with that key."),
       h("footer", h("button.primary", "Add")),
     ),

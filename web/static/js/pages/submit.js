@@ -7,13 +7,20 @@ import { href, jobHref } from "../routes.js";
 import { encodeFiles } from "../uploads.js";
 
 const PRESETS = ["pilot", "copilot", "navigator"];
-const LIMITS = [["max_steps", "Most steps", 1], ["max_tokens", "Most tokens", 1], ["max_cost", "Most dollars", "any"], ["max_seconds", "Most seconds", "any"]];
+const LIMITS = [
+  ["max_steps", "Max steps", 1],
+  ["max_tokens", "Max tokens", 1],
+  ["max_cost", "Max cost ($)", "any"],
+  ["max_seconds", "Max seconds", "any"],
+];
 
 export async function submitPage({ params }) {
   const [workers, collections] = await Promise.all([list("workers"), list("collections", {}, 100)]);
   const served = (what) => [...new Set(workers.flatMap((worker) => worker[what]))].sort();
   const files = h("input", { type: "file", multiple: true });
-  const boxes = collections.map((name) => h("input", { type: "checkbox", value: name, checked: name === params.knowledge }));
+  const boxes = collections.map((name) =>
+    h("input", { type: "checkbox", value: name, checked: name === params.knowledge }),
+  );
 
   async function submit({ prompt, metadata, ...values }) {
     const given = Object.fromEntries(Object.entries(values).filter(([, value]) => value.trim()));
@@ -31,35 +38,76 @@ export async function submitPage({ params }) {
   const input = (name, placeholder, more) => h("input", { name, placeholder, autocomplete: "off", ...more });
   const suggested = (name, placeholder, options) => [
     input(name, placeholder, { list: `${name}s` }),
-    h("datalist", { id: `${name}s` }, options.map((value) => h("option", { value }))),
+    h(
+      "datalist",
+      { id: `${name}s` },
+      options.map((value) => h("option", { value })),
+    ),
   ];
-  const select = (name, options) => h("select", { name }, options.map((value) => h("option", value)));
-  return h("div.narrow",
+  const select = (name, options) =>
+    h(
+      "select",
+      { name },
+      options.map((value) => h("option", value)),
+    );
+  return h(
+    "div.narrow",
     heading("New job", "It runs on a worker, so you can close this tab."),
-    form(".card.fields", submit,
-      field("Prompt", h("textarea", { name: "prompt", rows: 6, required: true, autofocus: true, placeholder: "What should the agent do?" })),
-      h("div.columns",
+    form(
+      ".card.fields",
+      submit,
+      field(
+        "Prompt",
+        h("textarea", {
+          name: "prompt",
+          rows: 6,
+          required: true,
+          autofocus: true,
+          placeholder: "What should the agent do?",
+        }),
+      ),
+      h(
+        "div.columns",
         field("Agent", suggested("agent", "assistant", served("agents"))),
         field("Mode", suggested("mode", "The default", workers.length ? served("modes") : PRESETS)),
         field("Session", input("session", "A new one")),
       ),
-      h("fieldset.field", h("legend", "Knowledge"),
+      h(
+        "fieldset.field",
+        h("legend", "Knowledge"),
         boxes.length
-          ? h("div.tags", boxes.map((box) => h("label.check", box, box.value)))
+          ? h(
+              "div.tags",
+              boxes.map((box) => h("label.check", box, box.value)),
+            )
           : h("small", "There are no collections yet. ", h("a", { href: href("knowledge") }, "Add documents")),
       ),
       field("Files", files, "Text, PDF, Word, Excel, HTML or CSV. The agent reads them from its workspace."),
-      h("details", h("summary", "Limits and more"),
-        h("div.columns", LIMITS.map(([name, label, step]) => field(label, input(name, "", { type: "number", min: 0, step })))),
-        h("div.columns",
+      h(
+        "details",
+        h("summary", "Limits and more"),
+        h(
+          "div.columns",
+          LIMITS.map(([name, label, step]) => field(label, input(name, "", { type: "number", min: 0, step }))),
+        ),
+        h(
+          "div.columns",
           field("Priority", select("priority", ["normal", "high", "low"])),
           field("If the session is busy", select("if_busy", ["queue", "reject", "interrupt"])),
           field("Delay in seconds", input("delay", "", { type: "number", min: 0, step: "any" })),
         ),
-        h("div.columns", field("Group", input("group")), field("Notebook", input("notebook")), field("Metadata", input("metadata", '{"user": 42}'))),
+        h(
+          "div.columns",
+          field("Group", input("group")),
+          field("Notebook", input("notebook")),
+          field("Metadata", input("metadata", '{"user": 42}')),
+        ),
       ),
-      h("footer",
-        workers.length ? h("small", h("kbd", "Ctrl"), h("kbd", "Enter"), " submits") : h("small.warning", "No worker is running, so the job will wait for one."),
+      h(
+        "footer",
+        workers.length
+          ? h("small", h("kbd", "Ctrl"), h("kbd", "Enter"), " submits")
+          : h("small.warning", "No worker is running, so the job will wait for one."),
         h("button.primary", "Submit job"),
       ),
     ),

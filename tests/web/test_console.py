@@ -1,0 +1,216 @@
+"""The console, in headless Chromium."""
+
+import asyncio
+import os
+import re
+import shutil
+import threading
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+import airwing.web
+from airwing.records import ModelReply, ToolCall
+from airwing.testing import ScriptedModel
+from airwing.tools import tool
+from airwing.workers import Agent
+from support.agents import FollowsScript, call, script
+
+MARKUP = '<img src=x onerror="window.ran=1"><script>window.ran=1</script><b id=injected>bold</b>'
+OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
+
+expect.set_options(timeout=60_000)
+
+
+@tool(needs_approval=True)
+def fetch(order: int, note: str) -> str:
+    """Fetch a page."""
+    return MARKUP
+
+
+@tool(idempotent=True)
+def dump(lines: int) -> str:
+    """Give that many lines."""
+    return "\n".join(f"line {n} of a long output" for n in range(lines))
+
+
+ACTOR = Agent("actor", model=FollowsScript(), tools=[fetch, dump])
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("needs chromium on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=OFFLINE)
+
+
+@pytest.fixture
+def visit(browser):
+    """`visit(http, route)` gives a page. A script's error, a breach of the policy or a stray request fails."""
+    faults = []
+    with browser.new_context(reduced_motion="reduce") as context:
+        context.set_default_timeout(60_000)
+
+        def open_page(http, route=""):
+            page, home = context.new_page(), str(http.base_url)
+            page.on("pageerror", faults.append)
+            page.on("console", lambda m: re.search("Content Security|Trusted", m.text) and faults.append(m.text))
+            page.on("request", lambda request: request.url.startswith(home) or faults.append(request.url))
+            page.goto(f"{home}/{route}")
+            return page
+
+        yield open_page
+    assert faults == []
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def test_a_person_submits_watches_approves_and_reads_with_markup_left_inert(web, visit):
+    seen = threading.Event()
+
+    class Halting:
+        name = "halting"
+
+        async def reply(self, request, on_text):
+            if request.messages[-1].role == "tool":
+                return ModelReply(content=f"It says {request.messages[-1].content}")
+            on_text("I will fetch")
+            await asyncio.to_thread(seen.wait, 90)
+            arguments = {"order": 2**53 + 1, "note": "pay\u202egnp"}
+            return ModelReply(content="I will fetch it.", calls=(ToolCall("fetch", arguments),))
+
+    page = visit(web(Agent("a", model=Halting(), tools=[fetch])))
+    page.get_by_role("link", name="Submit your first job").click()
+    page.get_by_label("Prompt").fill(MARKUP)
+    page.get_by_role("combobox", name="Agent").fill("a")
+    page.get_by_label("Files").set_input_files(
+        {"name": "mail.txt", "mimeType": "text/plain", "buffer": MARKUP.encode()}
+    )
+    press(page, "Submit job")
+
+    expect(page.locator(".draft")).to_have_text("I will fetch")
+    seen.set()
+    expect(page.locator(".pending dd")).to_have_text([str(2**53 + 1), "pay\\u{202e}gnp"])
+    press(page, "Approve")
+    expect(page.locator(".outcome.succeeded")).to_contain_text(f"It says {MARKUP}")
+    page.locator(".call summary").click()
+    expect(page.locator(".call .block")).to_have_text(MARKUP)
+    press(page, "mail.txt")
+    expect(page.locator("dialog pre")).to_have_text(MARKUP)
+    assert page.locator("main img, main script, #injected").count() == 0
+    assert page.evaluate("() => window.ran") is None
+
+
+def test_the_chart_marks_what_shrank_the_context_and_opens_each_step(web, visit):
+    rewind = ToolCall("dmail", {"action": "send", "checkpoint_id": 0, "message": "A dead end."})
+    reads = [ToolCall("dump", {"lines": lines}) for lines in range(60, 130)]
+    replies = [ToolCall("dump", {"lines": 5_000}), rewind, *reads, "Done.", "The fork is done."]
+    http = web(Agent("a", model=ScriptedModel(replies), tools=[dump]))
+    job = http.client.submit("Read.", agent="a", mode="navigator")
+    steps = job.result().steps
+    page = visit(http, f"#/jobs/{job.id}")
+    chart = page.get_by_role("slider")
+    expect(chart).to_have_attribute("aria-valuemax", str(steps))
+    expect(chart.locator(".lane")).to_have_text(["Offloads", "Masks", "Rewinds"])
+    assert page.locator(".entry").count() < steps
+
+    chart.locator(".mark.rewind").click(force=True)
+    expect(page.locator(".position")).to_have_text("Step 3")
+    expect(page.locator(".message")).to_have_count(1 + len(job.context(3).messages))
+    expect(page.locator(".message").last).to_contain_text("A dead end.")
+    chart.press("PageDown")
+    expect(chart).to_have_attribute("aria-valuetext", re.compile("Masked"))
+    chart.press("Home")
+    chart.press("ArrowRight")
+    expect(page.locator(".message")).to_have_count(1 + len(job.context(2).messages))
+
+    press(page, "Fork from here")
+    page.get_by_label("Prompt").fill("Go another way.")
+    press(page, "Fork and run")
+    expect(page.get_by_role("heading", level=1)).to_have_text("Go another way.")
+    fork = http.client.job(page.url.rpartition("/")[2])
+    fork.result()
+    assert fork.context(1).messages[:-1] == job.context(2).messages
+
+
+def test_the_inbox_takes_decisions_and_keeps_what_is_being_typed(web, visit, monkeypatch):
+    monkeypatch.setenv("AIRWING_MODES__NAVIGATOR__TOOL_GROUPS", "delegation,human")
+    http = web(ACTOR)
+    page = visit(http, "#/inbox")
+    expect(page.get_by_text("Nothing waits for you")).to_be_visible()
+    child = script(call("ask_user", question="Which colour?"))
+    parent = http.submit(script(call("delegate", task=child)), agent="actor", mode="navigator")
+    page.get_by_label("Your answer").fill("blue")
+    other = http.submit(script(call("fetch", order=1, note="")), agent="actor")
+    page.get_by_label("Reason, if you deny").fill("Not today.")
+    press(page, "Deny")
+    press(page, "Answer")
+    assert "blue" in http.output(parent) and "Not today." in http.output(other)
+
+
+def test_jobs_are_listed_live_filtered_cancelled_and_retried(web, visit):
+    http = web(ACTOR)
+    page = visit(http)
+    http.submit(script("Done."), agent="actor")
+    late = http.submit(script("Late."), agent="actor", session="..", delay=600)
+    expect(page.locator("tbody tr")).to_have_count(2)
+    press(page, "Queued")
+    expect(page.locator("tbody tr")).to_have_count(1)
+    page.locator("tbody a").press("Enter")
+    expect(page).to_have_url(re.compile(late))
+    press(page, "Cancel")
+    press(page, "Cancel the job")
+    press(page, "Retry")
+    expect(page.locator(".outcome.succeeded")).to_contain_text("Late.")
+    expect(page.locator(".banner")).to_be_hidden()
+
+
+def test_a_broken_stream_resumes_with_nothing_lost_or_doubled(web, visit):
+    apps = []
+    http = web(ACTOR, wrap=lambda app: apps.append(app) or app)
+    job = http.submit(script(call("dump", lines=1), call("fetch", order=1, note=""), "Done."), agent="actor")
+    page = visit(http, f"#/jobs/{job}")
+    expect(page.get_by_text("Waiting for approval")).to_be_visible()
+    with page.expect_request(re.compile(r"/events\?.*after=")):
+        apps[0].state.stopping.set()
+    apps[0].state.stopping.clear()
+    press(page, "Approve")
+    expect(page.locator(".outcome.succeeded")).to_be_visible()
+    expect(page.locator(".step strong")).to_have_text(["Step 3", "Step 2", "Step 1"])
+
+
+def test_a_key_opens_the_other_pages_and_stays_out_of_urls(web, visit, monkeypatch):
+    monkeypatch.setenv("AIRWING_API_KEYS", "the-right-key")
+    http, urls = web(ACTOR), []
+    page = visit(http, "docs")
+    page.get_by_text("Submit job").click()
+    expect(page.locator(".route").first).to_contain_text("idempotency_key")
+    page.on("request", lambda request: urls.append(request.url))
+    page.get_by_role("link", name="Fleet").click()
+    page.get_by_label("API key").fill("a-wrong-key")
+    press(page, "Unlock")
+    expect(page.get_by_text("does not know that key")).to_be_visible()
+    page.get_by_label("API key").fill("the-right-key")
+    press(page, "Unlock")
+    expect(page.locator("tbody")).to_contain_text("actor")
+
+    page.keyboard.type("gk")
+    press(page, "Add documents")
+    page.get_by_label("Collection").fill("a/b")
+    text = f"Refunds are quick. {MARKUP}"
+    page.get_by_label("Files").set_input_files({"name": "r.txt", "mimeType": "text/plain", "buffer": text.encode()})
+    press(page, "Add")
+    page.get_by_role("searchbox").fill("refund")
+    expect(page.locator(".results .prose")).to_have_text(text)
+    expect(page.locator("mark")).to_have_text("Refunds")
+    assert urls and not any("-key" in url for url in urls)
+
+
+def test_no_script_parses_markup():
+    scripts = list((Path(airwing.web.__file__).parent / "static").rglob("*.js"))
+    sinks = re.compile(r"innerHTML|outerHTML|insertAdjacentHTML|document\.write|DOMParser|setHTML|\beval\(")
+    assert scripts and [path.name for path in scripts if sinks.search(path.read_text())] == []
