@@ -11,6 +11,7 @@ from .drafts import Draft, DraftCall, Stop, count
 from .faults import Refused
 from .history import CallIds, filled, laid_out, lay_out, wire_name
 from .remote import RemoteModel
+from .schemas import portable
 from .wire import WHOLE, Json
 
 DEFAULT_MAX_TOKENS = 16_384
@@ -47,14 +48,15 @@ class MessagesDraft(Draft):
             elif kind == "message_delta":
                 self._count(event.get("usage"))
                 if reason := event["delta"].get("stop_reason"):
-                    self.stop = _STOPS.get(reason, "complete")
+                    self._stopped(reason)
             elif kind == "message_stop":
                 self.ended, self.stop = True, self.stop or "complete"
             elif kind == WHOLE and not event["body"].get("error"):
                 message = event["body"]
                 text += [self._begin(index, block) for index, block in enumerate(message["content"])]
                 self._count(message.get("usage"))
-                self.ended, self.stop = True, _STOPS.get(message.get("stop_reason"), "complete")
+                self._stopped(message.get("stop_reason"))
+                self.ended = True
             elif kind in ("error", WHOLE) or event.get("error"):
                 raise Refused(event.get("body", event))
         return "".join(text)
@@ -81,6 +83,11 @@ class MessagesDraft(Draft):
         self._blocks.append((block, self._open[index]))
         return text
 
+    def _stopped(self, reason: str) -> None:
+        self.stop = _STOPS.get(reason, "complete")
+        if reason == "schema_enforcement_failed":  # the provider says not to use it, so it counts as an empty reply
+            self._blocks.clear()
+
     def _count(self, usage: Json | None) -> None:
         """Later counts are totals that replace earlier ones. `input_tokens` leaves the cache out here."""
         self._counts |= {key: value for key, value in (usage or {}).items() if value}
@@ -103,7 +110,8 @@ class MessagesModel(RemoteModel):
     def body(self, request: ModelRequest, settings: Json) -> Json:
         system: list[Json] = [{"type": "text", "text": request.instructions}] if request.instructions.strip() else []
         tools: list[Json] = [
-            {"name": t.name, "description": t.description, "input_schema": t.parameters} for t in request.tools
+            {"name": t.name, "description": t.description, "input_schema": portable(t.parameters)}
+            for t in request.tools
         ]
         if isinstance(settings.get("tool_choice"), str):
             settings["tool_choice"] = {"type": settings["tool_choice"]}

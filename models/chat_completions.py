@@ -11,6 +11,7 @@ from .drafts import Draft, DraftCall, Stop, count
 from .faults import Refused
 from .history import CallIds, filled, wire_name
 from .remote import RemoteModel
+from .schemas import portable
 from .wire import DONE, WHOLE, Json, encode, parse
 
 _VALID_ID = re.compile(r"[!-~]{1,40}")
@@ -131,7 +132,7 @@ class ChatModel(RemoteModel):
             settings["tools"] = [
                 {
                     "type": "function",
-                    "function": {"name": t.name, "description": t.description, "parameters": t.parameters},
+                    "function": {"name": t.name, "description": t.description, "parameters": portable(t.parameters)},
                 }
                 for t in request.tools
             ]

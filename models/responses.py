@@ -11,6 +11,7 @@ from .drafts import Draft, DraftCall, count
 from .faults import Refused
 from .history import CallIds, filled, laid_out, lay_out, wire_name
 from .remote import RemoteModel
+from .schemas import portable
 from .wire import WHOLE, Json, encode
 
 _VALID_ID = re.compile(r"[!-~]{1,64}")
@@ -101,7 +102,7 @@ class ResponsesModel(RemoteModel):
                     "type": "function",
                     "name": t.name,
                     "description": t.description,
-                    "parameters": t.parameters,
+                    "parameters": portable(t.parameters),
                     "strict": False,
                 }
                 for t in request.tools

@@ -1,5 +1,7 @@
 """What goes on the wire: any view is valid, settings pass through, the cache holds, and keys stay with their owner."""
 
+import copy
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -11,6 +13,7 @@ from airwing.models import (
     Opaque,
     ToolCall,
     ToolMessage,
+    ToolSpec,
     UserMessage,
     resolve_model,
 )
@@ -58,6 +61,18 @@ def test_interleaved_parts_keep_their_order():
     expected = [(None, {"n": 1}), ("ab", {}), (one, {}), (None, {"n": 2}), ("cd", {}), (two, {"id": 3})]
     assert list(laid_out(message, layout)) == expected
     assert list(laid_out(AssistantMessage("ab"), layout)) == expected[:2]
+
+
+async def test_a_schema_that_providers_refuse_is_reworded_and_loses_nothing(server, model):
+    pair = {"type": "array", "prefixItems": [{"type": "integer"}, {"type": "string"}]}
+    either = [{"properties": {name: {"type": "string"}}, "required": [name]} for name in ("path", "url")]
+    schema = {"type": "object", "properties": {"type": {"anyOf": [pair, {"type": "array"}]}}, "oneOf": either}
+    written = copy.deepcopy(schema)
+    await ask(model, tools=[ToolSpec("fetch", "Fetch.", schema)])
+    (tool,) = server.requests[0].body["tools"]
+    sent = tool.get("input_schema") or tool.get("function", tool)["parameters"]
+    assert list(sent["properties"]) == ["type", "path", "url"] and '"required":["url"]' in sent["description"]
+    assert schema == written
 
 
 async def test_settings_pass_through(server, model):

@@ -40,6 +40,8 @@ def read(protocol, data, *, signed=True):
         raise HttpError(400, f"malformed request: {error!r}") from None
     need(all(map(NAME.fullmatch, tools)) and len(set(tools)) == len(tools), f"bad or repeated tool names: {tools}")
     need(body.get("tools") != [], "tools must not be empty")
+    for tool in body.get("tools", []):
+        check_schema(tool.get("input_schema") or tool.get("function", tool)["parameters"])
     need("tools" in body or not body.keys() & {"tool_choice", "parallel_tool_calls"}, "tool_choice needs tools")
     need(messages and messages[0].role == "user", "the first message must be the user's")
     pair(protocol, messages)
@@ -55,6 +57,16 @@ def need(condition, message):
 
 def strict_json(text):
     return json.loads(text, parse_constant=lambda name: need(False, f"{name} is not JSON"))
+
+
+def check_schema(schema):
+    def has_items(node):
+        need(node.get("type") != "array" or "items" in node, "array schema missing items")
+        return node
+
+    need(schema.get("type") == "object", "a tool's schema must be an object's")
+    need(not schema.keys() & {"oneOf", "anyOf", "allOf", "enum", "not"}, "unsupported keyword at the top level")
+    json.loads(json.dumps(schema), object_hook=has_items)
 
 
 def pair(protocol, messages):
@@ -168,7 +180,6 @@ def read_messages(body, signer):
                 case other:
                     need(other == ("assistant", "redacted_thinking"), f"unknown block {other}")
     tools = body.get("tools", [])
-    need(all(tool["input_schema"].get("type") == "object" for tool in tools), "input_schema must be an object's")
     return "".join(block["text"] for block in body.get("system", [])), messages, [tool["name"] for tool in tools]
 
 
