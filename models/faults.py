@@ -51,6 +51,10 @@ _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 _STATUS_OF = {
     "invalid_request_error": 400,
     "invalid_prompt": 400,
+    "content_filter": 400,
+    "bio_policy": 400,
+    "misalignment_policy_violation": 400,
+    "data_residency_mismatch": 400,
     "authentication_error": 401,
     "permission_error": 403,
     "not_found_error": 404,

@@ -5,7 +5,8 @@ import traceback
 
 import pytest
 
-from airwing.models import ModelError, UserMessage, resolve_model
+from airwing.models import ModelError, ModelReply, Usage, UserMessage, resolve_model
+from airwing.models.anthropic_messages import MessagesDraft
 from airwing.models.faults import Refused
 from support.model_server import KEY, MODELS, Call, HttpError, Reply
 from support.model_server.asking import ask
@@ -136,6 +137,23 @@ def test_overflow_in_each_wording(status, message, window):
 )
 def test_quota_auth_and_rate_limits_are_told_apart(status, message, kind):
     assert explained(status, message).kind == kind
+
+
+@pytest.mark.parametrize("code", ["bio_policy", "misalignment_policy_violation", "data_residency_mismatch"])
+def test_a_policys_refusal_inside_a_stream_is_not_retried(code):
+    assert Refused({"code": code, "message": "Blocked."}).explain("m", "KEY", []).kind == "rejected"
+
+
+def test_a_reply_that_failed_its_schema_is_paid_for_and_not_used():
+    draft = MessagesDraft()
+    draft.read(
+        [
+            {"type": "message_start", "message": {"usage": {"input_tokens": 9}}},
+            {"type": "content_block_start", "index": 0, "content_block": {"type": "tool_use", "name": "refund"}},
+            {"type": "message_delta", "delta": {"stop_reason": "schema_enforcement_failed"}},
+        ]
+    )
+    assert draft.finish("anthropic") == ModelReply(usage=Usage(input_tokens=9))
 
 
 @pytest.mark.parametrize(
