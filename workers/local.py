@@ -9,6 +9,7 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from contextvars import copy_context
 from dataclasses import replace
+from typing import Any
 
 from ..client.backend import Backend
 from ..records.transitions import ALL_RANKS, Ready
@@ -20,6 +21,9 @@ from .worker import Worker
 TOOL_THREADS_PER_SLOT = 8
 _UNBOUNDED = 10_000
 ANY_JOB = ""
+
+# A loop holds its tasks weakly, so a worker whose client was dropped would be collected with jobs still to run.
+_serving: set[asyncio.Task[Any] | None] = set()
 
 
 def tool_threads(concurrency: int) -> ThreadPoolExecutor:
@@ -59,8 +63,10 @@ async def local_worker(
     host = Host(f"local-{secrets.token_hex(4)}", backend, roster, executor or threads, knowledge, job_id == ANY_JOB)
     async with Worker(host, _UNBOUNDED) as worker:
         broker.routes[job_id] = lambda hint: loop.call_soon_threadsafe(worker.start, hint, context=context)
+        _serving.add(task := asyncio.current_task())
         try:
             yield
         finally:
+            _serving.discard(task)
             del broker.routes[job_id]
             threads.shutdown(wait=False)
