@@ -14,7 +14,7 @@ from .memory.blobs import InMemoryBlobStore
 from .memory.documents import InMemoryDocumentStore
 from .memory.notes import InMemoryNoteStore
 from .memory.sessions import InMemorySessionStore
-from .notes import MAX_NOTES, NoteStore, NoteStoreFactory
+from .notes import MAX_NOTES, NoteStore, NoteStoreFactory, check_factory
 from .sessions import SessionStore
 
 if TYPE_CHECKING:
@@ -81,6 +81,6 @@ def redis_stores(link: Link, settings: Settings) -> Stores:
     return Stores(
         sessions=make() if (make := own("session_store")) else RedisSessionStore(link),
         blobs=make() if (make := own("blob_store")) else RedisBlobStore(link),
-        notes=own("note_store") or notes,
+        notes=check_factory(own("note_store") or notes),
         library=Library(documents, settings.data_dir.resolve()),
     )

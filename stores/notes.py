@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 from ..records import ConfigError, InvalidInput
 from ..records.bounds import check_name, check_text
@@ -62,6 +63,17 @@ class NoteStore(Protocol):
 
 NoteStoreFactory = Callable[[str, int], NoteStore]
 """Opens a notebook, given its name and the most notes that it may hold."""
+
+
+def check_factory(factory: Any) -> NoteStoreFactory:
+    """At start-up, or else each use of a note would fail with a bare TypeError."""
+    try:
+        inspect.signature(factory).bind("notebook", DEFAULT_MAX_NOTES)
+    except TypeError:
+        raise ConfigError(
+            "AIRWING_NOTE_STORE must name a function or a class that takes (notebook, max_notes) and gives a NoteStore."
+        ) from None
+    return factory
 
 
 def check_capacity(max_notes: object) -> int:
