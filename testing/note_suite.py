@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
@@ -12,12 +13,12 @@ def _keys(notes: list[NoteEntry]) -> list[str]:
     return [note.key for note in notes]
 
 
-class NoteStoreSuite:
-    """Subclass it under a name that pytest collects, and write `make_store`."""
+class NoteStoreSuite(ABC):
+    """Subclass this under a name that begins with `Test`."""
 
+    @abstractmethod
     def make_store(self, max_notes: int) -> NoteStore:
         """A new, empty notebook that holds at most `max_notes`."""
-        raise NotImplementedError("Write make_store(self, max_notes) in your subclass.")
 
     def _filled(self, max_notes: int, **importances: int) -> NoteStore:
         store = self.make_store(max_notes)
