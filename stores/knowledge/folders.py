@@ -100,6 +100,10 @@ class Folder:
         """Whether none of these files was written to. One that was deleted lives on for those who have it open."""
         return all(self._stamp(name) in (stamp, []) for name, stamp in stamps.items())
 
+    def merging(self) -> bool:
+        """Whether a segment is being written that the last commit does not have."""
+        return not {path.name for path in self.index.glob("*.store")} <= self.stamps().keys()
+
     def check(self) -> None:
         """Raise if a file that is new or was touched fails its checksum, which tantivy never reads."""
         stamps, record = self.stamps(), self.path / "checked"

@@ -19,7 +19,10 @@ from .words import analyzer, spell
 REACH_CHARS = 100
 
 _TITLE_WEIGHT = 2
-_SMALL_HEAP, _BULK_HEAP = 15_000_000, 96_000_000
+_THREAD_HEAP_BYTES = 80_000_000
+_BULK_THREADS = 2
+# tantivy merges this many segments of like size. Its Python API can neither turn that off nor ask about it.
+_MERGE_SEGMENTS = 8
 # A killed process loses no more work than this.
 _COMMIT_PASSAGES = 50_000
 # The one entry that is no passage. It holds the cursor, so that a commit moves both at once. No key is empty.
@@ -90,13 +93,26 @@ class Index:
         page = documents.changes(name, self.cursor, head.cursor) if self.cursor else None
         if page and page.cursor == self.cursor:
             return  # another process has been here since `head` was read
-        writer = self._writer = self._index.writer(_SMALL_HEAP if page and not page.more else _BULK_HEAP, 1)
-        while not (page and self._write(writer, page, documents, name, head)):
-            writer.rollback()
-            writer.delete_all_documents()
+        afresh = False
+        while not (page and self._write(self._writer_for(page, afresh), page, documents, name, head)):
             if not (page := documents.changes(name, None, head.cursor)):
                 return  # the collection was deleted meanwhile
+            afresh = True
         self._load()
+
+    def _writer_for(self, first: Changes, afresh: bool) -> tantivy.IndexWriter:
+        """A few changes go to the writer that is still open, if one is, and so need not wait for its merges."""
+        if afresh or first.more or not self._writer:
+            self.settle()
+            threads = _BULK_THREADS if first.more else 1
+            self._writer = self._index.writer(threads * _THREAD_HEAP_BYTES, threads)
+        if afresh:
+            self._writer.delete_all_documents()
+        return self._writer
+
+    @property
+    def may_be_merging(self) -> bool:
+        return self._writer is not None and self.searcher.num_segments >= _MERGE_SEGMENTS
 
     def settle(self) -> None:
         """Wait for the merges that a commit set off, end the writer's threads and free its memory."""

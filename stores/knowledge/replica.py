@@ -5,8 +5,10 @@ from __future__ import annotations
 import logging
 import os
 import threading
+import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -21,6 +23,10 @@ T = TypeVar("T")
 
 log = logging.getLogger("airwing.knowledge")
 
+# How long a process may go on writing during its merges, before the host's other processes get their turn.
+_RESUME_SECONDS = 5
+_POLL_SECONDS = 0.02
+
 
 class _View(NamedTuple):
     head: Head
@@ -33,6 +39,15 @@ class _View(NamedTuple):
         return self.head == head and (self.folder is None or self.folder.untouched(self.stamps))
 
 
+class _Hold(NamedTuple):
+    """An open index, and the lock on its folder."""
+
+    index: Index
+    folder: Folder
+    lock: ExitStack
+    until: float
+
+
 class Replica:
     """Safe across threads. A forked child makes its own."""
 
@@ -41,6 +56,7 @@ class Replica:
         self._lock = threading.Lock()
         self._view: _View | None = None
         self._in_memory: Index | None = None
+        self._lent: list[_Hold] = []
 
     def ask(self, question: Callable[[Searcher, str], T]) -> T | None:
         """Call `question` with a view that has every write so far, and its language. None if there is no collection."""
@@ -80,6 +96,25 @@ class Replica:
             return view
 
     def _on_disk(self, head: Head, rebuild: bool) -> _View | None:
+        if not (hold := self._resume(head, rebuild) or self._open(head, rebuild)):
+            return None
+        lent = [hold]
+        try:
+            view = _View(self._follow(hold.index, head), hold.index.searcher, hold.folder, hold.folder.stamps())
+            self._lent = lent  # not after a failure, which may leave half a page in the writer
+            return view
+        finally:
+            # A merge can take seconds and the answer does not need it, so a thread takes over the lock.
+            threading.Thread(target=_settle, args=(hold, lent), name="airwing-merge").start()
+
+    def _resume(self, head: Head, rebuild: bool) -> _Hold | None:
+        """Take back the last hold, if its merge is still under way."""
+        view = self._view
+        if rebuild or not view or not view.serves(replace(head, cursor=view.head.cursor)):
+            return None
+        return _take(self._lent)
+
+    def _open(self, head: Head, rebuild: bool) -> _Hold | None:
         if self._root is None:
             return None
         folder = Folder.of(self._root, head.id)
@@ -100,11 +135,7 @@ class Replica:
             self._in_memory = None
             folder.check()
             index = Index(folder.index, head.language, grams=self._grams)
-            try:
-                return _View(self._follow(index, head), index.searcher, folder, folder.stamps())
-            finally:
-                # A merge can take seconds and the answer does not need it, so a thread takes over the lock.
-                threading.Thread(target=_settle, args=(index, folder, stack.pop_all()), name="airwing-merge").start()
+            return _Hold(index, folder, stack.pop_all(), time.monotonic() + _RESUME_SECONDS)
 
     def _from_memory(self, head: Head, rebuild: bool) -> _View:
         index = self._in_memory
@@ -120,14 +151,28 @@ class Replica:
         return Head(head.id, head.language, index.cursor or "")
 
 
-def _settle(index: Index, folder: Folder, lock: ExitStack) -> None:
-    with lock:
-        try:
-            index.settle()
-            folder.check()
-        except BaseException as error:
-            if not _is_damage(error):  # damage is mended by whoever opens the index next
-                raise
+def _take(lent: list[_Hold]) -> _Hold | None:
+    """Of the threads that try, one gets it."""
+    with suppress(IndexError):
+        return lent.pop()
+    return None
+
+
+def _settle(hold: _Hold, lent: list[_Hold]) -> None:
+    """Let go of the folder when its merges are done, unless a search takes the hold back before."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        while lent and hold.index.may_be_merging and time.monotonic() < hold.until:
+            time.sleep(_POLL_SECONDS)
+            if not hold.folder.merging():
+                break
+    if _take(lent):
+        with hold.lock:
+            try:
+                hold.index.settle()
+                hold.folder.check()
+            except BaseException as error:
+                if not _is_damage(error):  # damage is mended by whoever opens the index next
+                    raise
 
 
 def _is_damage(error: BaseException) -> bool:

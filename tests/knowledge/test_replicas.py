@@ -7,7 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from airwing.stores.knowledge import replica
 from airwing.stores.knowledge.folders import Folder
+from airwing.stores.knowledge.index import Index
 from airwing.stores.knowledge.library import Library
 from airwing.stores.redis.documents import RedisDocumentStore
 from airwing.stores.redis.link import Link
@@ -84,6 +86,39 @@ def test_threads_see_their_own_writes(link, tmp_path):
 
     with ThreadPoolExecutor(6) as pool:
         assert list(pool.map(write, range(30))) == [[f"k{number}"] for number in range(30)]
+
+
+def test_a_search_does_not_wait_for_its_own_processs_merge(link, tmp_path, monkeypatch):
+    store = host(link, tmp_path)
+    with monkeypatch.context() as patch:  # a merge that goes on until the block ends
+        patch.setattr(Index, "may_be_merging", True)
+        patch.setattr(Folder, "merging", lambda _: True)
+        patch.setattr(replica, "_RESUME_SECONDS", 3_600)
+        keys = [f"k{number:02}" for number in range(20)]
+        for count, key in enumerate(keys, 1):
+            store.add_many({key: "zebra", "k00": f"zebra {count}"})
+            assert found(store) == keys[:count]
+    assert found(host(link, tmp_path)) == keys
+
+
+def test_a_full_disk_is_named_and_leaves_no_harm(tmp_path, spawn):
+    script = """
+import resource
+from airwing.records import StoreUnavailable
+store.add("a", "zebra")
+store.search("zebra")
+store.add("b", "zebra " + os.urandom(100_000).hex(" ", 4))
+roomy = resource.getrlimit(resource.RLIMIT_FSIZE)
+resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, roomy[1]))  # from here on, writes fail part way
+try:
+    store.search("zebra")
+except StoreUnavailable as error:
+    print(error)
+resource.setrlimit(resource.RLIMIT_FSIZE, roomy)
+print(store.grep("zebra").total)
+"""
+    error, total = spawn(script, tmp_path).communicate()[0].splitlines()
+    assert (str(tmp_path) in error, "Free some space" in error, total) == (True, True, "2")
 
 
 def flip(path):
