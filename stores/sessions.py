@@ -59,7 +59,8 @@ class Jobs(Protocol):
     async def decide(self, job_id: str, decision: CallDecided, fingerprint: str) -> Sequence[Ready]:
         """Put the decision on a pending call in the inbox, and wake the job.
 
-        A repeat, known by its fingerprint, does nothing. Raises `NotFound` or `Conflict`.
+        A repeat, known by its fingerprint, does nothing, until the call waits anew. Past the call's `expires_at`, only
+        the verdict "expired" is taken. Raises `NotFound` or `Conflict`.
         """
         ...
 

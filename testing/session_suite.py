@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from abc import ABC, abstractmethod
 from dataclasses import replace
+from datetime import timedelta
 
 from ..records import (
     CallDecided,
@@ -199,6 +200,18 @@ class SessionStoreSuite(ABC):
         holder = await rig.hold("a")
         assert (holder.claim.standing.inbox, holder.claim.job.info.pending) == ((APPROVED,), ())
         assert not (await holder.commit(APPROVED, inbox_taken=1)).inbox
+
+    @on_a_loop
+    async def test_a_call_that_waits_anew_is_decided_anew_but_not_past_its_time(self) -> None:
+        rig = Rig(self.make_store())
+        holder = await rig.start("a")
+        await holder.commit(APPROVAL)
+        await rig.store.decide("a", APPROVED, "yes")
+        await holder.commit(replace(APPROVAL, kind="question", expires_at=WORKER.started_at - timedelta(days=1)))
+        with raises(Conflict):
+            await rig.store.decide("a", replace(APPROVED, verdict="answered"), "late")
+        await rig.store.decide("a", replace(APPROVED, verdict="expired"), "expired")
+        assert not (await rig.info("a")).pending
 
     @on_a_loop
     async def test_a_job_cannot_park_or_succeed_past_its_inbox(self) -> None:

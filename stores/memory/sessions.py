@@ -160,10 +160,12 @@ class InMemorySessionStore:
                 return ()
             if job.info.status.ended:
                 raise refusal("ended", job_id)
-            others = tuple(call for call in job.info.pending if call.id != call_id)
-            if others == job.info.pending:
+            pending = {call.id: call for call in job.info.pending}
+            if not (call := pending.pop(call_id, None)):
                 raise refusal("no_call", call_id)
-            job.update(pending=others)
+            if call.expires_at and call.expires_at.timestamp() <= time.time() and decision.verdict != "expired":
+                raise refusal("decided", call_id)
+            job.update(pending=tuple(pending.values()))
             job.decided[call_id] = fingerprint
             job.inbox.append(decision)
             self._life.wake(job)
@@ -295,10 +297,14 @@ class InMemorySessionStore:
                 job.append(event, now)
             job.last_commit, job.seconds = (lease.token, commit.serial), commit.seconds
             job.crashes = 0 if commit.progress else job.crashes
+            pending = {call.id: call for call in job.info.pending}
+            for call in commit.pending:  # one that was approved may go on to ask a question
+                pending[call.id] = call
+                job.decided.pop(call.id, None)
             job.update(
                 steps=job.info.steps + commit.steps,
                 attempts=job.info.attempts - commit.no_attempt,
-                pending=tuple(sorted([*job.info.pending, *commit.pending], key=lambda call: call.id)),
+                pending=tuple(pending[call_id] for call_id in sorted(pending)),
             )
             del job.inbox[: commit.inbox_taken]
             if commit.usage:

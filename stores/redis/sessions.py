@@ -89,6 +89,7 @@ class RedisSessionStore:
 
     async def decide(self, job_id: str, decision: CallDecided, fingerprint: str) -> Sequence[t.Ready]:
         named = {"id": job_id, "call": decision.call_id, "fingerprint": fingerprint}
+        named |= {"expired": "1"} if decision.verdict == "expired" else {}
         return (await run(self._link, "decide", named, [log.encode(decision)], replicated=True))[0]
 
     async def job(self, job_id: str) -> t.StoredJob | None:
@@ -174,6 +175,7 @@ class RedisSessionStore:
             "if_inbox_empty": commit.if_inbox_empty,
         }
         named |= {f"pending:{call.id}": dump(call) for call in commit.pending}
+        named |= {f"expires:{c.id}": int(c.expires_at.timestamp() * 1000) for c in commit.pending if c.expires_at}
         if commit.usage:
             named |= {"spent": True, **usage_fields(commit.usage)}
         match commit.closing:

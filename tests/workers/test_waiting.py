@@ -1,6 +1,9 @@
 """Approvals, questions and sub-agents: the calls that a job gives up its slot for."""
 
 import asyncio
+import threading
+from dataclasses import replace
+from datetime import UTC, datetime
 
 import pytest
 
@@ -86,6 +89,34 @@ def test_a_mode_can_bind_ask_user_and_demand_approval(serve, desk, monkeypatch):
     job.answer(question.id, "Because.")
     job.approve(approval.id)
     assert job.result().output == "Because. | refunded 5"
+
+
+def test_a_call_that_was_approved_can_go_on_to_ask(serve, desk, monkeypatch):
+    monkeypatch.setenv("AIRWING_MODES__CAREFUL__TOOL_GROUPS", "human")
+    monkeypatch.setenv("AIRWING_MODES__CAREFUL__NEEDS_APPROVAL", "human")
+    job = serve(desk(ToolCall("ask_user", {"question": "Why?"}))).submit("Go.", agent="desk", mode="careful")
+    job.approve(pending(job)[0].id)
+    job.answer(pending(job)[0].id, "Because.")
+    assert job.result().output == "Because."
+
+
+def test_an_approval_after_its_time_is_refused_even_while_the_job_is_busy(serve, desk, ran):
+    gate = threading.Event()
+
+    def slow() -> bool:
+        """Wait."""
+        return gate.wait(60)
+
+    agent = desk(refund(500), ToolCall("slow"), approval_seconds=0.05)
+    job = serve(replace(agent, tools=[*agent.tools, slow])).submit("Go.", agent="desk")
+    (call,) = wait_until(lambda: job.info().pending)
+    wait_until(lambda: datetime.now(UTC) > call.expires_at)
+    try:
+        with pytest.raises(Conflict, match="time has run out"):
+            job.approve(call.id)
+    finally:
+        gate.set()
+    assert ("Nobody responded" in job.result().output, ran) == (True, [])
 
 
 def test_after_a_cancel_in_mid_step_the_sessions_next_request_is_whole(serve, desk, ran):

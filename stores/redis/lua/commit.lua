@@ -1,4 +1,5 @@
--- The one way that a worker writes. The list is the events; `pending:<call>` arguments are calls that begin to wait.
+-- The one way that a worker writes. The list is the events; `pending:<call>` arguments are calls that begin to wait,
+-- until their `expires:<call>`.
 
 local job = load('job', args.id)
 if not job then return {'lease_lost', args.id} end
@@ -19,7 +20,11 @@ local fields = {
   crashes = not args.progress and job.crashes or false,
 }
 for name, value in pairs(args) do
-  if string.find(name, '^pending:') then fields[name] = value end
+  local call_id = string.match(name, '^pending:(.*)')
+  if call_id then -- one that was approved may go on to ask a question
+    fields[name], fields['decided:' .. call_id] = value, false
+    fields['expires:' .. call_id] = args['expires:' .. call_id] or false
+  end
 end
 update(job, fields)
 for i, event in ipairs(list) do append(job, position + i, event) end

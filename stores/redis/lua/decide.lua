@@ -2,13 +2,14 @@
 
 local job = load('job', args.id)
 if not job then return {'no_job', args.id} end
-local pending, decided = 'pending:' .. args.call, 'decided:' .. args.call
+local pending, decided, expires = 'pending:' .. args.call, 'decided:' .. args.call, 'expires:' .. args.call
 if job[decided] == args.fingerprint then return ok() end
 if job[decided] then return {'decided', args.call} end
 if ENDED[job.status] then return {'ended', job.id} end
 if not job[pending] then return {'no_call', args.call} end
+if job[expires] and tonumber(job[expires]) <= now and not args.expired then return {'decided', args.call} end
 
 call('RPUSH', key('inbox', job.id), list[1])
-update(job, {[pending] = false, [decided] = args.fingerprint})
+update(job, {[pending] = false, [expires] = false, [decided] = args.fingerprint})
 wake(job)
 return ok()
