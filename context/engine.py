@@ -98,17 +98,14 @@ class Engine:
         changes = {field: text, "path": path} if written and isinstance(event, CallFinished) else {field: text}
         return [*filter(None, [written]), replace(event, **changes)]
 
-    async def take_changes(self) -> list[Event]:
-        """What tools have changed since the last take. Raises ToolError, and undoes it, if it cannot be stored."""
+    def take_changes(self) -> list[Event]:
+        """What tools have changed since the last take, to admit. Raises ToolError, and undoes it, if it is unfit."""
         try:
             changes = self._changes.take()
         except ToolError:
             self._files.undo()
             raise
-        events: list[Event] = [*self._files.take()]
-        for change in changes:
-            events += await self.admit(change)
-        return events
+        return [*self._files.take(), *changes]
 
     async def fit(self, summarise: Summariser) -> list[Event]:
         """Between steps: the masks and the summary that make the view fit. Raises ModelError if nothing can."""

@@ -15,7 +15,7 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from ..records import CallFinished, ToolCall, ToolError
+from ..records import CallFinished, StoreUnavailable, ToolCall, ToolError
 from ..records.codec import clean_text
 from ..records.secrets import redact
 from .approval import bind_rule
@@ -31,9 +31,8 @@ APPROVAL_RULE_SECONDS = 30
 Around = Callable[[], AbstractContextManager[Any]]
 
 _log = logging.getLogger("airwing.tools")
-_running: set[asyncio.Task[Any]] = (
-    set()
-)  # the loop holds tasks weakly, and one that ignores a cancel has no other owner
+# The loop holds tasks weakly, and one that ignores a cancel has no other owner.
+_running: set[asyncio.Task[Any]] = set()
 
 
 @dataclass(slots=True)
@@ -142,9 +141,12 @@ class Invocation:
         return True
 
     async def run(self) -> CallFinished | Ask | Delegate:
+        """Raises StoreUnavailable if a built-in tool met an outage, which is not the model's to mend. Run it again."""
         signature, target = signature_of(self._tool), target_of(self._tool)
         work = signature.bind(target, self._values, signature.level and self._make_context(signature.level))
         attempt = await self._runner.attempt(work, on_loop=is_async(target), timeout=self._tool.timeout)
+        if self._tool._builtin and isinstance(attempt.error, StoreUnavailable):
+            raise attempt.error
         if attempt.error is not None:
             return failure(self._call, attempt.error, attempt.seconds)
         if attempt.timed_out:

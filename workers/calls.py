@@ -7,6 +7,7 @@ from collections.abc import Coroutine, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Any, Literal
 
 from ..records import (
@@ -121,14 +122,15 @@ def _start(call: ToolCall, invocation: Invocation) -> list[CallStarted]:
 
 async def _execute(job: Job, call: ToolCall, invocation: Invocation) -> None:
     with tracing.tool_call(call) as span:
-        if isinstance(outcome := await invocation.run(), CallFinished):
+        if isinstance(outcome := await persistently(invocation.run), CallFinished):
             outcome = with_outcome(outcome)
             tracing.note_result(span, call, outcome)
             job.host.meter.tool_call(outcome)
     changes: list[Event] = []
     try:
         if invocation.serial:
-            changes = await job.engine.take_changes()
+            for change in job.engine.take_changes():
+                changes += await persistently(partial(job.engine.admit, change))
         match outcome:
             case Ask(question=question):
                 await job.journal.commit(*changes, _waiting(job, call, "question", {"question": question}))

@@ -95,7 +95,8 @@ class Session:
 
     async def finish(self, call, result="done"):
         finished = CallFinished(call_id=call.id, name=call.name, content=result)
-        self.commit(*await self.engine.take_changes(), *await self.engine.admit(finished))
+        admitted = [await self.engine.admit(event) for event in (*self.engine.take_changes(), finished)]
+        self.commit(*itertools.chain(*admitted))
 
     async def step(self, *results, effects=False, **reply):
         """One call for each result. A function among them is a tool, which is given the context."""

@@ -158,7 +158,7 @@ async def test_a_rewind_spends_later_checkpoints_even_before_it_is_logged(sessio
     for bad in (2, -1, True, "1"):
         with pytest.raises(ToolError, match="no checkpoint"):
             session.context.rewind(bad, "Back.")
-    await session.engine.take_changes()
+    session.engine.take_changes()
     with pytest.raises(ToolError, match="no checkpoint"):
         session.context.rewind(2, "Back.")
 

@@ -53,8 +53,8 @@ async def test_state_that_cannot_be_stored_undoes_the_calls_changes(session, bad
     context.add("Dropped.")
     context.workspace.write("dropped.txt", "text")
     with pytest.raises(ToolError, match="state"):
-        await session.engine.take_changes()
-    assert (context.state, context.workspace.files(), await session.engine.take_changes()) == ({"good": 1}, [], [])
+        session.engine.take_changes()
+    assert (context.state, context.workspace.files(), session.engine.take_changes()) == ({"good": 1}, [], [])
 
 
 async def test_state_reads_the_same_with_and_without_a_crash(session):
@@ -69,7 +69,7 @@ async def test_changes_may_be_taken_again_before_the_first_are_applied(session):
         session.context.state.setdefault("list", []).append(number)
         session.context.workspace.write("a.txt", "same")
         assert session.context.checkpoint() == number
-        events += await session.engine.take_changes()
+        events += session.engine.take_changes()
     session.commit(*events)
     for context in (session.context, session.replayed().context):
         assert (context.state, context.workspace.files()[0].version, context.checkpoint()) == ({"list": [1, 2]}, 2, 3)

@@ -127,7 +127,7 @@ async def session(bench):
 async def test_history_search_covers_text_arguments_and_what_was_rewound(session):
     await session.step("数据库连接失败", say="I suspect the caches", sql='select "İd"\nfrom invoices')
     session.engine.context.rewind(0, "start over")
-    for event in await session.engine.take_changes():
+    for event in session.engine.take_changes():
         session.engine.apply(event)
     assert not any("suspect" in item.content for item in session.engine.context.messages)
     for query in ("CACHE", '"id"\nfrom', "invoice", "nvoic"):
