@@ -17,7 +17,9 @@ _WINDOW_CHARS = 16_000
 _HEADING_CHARS = 200
 
 _PAGE_END = re.compile(r"\f[\f\n]{0,1000}")
-_HEADING_OR_FENCE = re.compile(r"\n(?:(#{1,6})[ \t]+(\S.*)| {0,3}(`{3,}|~{3,})(.*))")
+_HEADING_OR_FENCE = re.compile(
+    r"\n(?:(#{1,6})[ \t]+(\S.*)| {0,3}(`{3,}|~{3,})(.*)|(?<!.\n)(\w.*)\n(={3,}|-{3,})[ \t\r]*$)", re.MULTILINE
+)
 # Files in which a line that opens with "#" is no heading.
 _CODE = re.compile(
     r"(\.(py[iwx]?|(ba|z|k|fi)?sh|rb|p[lm]|r|jl|exs?|ps1|tcl|awk|nix|tf|php|ya?ml|toml|ini|cfg|conf|properties|env|mk"
@@ -105,7 +107,9 @@ class _Outline:
         lines = ("\n" if place.column == 1 else "") + text[place.start : place.stop]
         above, opening = tuple(self._open.values()), 0
         for found in _HEADING_OR_FENCE.finditer(lines):
-            hashes, heading, fence, rest = found.groups()
+            hashes, heading, fence, rest, underlined, underline = found.groups()
+            if underline:
+                hashes, heading = "#" if "=" in underline else "##", underlined
             if fence and not self._fence:
                 self._fence = "" if "`" in rest else fence
             elif fence and fence.startswith(self._fence) and not rest.strip():

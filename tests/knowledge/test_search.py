@@ -173,3 +173,10 @@ assert store.grep("ex").total == 1
 assert not {"tantivy", "redis"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_underlined_headings_count_and_front_matter_does_not():
+    store = KnowledgeStore()
+    store.add("a.md", "Guide\n=====\n\nSetup\n-----\n\n" + "Filler words. " * 300 + "\n\nA walrus.")
+    store.add("b.md", "---\ntitle: x\n---\n\n" + "Filler words. " * 300 + "\n\nA penguin.")
+    assert [store.search(word)[0].headings for word in ("walrus", "penguin")] == [("Guide", "Setup"), ()]
