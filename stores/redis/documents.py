@@ -15,7 +15,7 @@ from ..documents import CHANGES_PER_PAGE, DEFAULT_LANGUAGE, KEPT_DELETIONS, Chan
 from .link import Argument, Link, Script
 
 _PUT, _REMOVE, _GET, _HEAD, _CHANGES, _LANGUAGE, _DELETE = (
-    Script("doc", f"doc_{name}") for name in ("put", "remove", "get", "head", "changes", "language", "delete")
+    Script("format", "doc", f"doc_{name}") for name in ("put", "remove", "get", "head", "changes", "language", "delete")
 )
 _KINDS = ("doc-head", "doc-entries", "doc-texts", "doc-large", "doc-feed", "doc-gone", "doc-marks")
 
@@ -147,9 +147,10 @@ def _pack(text: str) -> bytes:
 def _document(key: str, entry: bytes, parts: Sequence[bytes]) -> Document | None:
     if not entry:
         return None
-    texts = [zlib.decompress(part).decode() for part in parts]
-    title, _, texts[0] = texts[0].partition("\n")
-    return Document(key, "".join(texts), json.loads(title), json.loads(entry[32:]))
+    title, _, text = zlib.decompress(parts[0]).decode().partition("\n")
+    for part in parts[1:]:
+        text += zlib.decompress(part).decode()  # grows in place, where one join would hold the GIL for up to a second
+    return Document(key, text, json.loads(title), json.loads(entry[32:]))
 
 
 def _entries(page: list[list[bytes]], parts: list[bytes]) -> Iterator[tuple[str, Document | None]]:
