@@ -94,11 +94,19 @@ class AsyncJob:
                 info = await self.info()
         if info.status.ended:
             return await self._load()
-        pending = ", ".join(f"{call.name} (call {call.id})" for call in info.pending)
+        pending = ", ".join([call async for call in self._pending_in(info)])
         raise TimeoutError(
             f"Job {self.id} is still {info.status}{f' ({info.reason})' if info.reason else ''} after {timeout:g} s."
             + (f" It waits for a person on {pending}." if pending else "")
         )
+
+    async def _pending_in(self, job: JobInfo) -> AsyncGenerator[str]:
+        for call in job.pending:
+            yield f"{call.name} (call {call.id}{'' if job.id == self.id else f' of its sub-agent {job.id}'})"
+        for child in await self._store.jobs({"parent": job.id}, None, bounds.MAX_PAGE):
+            if not child.status.ended:
+                async for call in self._pending_in(child):
+                    yield call
 
     async def events(
         self, after: str | None = None, deltas: bool = False, follow: bool = True

@@ -127,6 +127,8 @@ class StatusChange(Record):
     status: JobStatus
     reason: str | None
     time: datetime
+    parent: str | None = None
+    """Set for a sub-agent's job, which has its parent's metadata."""
     metadata: dict[str, Any] = field(default_factory=dict[str, Any])
 
 

@@ -128,7 +128,13 @@ class Lifecycle:
         now = log.moment(millis())
         self.changes.append(
             StatusChange(
-                id=serial, job_id=info.id, session=info.session, status=info.status, reason=info.reason, time=now
+                id=serial,
+                job_id=info.id,
+                session=info.session,
+                status=info.status,
+                reason=info.reason,
+                time=now,
+                parent=info.parent,
             )
         )
         self.signals.send("changes")

@@ -97,5 +97,6 @@ def change_of(entry: Sequence[Any]) -> StatusChange:
         status=JobStatus(fields["status"]),
         reason=fields["reason"] or None,
         time=log.moment(int(change_id.partition("-")[0])),
+        parent=fields.get("parent") or None,
         metadata=load(JobSpec, spec).metadata if spec else {},
     )

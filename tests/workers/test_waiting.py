@@ -165,6 +165,24 @@ def test_children_run_as_jobs_with_fresh_windows_and_their_spending_is_the_paren
     ]
 
 
+def test_a_childs_end_is_not_taken_for_its_parents(serve):
+    client = serve(team(root=[delegate("child")], child="found it"))
+    job = client.submit("root", agent="team", mode="navigator", metadata={"ticket": 1})
+    job.result()
+    ends = [update for update in client.updates("app", timeout=0) if update.status == "succeeded"]
+    assert [(update.parent, update.metadata) for update in ends] == [(job.id, {"ticket": 1}), (None, {"ticket": 1})]
+
+
+def test_a_timeout_names_the_call_that_a_child_waits_on(serve, desk):
+    agent = replace(team(root=[delegate("child")], child=[refund(500)]), tools=desk().tools)
+    client = serve(agent)
+    job = client.submit("root", agent="team", mode="navigator")
+    (child,) = wait_until(lambda: client.jobs(parent=job.id))
+    (call,) = pending(client.job(child.id))
+    with pytest.raises(TimeoutError, match=rf"refund \(call {call.id} of its sub-agent {child.id}\)"):
+        job.result(timeout=0)
+
+
 def test_a_failed_child_is_a_tool_error(serve):
     agent = team(root=[delegate("child")], child=ModelReply(stop="refusal"))
     assert "gave no answer (refused)" in serve(agent).submit("root", agent="team", mode="navigator").result().output

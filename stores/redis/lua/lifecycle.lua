@@ -10,7 +10,8 @@ local function set_status(job, status, reason)
     call('ZADD', key('by-status', status), job.serial, job.id)
   end
   if job.status ~= status or (status == 'waiting' and job.reason ~= reason) then
-    call('XADD', key('changes'), '*', 'job', job.id, 'session', job.session, 'status', status, 'reason', reason or '')
+    call('XADD', key('changes'), '*', 'job', job.id, 'session', job.session, 'status', status, 'reason', reason or '',
+      'parent', job.parent or '')
     signal('changes')
   end
   update(job, {status = status, reason = reason or false})
