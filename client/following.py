@@ -18,6 +18,8 @@ logger = logging.getLogger("airwing.client")
 T = TypeVar("T")
 
 OUTAGE_SECONDS = 600
+_UNLOGGED = 0
+"""The position of an ending that is in no log."""
 
 
 async def patiently(attempt: Callable[[], Awaitable[T]], seconds: float = OUTAGE_SECONDS) -> T:
@@ -57,7 +59,7 @@ class Follower:
                         yield delta
                     self._position, self._ended = int(event.id), isinstance(event, JobEnded)
                     yield event
-                if self._job.info.status.ended and not self._job.first:
+                if self._job.info.status.ended and not self._job.first and self._resumed_at != _UNLOGGED:
                     yield self._ending_without_log()
                 if self._ended or self._job.info.status.ended or not follow:
                     return
@@ -88,7 +90,9 @@ class Follower:
         """A job that was cancelled before it started never had the right to write to its session's log."""
         info = self._job.info
         time = info.finished_at or info.created_at
-        return JobEnded(id="0", job_id=info.id, time=time, status=info.status, reason=info.reason, error=info.error)
+        return JobEnded(
+            id=str(_UNLOGGED), job_id=info.id, time=time, status=info.status, reason=info.reason, error=info.error
+        )
 
     def _extend(self, pieces: list[str]) -> Iterator[Event]:
         if text := "".join(pieces):

@@ -78,6 +78,7 @@ def test_a_busy_session_queues_rejects_or_is_interrupted(serve):
         with pytest.raises(JobCancelled, match="interrupted"):
             job.result()
     assert [(event.type, event.status) for event in second.events()] == [("job_ended", "cancelled")]
+    assert not list(second.events(after=next(second.events()).id))
 
 
 def test_a_message_reaches_the_model_even_as_it_gives_its_answer(serve):
