@@ -11,7 +11,7 @@ from .offline import OfflineModel
 from .pool import close_models
 from .protocol import Model
 
-__all__ = ["close_models", "resolve_model"]
+__all__ = ["close_models", "is_remote", "resolve_model"]
 
 
 def resolve_model(model: str | Model, *, timeout: float = 300) -> Model:
@@ -36,6 +36,11 @@ def resolve_model(model: str | Model, *, timeout: float = 300) -> Model:
             f"{model!r:.80} names no model. Write 'offline' or PROVIDER:MODEL, with one of {', '.join(PROVIDERS)}."
         )
     return _remote(provider, name, timeout, tuple(map(os.environ.get, PROVIDERS[provider].variables)))
+
+
+def is_remote(name: str) -> bool:
+    """Whether this names a model of one of Airwing's providers. An application's own may have a colon too."""
+    return name.partition(":")[0] in PROVIDERS
 
 
 @lru_cache(maxsize=256)

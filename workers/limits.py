@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..models.catalog import has_price
+from ..models.resolve import is_remote
 from ..records import JobEnded
 from .job import Job, failed
 
@@ -71,7 +72,7 @@ def _unpriced_model(job: Job) -> str | None:
     if job.journal.standing.usage[0].unpriced:
         return job.models[0].name
     prices = job.host.roster.settings.prices
-    return next((model.name for model in job.models if ":" in model.name and not has_price(model.name, prices)), None)
+    return next((m.name for m in job.models if is_remote(m.name) and not has_price(m.name, prices)), None)
 
 
 def warnings(job: Job) -> Iterator[tuple[str, str]]:

@@ -14,6 +14,7 @@ from ..config import ContextConfig
 from ..context.engine import Engine
 from ..models import Model
 from ..models.catalog import context_window
+from ..models.resolve import is_remote
 from ..records import ConfigError, Event, JobResumed, JobStarted, Limits, MessageAdded
 from ..records.codec import clean_text
 from ..records.transitions import Claim, JobInput
@@ -30,6 +31,7 @@ from .servers import bind_servers
 from .state import JobState
 
 LISTED_FILES = 30
+INSTRUCTIONS_SECONDS = 300
 
 
 async def open_job(host: Host, claim: Claim, journal: Journal) -> Job:
@@ -44,7 +46,7 @@ async def open_job(host: Host, claim: Claim, journal: Journal) -> Job:
     started = next((event for event in own if isinstance(event, JobStarted)), None)
 
     model = host.roster.model(agent, config)
-    if started and started.model != model.name and ":" in started.model:
+    if started and started.model != model.name and is_remote(started.model):
         model = host.roster.resolve(started.model)  # a deploy changes the model of new jobs only
     limits = started.limits if started else _limits(config, agent, spec.limits)
     window = started.window_tokens if started else host.roster.settings.context_window or context_window(model)
@@ -143,11 +145,15 @@ async def _own_instructions(job: Job) -> str:
         with (job.agent.around_tool or nullcontext)():
             return write(deepcopy(job.info.metadata))
 
+    seconds = min(job.limits.max_seconds or INSTRUCTIONS_SECONDS, INSTRUCTIONS_SECONDS)
+    deadline = asyncio.timeout(seconds)
     try:
-        text = await asyncio.get_running_loop().run_in_executor(job.host.executor, copy_context().run, on_thread)
-        text = await text if inspect.isawaitable(text) else text
+        async with deadline:
+            text = await asyncio.get_running_loop().run_in_executor(job.host.executor, copy_context().run, on_thread)
+            text = await text if inspect.isawaitable(text) else text
     except Exception as error:
-        raise ConfigError(f"The instructions of agent {job.agent.name!r} raised {error!r}.") from error
+        what = f"took more than {seconds:g} s" if deadline.expired() else f"raised {error!r}"
+        raise ConfigError(f"The instructions of agent {job.agent.name!r} {what}.") from error
     if not isinstance(text, str):
         raise ConfigError(f"The instructions of agent {job.agent.name!r} gave {type(text).__name__}, not text.")
     return clean_text(text)

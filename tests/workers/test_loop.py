@@ -207,6 +207,21 @@ def test_a_cost_limit_on_a_model_without_a_price_is_refused(monkeypatch):
     assert Agent("a").run("Go.", model=model, limits=Limits(max_cost=5)).usage.cost == 2
 
 
+def test_a_model_of_ones_own_may_report_its_own_cost():
+    model = endless(input_tokens=1, cost=2)
+    model.name = "mine:endless"
+    info = failure(Agent("a", tools=[add]), model=model, limits=Limits(max_cost=5))
+    assert (info.reason, info.usage.cost) == ("max_cost", 6)
+
+
+def test_instructions_that_hang_end_at_the_time_limit():
+    async def never(metadata):
+        await asyncio.Future()
+
+    agent = Agent("a", instructions=never, model=endless())
+    assert failure(agent, limits=Limits(max_seconds=0.05)).reason == "config_error"
+
+
 class Verdict(BaseModel):
     score: int
     tags: list[str] = []
