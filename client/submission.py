@@ -16,12 +16,12 @@ from pathlib import Path
 from typing import Any, TypedDict, cast, get_args
 
 from ..config.modes import SLUG
+from ..context.files import encode_file
 from ..context.paths import check_path
 from ..records import Conflict, FileWritten, InvalidInput, Limits, NotFound, bounds
 from ..records.errors import unknown
 from ..records.jobs import IfBusy, Priority
 from ..records.transitions import JobInput, JobSpec, Submission
-from ..stores.blobs import blob_name
 from .backend import Backend
 
 TITLE_CHARS = 120
@@ -155,10 +155,10 @@ def _read_files(files: object) -> dict[FileWritten, bytes]:
         path = check_path(name)
         if any(file.path == path for file in contents):
             raise InvalidInput(f"Two of the files have the path {path!r}. Rename one.")
-        data = bounds.check_text(f"file {name!r}", _text_of(path, source), bounds.MAX_FILE_BYTES, empty=True).encode()
+        written, data = encode_file(path, _text_of(path, source))
         if (room := room - len(data)) < 0:
             raise InvalidInput(f"The files are over the limit of {bounds.MAX_FILE_BYTES_PER_JOB:,} bytes in all.")
-        contents[FileWritten(path=path, blob=blob_name(data), size=len(data))] = data
+        contents[written] = data
     return contents
 
 

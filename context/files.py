@@ -47,12 +47,10 @@ class Files:
 
     def store(self, path: str, text: str) -> FileWritten:
         """Put the text in the blob store. It becomes a version when the event is added or applied."""
-        data = _encode(text) if len(text) <= MAX_FILE_BYTES else None
-        if data is None or len(data) > MAX_FILE_BYTES:
-            raise InvalidInput(f"{path!r} is over the limit of {MAX_FILE_BYTES:,} bytes for a file. Split it.")
-        self.check_room(len(data))
-        self._blobs.put(self._scope, name := blob_name(data), data)
-        return FileWritten(path=path, blob=name, size=len(data))
+        written, data = encode_file(path, text)
+        self.check_room(written.size)
+        self._blobs.put(self._scope, written.blob, data)
+        return written
 
     def check_room(self, size: int) -> None:
         if self._count >= MAX_VERSIONS or self._bytes + size > MAX_WORKSPACE_BYTES:
@@ -134,9 +132,12 @@ class Files:
         return text
 
 
-def _encode(text: str) -> bytes:
-    """In slices, like `_decode`, since one call on a large text would hold the GIL throughout."""
-    return b"".join([clean_text(piece).encode() for piece in slices(text)])
+def encode_file(path: str, text: str) -> tuple[FileWritten, bytes]:
+    """The event and the blob. In slices, like `_decode`, since one call on a large text would hold the GIL."""
+    data = b"".join([clean_text(piece).encode() for piece in slices(text)]) if len(text) <= MAX_FILE_BYTES else None
+    if data is None or len(data) > MAX_FILE_BYTES:
+        raise InvalidInput(f"{path!r} is over the limit of {MAX_FILE_BYTES:,} bytes for a file. Split it.")
+    return FileWritten(path=path, blob=blob_name(data), size=len(data)), data
 
 
 def _decode(data: bytes) -> str:
