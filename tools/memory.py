@@ -37,8 +37,9 @@ class JITContextAwareTool:
         given = cast("object", note_store)
         if given is not None and (isinstance(given, type) or not isinstance(given, NoteStore)):
             raise ConfigError("note_store must be an object with the methods save, recall, delete, count and keys.")
-        own = getattr(note_store, "max_notes", None) or DEFAULT_MAX_NOTES
-        self.max_notes = check_capacity(own if max_notes is None else max_notes)
+        own: int | None = getattr(note_store, "max_notes", None)
+        wanted = check_capacity((own or DEFAULT_MAX_NOTES) if max_notes is None else max_notes)
+        self.max_notes = min(wanted, own or wanted)
         self.default_importance = default_importance
         self.include_stats = include_stats
         self.include_history_search = include_history_search

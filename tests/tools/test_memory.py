@@ -48,6 +48,11 @@ async def test_the_group_works_alone_and_each_expansion_has_a_store_of_its_own()
     assert [tool.name for tool in fewer] == ["save_note", "recall_notes"]
 
 
+@pytest.mark.parametrize(("asked", "held", "stated"), [(None, None, 50), (None, 80, 80), (9, 80, 9), (80, 9, 9)])
+def test_the_stated_capacity_is_one_that_the_store_has(asked, held, stated):
+    assert JITContextAwareTool(asked, note_store=held and InMemoryNoteStore(held)).max_notes == stated
+
+
 @pytest.mark.parametrize("options", [{"max_notes": 0}, {"default_importance": 6}, {"note_store": InMemoryNoteStore}])
 def test_bad_options_are_refused(options):
     with pytest.raises(ConfigError, match=next(iter(options))):
