@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..config.modes import ContextConfig
-from ..records import MessageAdded, RunItem, UserMessage
+from ..records import ConfigError, MessageAdded, RunItem, UserMessage
 from ..records.bounds import check_text
 from ..stores.knowledge.store import KnowledgeStore
 from .budget import DEFAULT_WINDOW_TOKENS, READERS, Budget
@@ -30,12 +30,14 @@ class Context:
         *,
         workspace: Workspace | None = None,
         system_prompt: str = "",
-        knowledge: Sequence[KnowledgeStore] = (),
+        knowledge: KnowledgeStore | Sequence[KnowledgeStore] = (),
     ) -> None:
+        if not isinstance(config, ContextConfig | None):  # pyright: ignore[reportUnnecessaryIsInstance]
+            raise ConfigError(f"config must be a ContextConfig, such as make_config('pilot'), not {config!r:.60}.")
         self.task_id = task_id
         self.config = config or ContextConfig()
         self.workspace = workspace or Workspace()
-        self.knowledge = tuple(knowledge)
+        self.knowledge = (knowledge,) if isinstance(knowledge, KnowledgeStore) else tuple(knowledge)
         self._fold = Fold()
         self._fold.system_prompt = system_prompt
         self._budget = Budget(self._fold, self.config.working_tokens, DEFAULT_WINDOW_TOKENS)

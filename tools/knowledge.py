@@ -77,7 +77,8 @@ class GrepKnowledge(Builtin):
             found += [(name, hit) for hit in matches]
             total += matches.total_up_to(most + 1 - total)
         if not total:
-            return "No matches. The query is literal text, not a pattern. Try less of it, or search_knowledge."
+            advice = "The query is literal text, not a pattern. Try less of it, or search_knowledge."
+            return f"No matches. {sources.advise(advice)}"
         if not found:
             raise ToolError(f"offset {offset} is past the end: there are {total} matches.")
 
@@ -133,7 +134,8 @@ class SearchKnowledge(Builtin):
         lists = [[(name, hit) for hit in store.search(query, depth)] for name, store in sources.stores.items()]
         found = _merge(lists)[offset:depth]
         if not found:
-            return f"No {'more ' * bool(offset)}passages match. Try other words, or grep_knowledge for exact text."
+            advice = "Try other words, or grep_knowledge for exact text."
+            return f"No {'more ' * bool(offset)}passages match. {sources.advise(advice)}"
 
         def render(blocks: Sequence[str]) -> str:
             more = f"\n\nFor more, call again with offset={offset + len(blocks)}." * (len(blocks) < len(found))

@@ -1,5 +1,6 @@
 """A job's collections and its workspace, as the one body of documents that the knowledge tools see."""
 
+# pyright: reportPrivateUsage=false
 from __future__ import annotations
 
 from contextlib import suppress
@@ -30,6 +31,14 @@ class Sources:
                 name += "+"
             self.stores[name] = store
         self.stores[WORKSPACE] = context.workspace
+
+    def advise(self, advice: str) -> str:
+        """What to say after a miss. Where there is nothing to find, another try would be a waste."""
+        workspace = self._context.workspace
+        stores = filter(None, [*self._context.knowledge, workspace._shared])
+        if workspace.files() or any(store._documents.head(store.name) for store in stores):
+            return advice
+        return "There is nothing to search: this job has no files, and no documents in its `knowledge`."
 
     def label(self, source: str, key: str) -> str:
         if (source, key) not in self._labels:
@@ -70,4 +79,4 @@ class Sources:
         near = near or get_close_matches(wanted, keys[:_KEYS_COMPARED])
         if near:
             return f"Did you mean {' or '.join(map(repr, dict.fromkeys(near))):.300}?"
-        return "Find keys with search_knowledge or grep_knowledge."
+        return self.advise("Find keys with search_knowledge or grep_knowledge.")

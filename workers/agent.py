@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import inspect
 import json
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import KW_ONLY, dataclass, field
-from typing import TYPE_CHECKING, Any, Unpack
+from functools import wraps
+from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
 from pydantic import PydanticUserError, TypeAdapter
 
@@ -27,6 +29,28 @@ if TYPE_CHECKING:
 Instructions = str | Callable[[dict[str, Any]], str | Awaitable[str]]
 
 
+_CALLED_ELSEWHERE = {"system_prompt": "instructions", "system": "instructions", "provider": "model", "llm": "model"}
+A = TypeVar("A")
+
+
+def _naming_the_keyword(cls: type[A]) -> type[A]:
+    """Answer a wrong keyword with the right one, which Python's own TypeError does not."""
+    init: Any = cls.__init__
+    known = inspect.signature(cls).parameters
+
+    @wraps(init)
+    def checked(self: A, /, *arguments: Any, **keywords: Any) -> None:
+        for name in keywords.keys() - known.keys():
+            if ours := _CALLED_ELSEWHERE.get(name):
+                raise ConfigError(f"Agent has no argument {name!r}. Use {ours}= instead.")
+            raise ConfigError(unknown("Agent argument", name, known))
+        init(self, *arguments, **keywords)
+
+    cls.__init__ = checked  # pyright: ignore[reportAttributeAccessIssue]
+    return cls
+
+
+@_naming_the_keyword
 @dataclass(frozen=True, eq=False)
 class Agent:
     """Instructions, a model and tools. Workers find agents in the modules that `AIRWING_AGENTS` names."""
