@@ -20,6 +20,7 @@ _RESERVED = {
         "the conversation comes from the session's log",
     ),
 }
+_SHAPING = ("max_tokens", "stop", "stop_sequences", "response_format", "text", "output_config", "thinking")
 
 
 def check_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -48,6 +49,11 @@ def check_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
         if not (isinstance(value, str) and (name + value).isascii() and (name + value).isprintable()):
             raise ConfigError(f"The value of {name!r} in model_settings' extra_headers must be one line of ASCII text.")
     return flat
+
+
+def for_summary(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Without those that shape the agent's own replies. The rest may say who is billed, or where the text may go."""
+    return {name: value for name, value in check_settings(settings).items() if name not in _SHAPING}
 
 
 def _mapping(name: str, value: object) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from dataclasses import replace
 from ..context.engine import Summariser
 from ..models import Model
 from ..models.catalog import priced
+from ..models.settings import for_summary
 from ..records import AirwingError, ModelError, ModelFailed, ModelReplied, ModelReply, ModelRequest, ToolCall, Usage
 from ..records.bounds import MAX_CALLS_PER_STEP
 from ..records.codec import clean_text
@@ -71,6 +72,7 @@ def summariser(job: Job) -> Summariser:
     """A summary's call is paced and paid for like any other. The window policy has its own answer to a failure."""
 
     async def summarise(request: ModelRequest) -> ModelReply:
+        request = replace(request, settings=for_summary(job.agent.model_settings))
         reply, _, _ = await _call(job, job.models[0], request, lambda text: None)
         await job.journal.commit(usage=reply.usage)
         return reply

@@ -54,7 +54,8 @@ async def run(agent: Agent, prompt: str, options: RunOptions, executor: Executor
     knowledge = _knowledge(given.pop("knowledge", None))
     settings, (stores, broker), job_id = impatient(load_settings()), _shared.get(), new_job_id()
     roster = Roster(settings, {agent.name: agent}, settings.all_modes())
-    config = settings.mode_config(given.get("mode"))
+    latest = await stores.sessions.jobs({"session": session}, None, 1) if (session := given.get("session")) else ()
+    config = settings.mode_config(given.get("mode") or next((job.mode for job in latest), None))
     groups_of(agent, config, settings.mcp)
     roster.model(agent, config)
 

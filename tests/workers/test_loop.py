@@ -272,6 +272,22 @@ def test_a_named_session_goes_on_from_run_to_run(namespace):
     assert (said(model, 1), said(model, 2)) == (["First.", "One.", "Second."], ["Alone."])
 
 
+def test_a_later_run_inherits_its_sessions_mode(namespace):
+    agent = Agent("a", model=ScriptedModel(["One.", "Two."]), tool_groups=["workspace"])
+    agent.run("First.", session=namespace, mode="navigator")
+    assert agent.run("Second.", session=namespace).output == "Two."
+
+
+def test_a_summary_takes_the_agents_route_to_the_model_but_not_the_shape_of_its_answers(monkeypatch):
+    monkeypatch.setenv("AIRWING_MODES__COPILOT__WORKING_TOKENS", "3000")
+    route = {"extra_headers": {"x-tenant": "7"}, "provider": {"data_collection": "deny"}}
+    talk = [ModelReply(content="word " * 400, calls=(ToolCall("add", {"a": n}),)) for n in range(10)]
+    model = ScriptedModel(lambda request: talk.pop() if request.tools and talk else "Done.")
+    settings = {**route, "max_tokens": 900, "response_format": {"type": "json_object"}}
+    Agent("a", tools=[add], tool_groups=[], model=model, model_settings=settings).run("Go.")
+    assert next(request.settings for request in model.requests if not request.tools) == route
+
+
 def test_a_run_reads_its_files_and_a_knowledge_store():
     knowledge = KnowledgeStore()
     knowledge.add("refunds", "Refunds take five days.")
