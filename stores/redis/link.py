@@ -15,12 +15,12 @@ import redis.retry
 from redis import exceptions
 from redis.backoff import ExponentialBackoff
 
-from ...records import ConfigError, StoreUnavailable
+from ...records import ConfigError, StoreUnavailable, UnsupportedVersion
 from ..loop_thread import LoopThread, PerProcess
 from .address import Address, parse_address
 from .batches import Argument as Argument
 from .batches import Batcher
-from .keys import Keys
+from .keys import FORMAT_VERSION, Keys
 
 _CONNECTIONS = 32
 _CONNECT_SECONDS = 3
@@ -37,7 +37,8 @@ class Script:
 
     def __init__(self, *names: str, constants: Mapping[str, int] | None = None) -> None:
         folder = files(__package__ or "") / "lua"
-        head = "".join(f"local {name} = {value}\n" for name, value in (constants or {}).items())
+        constants = {"FORMAT_VERSION": FORMAT_VERSION, **(constants or {})}
+        head = "".join(f"local {name} = {value}\n" for name, value in constants.items())
         self.source = head + "\n".join((folder / f"{name}.lua").read_text("utf-8") for name in names)
         self.sha = hashlib.sha1(self.source.encode(), usedforsecurity=False).hexdigest()
 
@@ -141,7 +142,15 @@ class Link:
                 raise StoreUnavailable(f"Redis at {self.address} takes no writes now: {error}") from None
             if isinstance(error, exceptions.ClusterError | exceptions.AskError) or "cluster" in str(error).lower():
                 raise self.cluster_refusal() from None
+            if found := str(error).partition("NEWER_FORMAT ")[2]:
+                raise newer_format(found) from None
             raise
+
+
+def newer_format(found: str) -> UnsupportedVersion:
+    return UnsupportedVersion(
+        f"This namespace holds format {found}; this Airwing reads up to {FORMAT_VERSION}. Upgrade it."
+    )
 
 
 def _connect(address: Address, library: Any, retry: Any, reply_seconds: float | None = _REPLY_SECONDS) -> Any:

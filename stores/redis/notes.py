@@ -12,7 +12,7 @@ from ...records.codec import clean_text
 from ..notes import DEFAULT_MAX_NOTES, NoteEntry, by_worth, check_capacity, check_note, matches, query_words
 from .link import Argument, Link, Script
 
-_SCRIPT = Script("notes")
+_SCRIPT = Script("format", "notes")
 _BATCH = 100  # notes per command, so that a large notebook does not hold Redis up
 
 

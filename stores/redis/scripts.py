@@ -6,17 +6,15 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any
 
-from ...records import UnsupportedVersion, bounds
+from ...records import bounds
 from ...records.transitions import Ready
 from .. import sessions
 from ..refusals import refusal
-from .keys import FORMAT_VERSION
-from .link import Argument, Link, Script
+from .link import Argument, Link, Script, newer_format
 
 Named = Mapping[str, Argument | bool | None]
 
 _CONSTANTS = {
-    "FORMAT_VERSION": FORMAT_VERSION,
     "MAX_JOBS_PER_SESSION": bounds.MAX_JOBS_PER_SESSION,
     "MAX_UNREAD_MESSAGES": bounds.MAX_UNREAD_MESSAGES,
     "RESERVATION_MILLIS": sessions.RESERVATION_SECONDS * 1000,
@@ -68,7 +66,5 @@ def _answer(reply: list[Any]) -> list[Any]:
     if reply[0] == b"ok":
         return [[Ready(job.decode(), mode.decode(), rank, at) for job, mode, rank, at in reply[1]], *reply[2:]]
     if reply[0] == b"newer_format":
-        raise UnsupportedVersion(
-            f"This namespace holds format {reply[1].decode()}; this Airwing reads up to {FORMAT_VERSION}. Upgrade it."
-        )
+        raise newer_format(reply[1].decode())
     raise refusal(reply[0].decode(), reply[1].decode())
