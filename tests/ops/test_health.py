@@ -55,14 +55,14 @@ def test_a_stalled_worker_fails_the_check_says_so_and_recovers(fleet, reports, p
     stall(fleet, worker, signal.SIGWINCH, "hung")
     jobs = [submit(fleet, "Late.") for _ in range(2)]  # Redis may hand one to the request that is still open
     assert reports("free slots and messages wait") == 1
-    assert "The worker is stalled" in worker.output()
+    assert "stalled, and will connect again" in worker.output()
     fleet.open_gate("consumer")
     assert [job.result(60).output for job in jobs] == ["Late."] * 2
     assert reports("is healthy") == 0
 
     job = submit(fleet, call("block_the_loop"))
     assert reports("event loop has been blocked") == 1
-    assert "from block_the_loop (" in worker.output()
+    wait_until(lambda: "from block_the_loop (" in worker.output(), 60, "the log to name the tool")
     fleet.open_gate("loop")
     assert job.result(60).output == "unblocked"
     assert reports("is healthy") == 0
@@ -94,6 +94,7 @@ def test_a_worker_that_is_full_or_draining_or_without_redis_is_healthy(tmp_path,
         wait_until(lambda: len(fleet.effects()) == 2)
         draining.send_signal(signal.SIGTERM)
         wait_until(lambda: "Draining" in draining.output())
+        earlier = [worker.output().count("free slots") for worker in fleet.workers]  # a slow start may look like one
         for mode in ("pilot", "copilot") * 2:
             fleet.client.submit(script("Waits."), agent="actor", mode=mode)
         beats(full, 10)
@@ -105,7 +106,7 @@ def test_a_worker_that_is_full_or_draining_or_without_redis_is_healthy(tmp_path,
         server.kill()
         beats(cut_off, 10)
         assert [reports("is healthy", "--pid", worker.pid) for worker in fleet.workers] == [0, 0, 0]
-        assert not [worker for worker in fleet.workers if "free slots" in worker.output()]
+        assert [worker.output().count("free slots") for worker in fleet.workers] == earlier
 
 
 def test_a_stopped_or_dead_worker_fails_the_check_beside_a_healthy_one(fleet, airwing, reports):

@@ -1,17 +1,33 @@
-"""A namespace's keys as readable JSON data, and back. Values that are not UTF-8 are `{"base64": ...}`."""
+"""A namespace's keys as readable JSON data, and back.
+
+A value that is not UTF-8 is `{"plain": ..., "zlib": ...}` where it ends in deflated text, and else `{"base64": ...}`.
+"""
 
 import base64
+import re
+import zlib
+from contextlib import suppress
+
+LONGEST_SHOWN = 100_000
 
 
 def _text(data):
-    try:
+    with suppress(UnicodeDecodeError):
         return data.decode()
-    except UnicodeDecodeError:
-        return {"base64": base64.b64encode(data).decode()}
+    plain = re.match(rb"(\w+/\d+ )?", data)[0]
+    with suppress(zlib.error):
+        if len(text := zlib.decompress(data[len(plain) :])) <= LONGEST_SHOWN:
+            return {"plain": plain.decode(), "zlib": text.decode()}
+    return {"base64": base64.b64encode(data).decode()}
 
 
 def _bytes(text):
-    return base64.b64decode(text["base64"]) if isinstance(text, dict) else text
+    match text:
+        case {"plain": plain, "zlib": deflated}:
+            return plain.encode() + zlib.compress(deflated.encode(), 1)
+        case {"base64": encoded}:
+            return base64.b64decode(encoded)
+    return text
 
 
 def _fields(pairs):
@@ -53,7 +69,25 @@ def load(redis, namespace, keys):
                     pipe.zadd(key, scores)
                 case {"stream": entries}:
                     for entry, fields in entries.items():
-                        pipe.xadd(key, fields, entry)
+                        pipe.xadd(key, {field: _bytes(value) for field, value in fields.items()}, entry)
             if "expires_in" in stored:
                 pipe.pexpire(key, stored["expires_in"])
         pipe.execute()
+
+
+def read_everything(client):
+    """All that the public API tells of a fixture's namespace, as JSON data."""
+    jobs = client.jobs()
+    handbook = client.knowledge("handbook")
+    return {
+        "jobs": [job.id for job in jobs],
+        "results": {job.id: client.job(job.id).result().to_dict() for job in jobs if job.status == "succeeded"},
+        "sessions": {name: client.session(name).export() for name in sorted({"fork", *(job.session for job in jobs)})},
+        "group": client.group("batch").info().to_dict(),
+        "notebook": [note.to_dict() for note in client.notebook("team").recall()],
+        "collections": {name: client.knowledge(name).keys() for name in client.collections()},
+        "document": [handbook.language(), handbook.get("refunds"), len(handbook.get("long"))],
+        "queues": {queue.mode: queue.depth for queue in client.queues()},
+        "workers": [worker.to_dict() for worker in client.workers()],
+        "unacknowledged": [update.to_dict() for update in client.updates("billing", timeout=0)],
+    }

@@ -1,0 +1,180 @@
+"""The stored format: its fixtures stay readable, its page is complete, and a backup can be restored."""
+
+import json
+import re
+import shutil
+import subprocess
+from dataclasses import fields
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+from airwing.client import Client, JobFailed, NotFound, UnsupportedVersion
+from airwing.records.log import LOGGED
+from airwing.stores.redis.keys import FORMAT_VERSION
+from support.agents import call, script
+from support.fleet import AGENTS
+from support.forking import ForkingFleet
+from support.redis_server import RedisServer, redis_program, wait_until
+from support.stored import load, read_everything
+
+ROOT, FORMATS = Path(__file__).parents[2], Path(__file__).with_name("formats")
+PAGE = ROOT / "docs/storage.md"
+
+
+def fixture_of(version):
+    return json.loads((FORMATS / f"v{version}.json").read_text("utf-8"))
+
+
+@pytest.fixture
+def namespace():
+    """The fixtures' own, since a large document names its pieces by their whole key."""
+    return "airwing"
+
+
+@pytest.fixture
+def redis_server(tmp_path):
+    with RedisServer(tmp_path) as server:
+        yield server
+
+
+def as_far_as(found, expected):
+    """`found` without the fields that were added since `expected` was written."""
+    if isinstance(found, dict) and isinstance(expected, dict) and expected:
+        return {name: as_far_as(value, expected[name]) for name, value in found.items() if name in expected}
+    if isinstance(found, list) and isinstance(expected, list) and len(found) == len(expected):
+        return [*map(as_far_as, found, expected)]
+    return found
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_stored_data_reads_as_it_did_and_its_unfinished_jobs_finish(forking_fleet, redis_server, namespace, version):
+    fixture, client, redis = fixture_of(version), forking_fleet.client, redis_server.redis
+    load(redis, namespace, fixture["keys"])
+
+    def set_deadlines(millis, *kinds):
+        """So that the test does not depend on today's date."""
+        for kind in kinds:
+            redis.zadd(key := f"{namespace}:v{version}:{kind}", dict.fromkeys(redis.zrange(key, 0, -1), millis))
+
+    set_deadlines(2**50, "heartbeats", "idle")
+    assert as_far_as(read_everything(client), fixture["reads"]) == fixture["reads"]
+    (done,), (running,) = client.jobs(session="finished"), client.jobs(status="running")
+    assert (client.job(done.id).result().output, done.metadata, done.steps) == ("Done.", {"user": 42}, 7)
+    assert [client.session("fork").read_file("report.md", n) for n in (1, 2)] == ["First.", "Second."]
+    assert client.session("finished").todos() == [{"item": "Plan", "done": True}]
+    assert [(hit.key, hit.title) for hit in client.knowledge("handbook").search("Tag")] == [("refunds", "Erstattung")]
+    assert "Summary of earlier" in str(client.job(client.jobs(agent="reader")[0].id).context().messages)
+    assert next(e.text for e in client.job(running.id).events(deltas=True) if e.type == "text_delta") == "Half a rep"
+    (failed,) = client.jobs(status="failed")
+    same = {"agent": "actor", "mode": "navigator", "limits": failed.limits, "notebook": "team"}
+    assert client.submit(script(call("get_todo")), idempotency_key="anywhere", **same).id == failed.id
+
+    set_deadlines(0, "heartbeats", "leases", "timers")
+    set_deadlines(2**50, "ready:navigator:1")  # the sweeper will not resend it, so the stored message must do
+    unfinished = [job for job in client.jobs() if not job.status.ended]
+    forking_fleet.fork("--mode", "navigator", AIRWING_AGENTS=str(FORMATS / "agents.py"))
+    (waiting,) = client.jobs(status="waiting")
+    client.job(waiting.id).approve(waiting.pending[0].id)
+    assert sorted(client.job(job.id).result(60).output for job in unfinished) == [
+        f"{which} done."
+        for which in ("Delayed job", "Held job", "Next in line", "Queued job", "Running job", "Waiting job")
+    ]
+    assert sorted(forking_fleet.effects()) == ["approved", "queued"]
+    assert "Unread." in [getattr(event, "content", None) for event in client.job(waiting.id).events()]
+    assert "A fact." in client.submit(script(call("recall_notes")), session="fork").result(60).output
+    wait_until(lambda: not redis.exists(f"{namespace}:v{version}:garbage"))
+
+
+def kinds_in_the_code():
+    lua = "".join(path.read_text() for path in (ROOT / "stores/redis/lua").glob("*.lua"))
+    python = "".join(path.read_text() for path in (ROOT / "stores/redis").glob("*.py"))
+    kinds = {*re.findall(r"\b(?:key|load|due|batch)\('([a-z-]*[a-z])'", lua), "celery"}
+    kinds |= {*re.findall(r'\bkeys\("([a-z-]+)"', python), *re.findall(r'"(doc-[a-z]+)"', python)}
+    indexes = re.findall(r"'(\w+)'", " ".join(re.findall(r"index in ipairs\(\{(.*)\}\)", lua)))
+    return (kinds | {f"by-{index}" for index in indexes}) - {"signal", "nothing"}  # a channel, and a key never made
+
+
+def test_the_page_and_the_fixture_have_every_kind_of_key_and_every_field():
+    keys, page = fixture_of(FORMAT_VERSION)["keys"], PAGE.read_text()
+    stored = {name.split(":")[1]: next(iter(value)) for name, value in keys.items() if name != "format"}
+    assert set(stored) == kinds_in_the_code()
+    rows = {
+        tuple(row) for row in re.findall(r"^\| `([a-z-]+)[:`].*?\| (string|hash|list|set|zset|stream) ", page, re.M)
+    }
+    assert rows >= set(stored.items()) and {kind for kind, _ in rows} == {"format", *stored}
+    for name, value in keys.items():
+        if re.match(r"v\d+:(job|session|group|doc-head):", name):
+            assert not [field for field in value["hash"] if f"`{field.partition(':')[0]}" not in page]
+
+
+@pytest.mark.parametrize("kind", LOGGED, ids=lambda kind: kind.type)
+def test_the_page_and_the_fixture_have_every_type_of_event(kind):
+    tag = f"{kind.type}/{kind.version}"
+    assert f'"{tag} ' in (FORMATS / f"v{FORMAT_VERSION}.json").read_text("utf-8")
+    row = next(line for line in PAGE.read_text().splitlines() if line.startswith(f"| `{tag}`"))
+    assert set(re.findall(r"`(\w+)[`=]", row)) == {field.name for field in fields(kind)} - {"id", "job_id", "time"}
+
+
+def test_newer_data_is_refused_by_name(forking_fleet, redis_server, namespace):
+    client, redis = forking_fleet.client, redis_server.redis
+    forking_fleet.fork(AIRWING_DEFER_SECONDS="0")
+    client.submit(script("Done."), agent="actor", session="s").result(60)
+    log = f"{namespace}:v1:log:{redis.hget(f'{namespace}:v1:session:s', 'scope').decode()}"
+    redis.xadd(log, {"j": "later", "e": 'job_started/99 {"new": 1}'}, f"{redis.xlen(log) + 1}-1")
+    assert client.session("s").events()[-1].to_dict().items() >= {"type": "unknown", "tag": "job_started/99"}.items()
+    with pytest.raises(JobFailed, match=r"unsupported_version.*job_started/99"):
+        client.submit(script("Again."), session="s").result(60)
+
+    redis.set(f"{namespace}:format", FORMAT_VERSION + 1)
+    writes = client.knowledge().add, client.notebook("team").save
+    for use in (client.jobs, partial(client.submit, "Hello."), *(partial(write, "k", "Text.") for write in writes)):
+        with pytest.raises(UnsupportedVersion, match=f"holds format {FORMAT_VERSION + 1}"):
+            use()
+    late = forking_fleet.fork(wait=False)
+    assert late.wait(60) != 0 and "Upgrade it" in late.output()
+
+
+def test_a_restore_goes_back_to_the_backup_and_repeats_what_came_after(tmp_path):
+    (data := tmp_path / "redis").mkdir()
+    with (
+        RedisServer(data, "--appendonly", "yes", "--repl-diskless-sync-delay", "0") as server,
+        ForkingFleet(server.url, "n", tmp_path, AIRWING_AGENTS=AGENTS, AIRWING_LEASE_SECONDS="2") as fleet,
+    ):
+        client, worker = Client(server.url, namespace="n"), fleet.fork()
+
+        def search():
+            return client.submit(script(call("search_knowledge", query="fruit")), agent="actor").result(60).output
+
+        client.knowledge().add("old", "The fruit is an apple.")
+        steps = call("effect", label="before"), call("effect", label="during", gate="g"), call("effect", label="after")
+        job = client.submit(script(*steps), agent="actor")
+        wait_until(lambda: "during" in fleet.effects())
+        cli = redis_program().removesuffix("server") + "cli"
+        subprocess.run([cli, "-p", str(server.port), "--rdb", "backup.rdb"], check=True, capture_output=True)
+
+        fleet.open_gate("g")
+        job.result(60)
+        lost = client.submit(script("Lost."), agent="actor")
+        client.knowledge().add("lost", "The fruit is a pear.")
+        assert "pear" in search(), "the replica on the worker's disk is now ahead of the backup"
+
+        worker.kill()
+        server.kill()
+        (data / "appendonlydir").rename(data / "appendonlydir.old")
+        shutil.copy("backup.rdb", data / "appendonly.aof")
+        server.start()
+        client.knowledge().add("new", "The fruit is a plum.")  # so the feed is as long as the replica remembers
+        fleet.fork()
+
+        assert job.result(60).output == "did after"
+        assert fleet.effects() == ["before", "during", "after", "after"]
+        assert [event.outcome for event in job.events() if event.type == "call_finished"] == ["ok", "unknown", "ok"]
+        with pytest.raises(NotFound):
+            lost.info()
+        assert re.findall("apple|pear|plum", search()) in (["apple", "plum"], ["plum", "apple"])
+
+        server.kill()
+        server.start()
+        assert client.knowledge().keys() == ["new", "old"], "the restored Redis is persistent again"
