@@ -2,12 +2,12 @@
 
     python benchmarks/compare.py [--systems NAME...] [--rows NAME...] [--chart FILE]
 
+Each row keeps `--at-once` jobs going, and starts new ones for `--seconds`.
 The first run installs the peers into benchmarks/peers/.venv. They need Postgres's programs, but no running server.
 """
 
 from __future__ import annotations
 
-import argparse
 import asyncio
 import json
 import subprocess
@@ -19,7 +19,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from harness.chart import bar_charts
-from harness.report import print_table
+from harness.report import parser, print_table
 from harness.servers import BENCHMARKS, Fsync, ModelServer, Postgres, Process, Redis, environment
 from harness.stack import Stack
 from harness.workload import Task, drive
@@ -109,7 +109,7 @@ def measure(side: Side, task: Task, lanes: int, seconds: float) -> Figures:
     return Figures(*(1000 * spent / steps for spent in cpu), steps / wall, kilobytes / jobs)
 
 
-def print_row(row: str, results: dict[str, Figures]) -> None:
+def print_results(row: str, results: dict[str, Figures]) -> None:
     title, task = ROWS[row]
     first = next(iter(results.values()))
     print(f"\n**{title}** ({task.steps} steps and {task.text_bytes / 1000:,.1f} kB of text a job)")
@@ -136,13 +136,11 @@ def chart(results: dict[str, dict[str, Figures]]) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--systems", nargs="+", choices=SYSTEMS, default=list(SYSTEMS))
-    parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
-    parser.add_argument("--at-once", type=int, default=10, help="jobs at a time")
-    parser.add_argument("--seconds", type=float, default=3, help="for how long new jobs are started, in each row")
-    parser.add_argument("--chart", type=Path, default=Path("build/peers.svg"), help="where the SVG is written")
-    options = parser.parse_args()
+    line = parser(__doc__, at_once=10, seconds=3.0)
+    line.add_argument("--systems", nargs="+", choices=SYSTEMS, default=list(SYSTEMS))
+    line.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
+    line.add_argument("--chart", type=Path, default=Path("build/peers.svg"), help="where the SVG is written")
+    options = line.parse_args()
 
     results: dict[str, dict[str, Figures]] = {row: {} for row in options.rows}
     for name in options.systems:
@@ -151,7 +149,7 @@ def main() -> None:
                 results[row][name] = figures = measure(side, ROWS[row][1], options.at_once, options.seconds)
                 print(f"{name}, {row}: {figures.worker:.2f} ms a step", file=sys.stderr)
     for row, figures in results.items():
-        print_row(row, figures)
+        print_results(row, figures)
     options.chart.parent.mkdir(parents=True, exist_ok=True)
     options.chart.write_text(chart(results))
     print(f"\n![CPU per step and bytes per job, for each system]({options.chart})")

@@ -1,17 +1,35 @@
-"""Results as Markdown, ready for the docs."""
+"""A benchmark's command line: its options in, and its results out as Markdown."""
 
 from __future__ import annotations
 
+import argparse
 from collections.abc import Iterable, Sequence
+from itertools import chain
+
+
+def parser(description: str | None, **defaults: float) -> argparse.ArgumentParser:
+    """With an option for each keyword."""
+    made = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+    for name, default in defaults.items():
+        made.add_argument(
+            f"--{name.replace('_', '-')}", type=type(default), default=default, help=f"default: {default}"
+        )
+    return made
+
+
+def arguments(description: str | None, **defaults: float) -> argparse.Namespace:
+    return parser(description, **defaults).parse_args()
 
 
 def print_table(head: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Each row is printed as soon as it is known."""
     print()
-    for cells in (head, ["---"] * len(head)):
-        print("|", " | ".join(cells), "|")
-    for row in rows:
-        print("|", " | ".join(map(cell, row)), "|", flush=True)
+    for row in chain([head, ["---"] * len(head)], rows):
+        print_row(row)
+
+
+def print_row(row: Sequence[object]) -> None:
+    print("|", " | ".join(map(cell, row)), "|", flush=True)
 
 
 def cell(value: object) -> str:

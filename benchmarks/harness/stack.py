@@ -16,8 +16,9 @@ JOB = {"agent": "bench", "mode": "pilot"}
 
 
 class Stack(ExitStack):
-    def __init__(self, fsync: Fsync = "everysec") -> None:
+    def __init__(self, fsync: Fsync = "everysec", retention: float | None = None) -> None:
         super().__init__()
+        self._retention = retention
         self.store = self.enter_context(Redis(fsync))
         self.model = self.enter_context(ModelServer())
         self.client = AsyncClient(self.store.url, namespace="airwing")
@@ -36,7 +37,7 @@ class Stack(ExitStack):
         return self.workers[-1]
 
     async def submit(self, task: Task) -> AsyncJob:
-        return await self.client.submit(task.prompt, **JOB)
+        return await self.client.submit(task.prompt, retention=self._retention, **JOB)
 
     async def run(self, task: Task) -> str:
         job = await self.submit(task)

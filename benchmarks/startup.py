@@ -1,0 +1,34 @@
+"""How long the command and the client take to start, with the interpreter's own start included.
+
+python benchmarks/startup.py [--runs N]
+"""
+
+from __future__ import annotations
+
+import statistics
+import subprocess
+import sys
+import time
+
+from harness.report import arguments, print_table
+from harness.servers import Redis, environment
+
+COMMANDS = {
+    "Python alone": ["-c", "pass"],
+    "`airwing --help`": ["-m", "airwing.cli", "--help"],
+    "`import airwing.client`": ["-c", "import airwing.client"],
+    "the same, and a first call to Redis": ["-c", "from airwing.client import Client; Client().queues()"],
+}
+
+
+def seconds(command: list[str], store: Redis) -> float:
+    variables, began = environment(AIRWING_REDIS_URL=store.url), time.perf_counter()
+    subprocess.run([sys.executable, *command], env=variables, cwd=store.folder, stdout=subprocess.DEVNULL, check=True)
+    return time.perf_counter() - began
+
+
+if __name__ == "__main__":
+    runs = arguments(__doc__, runs=7).runs
+    with Redis() as store:
+        times = {name: [seconds(command, store) for _ in range(runs)] for name, command in COMMANDS.items()}
+    print_table(["start of", "median, s"], ([name, statistics.median(each)] for name, each in times.items()))
