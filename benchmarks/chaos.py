@@ -7,30 +7,33 @@ audit finds anything.
 """
 
 import argparse
+import asyncio
 import io
 import json
+import logging
 import random
 import sys
 import tempfile
-import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import redirect_stdout, suppress
+from functools import partial
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from chaos_faults import MODE, Havoc, schedule
 
-from airwing.client import Conflict, NotFound, SessionBusy, StoreUnavailable
+from airwing.client import AsyncClient, Conflict, NotFound, SessionBusy, StoreUnavailable
+from airwing.client.blocking import THREAD
 from support.agents import call, script
 from support.audit import audit, leaked_keys
 from support.forking import ForkingFleet
 from support.redis_server import RedisServer
 
 NAMESPACE = "chaos"
-IN_FLIGHT = 80
+IN_FLIGHT = 100
 """Fewer than the fleet's slots, so that a takeover's time is not time spent in a queue."""
 
 
@@ -56,88 +59,88 @@ def make_job(rng, name, depth=0):
     return script(*(step(f"{name}.{n}") for n in range(rng.choice([1, 1, 2, 2, 3]))), f"done {name}")
 
 
-def insist(action):
+async def insist(action):
     """As an application does: try again for as long as Redis is away."""
     while True:
         with suppress(StoreUnavailable):
-            return action()
-        time.sleep(0.05)
+            return await action()
+        await asyncio.sleep(0.05)
 
 
 class Application:
     """Submits the jobs, each until it is acknowledged, and approves whatever waits."""
 
-    def __init__(self, client, prompts):
-        self.client, self.prompts = client, prompts
+    def __init__(self, url, prompts):
+        self.client, self.prompts = AsyncClient(url, namespace=NAMESPACE), prompts
         self.acknowledged, self.open = [], set()
         self.allowed = 0
         """How many may have been submitted by now. This spreads the jobs over the faults."""
-        self.stopped = threading.Event()
 
-    def submit_all(self):
-        for number, prompt in enumerate(self.prompts):
-            while number >= self.allowed or len(self.open) >= IN_FLIGHT:
-                if self.stopped.wait(0.01):
-                    return
-            options = {"agent": "witness", "mode": MODE, "idempotency_key": str(number), "session": f"s{number}"}
-            self.open.add(options["session"])
-            self.acknowledged.append(insist(lambda p=prompt, o=options: self.client.submit(p, **o)).id)
+    async def run(self):
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._attend(tasks))
+            for number in range(len(self.prompts)):
+                while number >= self.allowed or len(self.open) >= IN_FLIGHT:  # noqa: ASYNC110
+                    await asyncio.sleep(0.01)
+                self.open.add(f"s{number}")
+                tasks.create_task(self._submit(number))
+                await asyncio.sleep(0.005)
 
-    def attend(self):
-        while not self.stopped.is_set():
+    async def _submit(self, number):
+        options = {"agent": "witness", "mode": MODE, "session": f"s{number}", "idempotency_key": "only"}
+        self.acknowledged.append((await insist(partial(self.client.submit, self.prompts[number], **options))).id)
+
+    async def _attend(self, tasks):
+        while True:
             with suppress(StoreUnavailable):
-                for update in self.client.updates("chaos", timeout=0.5):
-                    if update.status.ended:
-                        self.open.discard(update.session)
-                    elif update.reason == "approval":
-                        self._approve(self.client.job(update.job_id))
-                    if self.stopped.is_set():
-                        return
-                    update.ack()
+                async for update in self.client.updates("chaos"):
+                    tasks.create_task(self._handle(update))
 
-    def _approve(self, job):
-        for pending in insist(job.info).pending:
-            with suppress(Conflict, NotFound):
-                insist(lambda call_id=pending.id: job.approve(call_id, by="chaos"))
+    async def _handle(self, update):
+        if update.status.ended:
+            self.open.discard(update.session)
+        elif update.reason == "approval":
+            job = self.client.job(update.job_id)
+            for pending in (await insist(job.info)).pending:
+                with suppress(Conflict, NotFound):
+                    await insist(partial(job.approve, pending.id, by="chaos"))
+        await insist(update.ack)
 
     @property
     def done(self):
         return len(self.acknowledged) == len(self.prompts) and not self.open
 
 
-def drive(fleet, havoc, options):
+def drive(havoc, options):
     rng = random.Random(options.seed)
-    app = Application(fleet.client, [make_job(rng, f"j{number}") for number in range(options.jobs)])
-    faults = schedule(rng, options.faults)
-    with ThreadPoolExecutor() as threads:
-        tasks = [threads.submit(app.submit_all), threads.submit(app.attend)]
+    app = Application(havoc.server.url, [make_job(rng, f"j{number}") for number in range(options.jobs)])
+    faults, running = schedule(rng, options.faults), THREAD.start(app.run())
+    share = options.jobs / (len(faults) + 1)
 
-        def wait(condition):
-            """Gives up once no job has moved for a while: the audit then counts what is left as lost."""
-            seen, since = None, 0
-            while not condition() and not any(task.done() and task.exception() for task in tasks):
-                if seen != (seen := (len(app.acknowledged), len(app.open))):
-                    since = time.monotonic()
-                if time.monotonic() - since > options.patience:
-                    return False
-                havoc.supervise()
-                time.sleep(0.02)
-            return True
+    def wait(condition):
+        """Gives up once no job has moved for a while: the audit then counts what is left as lost."""
+        seen, since = None, 0
+        while not condition():
+            if running.done():
+                running.result()
+            if seen != (seen := (len(app.acknowledged), len(app.open))):
+                since = time.monotonic()
+            if time.monotonic() - since > options.patience:
+                return False
+            havoc.supervise()
+            time.sleep(0.02)
+        return True
 
-        try:
-            for number, fault in enumerate(faults):
-                due = options.jobs * (number + 1) // (len(faults) + 1)
-                app.allowed = due + options.jobs // (len(faults) + 1)
-                if not wait(lambda due=due: len(app.acknowledged) >= due):
-                    break
-                havoc.inflict(fault)
-            app.allowed = options.jobs
-            wait(lambda: app.done and havoc.calm)
-        finally:
-            app.stopped.set()
-            havoc.end()
-        for task in tasks:
-            task.result()
+    try:
+        for number, fault in enumerate(faults, 1):
+            app.allowed = share * (number + 1)
+            if not wait(lambda due=share * number: len(app.acknowledged) >= due):
+                break
+            havoc.inflict(fault)
+        app.allowed = options.jobs
+        wait(lambda: app.done and havoc.calm)
+    finally:
+        running.cancel()
     return app.acknowledged
 
 
@@ -165,9 +168,13 @@ def takeovers(logs, havoc):
 
 def sweep_up(fleet, server, sessions):
     """Delete every session, and name the keys that remain."""
-    for session in sessions:
+
+    def delete(session):
         with suppress(SessionBusy):
             fleet.client.session(session).delete()
+
+    with ThreadPoolExecutor(16) as threads:
+        list(threads.map(delete, sessions))
     feed = (":consumers", ":unacknowledged:chaos")
     return [key for key in leaked_keys(server.redis, NAMESPACE) if not key.endswith(feed)]
 
@@ -181,8 +188,10 @@ def run(options, folder):
         ForkingFleet(server.url, NAMESPACE, folder, **env) as fleet,
     ):
         havoc, began = Havoc(fleet, server, random.Random(options.seed), options.workers, options.lease), time.time()
-        job_ids = drive(fleet, havoc, options)
+        job_ids = drive(havoc, options)
         seconds = time.time() - began
+        havoc.end()
+        server.redis.config_set("appendfsync", "no")  # for the deletions
         found = audit(fleet, [*job_ids, *havoc.probes])
         times = list(takeovers(found.logs, havoc))
         if len(job_ids) < options.jobs:
@@ -218,6 +227,7 @@ def main():
     parser.add_argument("--break-fence", action="store_true", help="let any worker commit, to see the audit fail")
     parser.add_argument("--keep", type=Path, help="an empty folder in which to leave the workers' logs and the data")
     options = parser.parse_args()
+    logging.disable(logging.WARNING)  # the client's, about each outage
     with tempfile.TemporaryDirectory() as folder:
         report = run(options, options.keep or Path(folder))
     print(json.dumps(report, indent=1))

@@ -193,12 +193,12 @@ class Havoc:
             self.probes.append(job.id)
             began = self._await_line(record, f"began {label}\n")
             worker = began and (holder := job.info().worker) and self.fleet.process_of(holder)
-            if kind == "drain" and worker in self._healthy:
+            if worker not in self._healthy:  # another fault has it
+                worker = None
+            elif kind == "drain":
                 worker.send_signal(signal.SIGTERM)
                 self._replace(worker)
                 self._pause(0.1)
-            elif worker not in self._healthy:
-                worker = None
             asked = time.time()
             job.cancel()
             if worker:

@@ -71,7 +71,9 @@ def vetted(data: bytes) -> str | None:
     """A message from a queue, written anew from its four values, so that nothing else in it has any effect."""
     with suppress(ValueError, TypeError, LookupError, RecursionError):
         message = json.loads(data)
-        job_id, mode, rank, millis, *_ = json.loads(message["body"])[0]
+        body = message["body"]
+        body = body if isinstance(body, str) else body["__value__"]  # as kombu writes one that it puts back
+        job_id, mode, rank, millis, *_ = json.loads(body)[0]
         numbers = type(rank) is type(millis) is int and rank in ALL_RANKS and 0 <= millis < 2**53
         if message["headers"]["task"] == TASK and numbers and re.fullmatch(SLUG, mode):
             return _message(Ready(check_name("job's id", job_id), mode, rank, millis))

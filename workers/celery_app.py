@@ -117,6 +117,7 @@ class _DropHeldMessages(bootsteps.StartStopStep):
 
     def start(self, parent: Any) -> None:
         parent.task_consumer.channel.do_restore = False
+        warnings.filterwarnings("ignore", r"\s*In Celery 5\.1")  # on each reconnect, of a setting that is set
 
 
 class _VetMessages(bootsteps.StartStopStep):

@@ -1,10 +1,15 @@
 """A broker's message is only a hint: it may come twice, late or never."""
 
 import asyncio
+import json
 import subprocess
 import sys
 
+from kombu import Connection
+from kombu.utils import json as kombu_json
+
 from airwing.client import AsyncClient
+from airwing.client.broker import vetted
 from support.agents import call, script
 from support.audit import audit
 from support.checks import began, key, run, sweeps, takes_work
@@ -47,6 +52,17 @@ def test_a_message_for_an_unknown_task_is_dropped_and_takes_no_slot(fleet, redis
     redis_server.redis.lpush(key(fleet, QUEUE), message.replace(b"airwing.work", b"other"))
     fleet.fork("--concurrency", "1")
     takes_work(fleet)
+
+
+def test_a_message_that_celery_puts_back_can_still_be_read(fleet, redis_server):
+    """It does so with one that reaches a worker just as that stops."""
+    run(fleet, "done")
+    (message,) = redis_server.redis.lrange(key(fleet, QUEUE), 0, -1)
+    with Connection(redis_server.url, transport_options={"ack_emulation": False}) as connection:
+        put_back = kombu_json.dumps(
+            connection.default_channel.Message(json.loads(message), connection.default_channel).serializable()
+        )
+    assert json.loads(vetted(put_back.encode()))["body"] == json.loads(message)["body"]
 
 
 def test_a_job_runs_although_its_client_died_between_the_write_and_the_message(fleet, redis_server, namespace):

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from airwing.client import NotFound
@@ -16,7 +17,7 @@ _FLEET_KINDS = {"celery", "changes", "claimed", "counts", "heartbeats", "modes",
 class Audit:
     """Labels must be unique among all the prompts."""
 
-    faults: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    faults: dict[str, list[str]] = field(default_factory=dict)
     """By kind. Empty where the promise held."""
     logs: dict[str, list] = field(default_factory=dict)
     counts: Counter = field(default_factory=Counter)
@@ -28,25 +29,31 @@ def audit(fleet, job_ids):
     for line in record:
         label, _, key = line.partition(" ")
         keys[label].add(key)
-    unseen = list(job_ids)
-    while unseen:
-        job = fleet.client.job(unseen.pop())
-        try:
-            info, events = job.info(), list(job.events(follow=False))
-        except NotFound:
-            found.faults["lost"].append(job.id)
-            continue
-        # The whole session, since a job's own events stop at its first end.
-        events = [event for event in fleet.client.session(info.session).events() if event.job_id == job.id] or events
-        found.logs[job.id] = events
-        unseen += {e.child_id for e in events if e.type in ("call_waiting", "child_ended") and e.child_id}
-        found.counts.update([info.status.value, *(["children"] if info.parent else [])])
-        for kind in {*_check_ends(info, events), *_check_steps(info, events, record, found.counts)}:
-            found.faults[kind].append(job.id)
-        for kind in set(_check_calls(info, events, record, keys, found.counts)):
-            found.faults[kind].append(job.id)
-    found.faults = dict(found.faults)
+    for job_id, info, events in _read(fleet.client, list(job_ids)):
+        kinds = {"lost"}
+        if info:
+            found.logs[job_id] = events
+            found.counts.update([info.status.value, *(["children"] if info.parent else [])])
+            kinds = {*_check_ends(info, events), *_check_steps(info, events, record, found.counts)}
+            kinds |= {*_check_calls(info, events, record, keys, found.counts)}
+        for kind in kinds:
+            found.faults.setdefault(kind, []).append(job_id)
     return found
+
+
+def _read(client, job_ids):
+    def read(job_id):
+        try:
+            info = client.job(job_id).info()
+        except NotFound:
+            return job_id, None, []
+        # From the session, since a job's own events stop at its first end.
+        return job_id, info, [event for event in client.session(info.session).events() if event.job_id == job_id]
+
+    with ThreadPoolExecutor(16) as threads:
+        while jobs := list(threads.map(read, job_ids)):
+            yield from jobs
+            job_ids = {getattr(event, "child_id", None) for _, _, events in jobs for event in events} - {None}
 
 
 def _of(kind, events):
@@ -61,6 +68,8 @@ def _check_ends(info, events):
     ends = _of("job_ended", events)
     if not info.status.ended:
         yield "lost"
+    elif not events and info.status == "cancelled":  # it never had its session's log
+        return
     if len(ends) != info.status.ended or (ends and (ends[0] is not events[-1] or ends[0].status != info.status)):
         yield "not one end"
 
