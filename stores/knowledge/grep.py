@@ -37,9 +37,11 @@ class Stretch(NamedTuple):
         return cls(document.key, document.title, place, before, text, after)
 
 
-# The matching lines of one stretch: its key, their count, the first one's number, the last one's, and what loads
-# the stretch. A plain tuple, as a grep makes thousands.
-Tally = tuple[str, int, int, int, T]
+# The matching lines of one stretch: its key and start, their count, the first one's number, the last one's, and
+# what loads the stretch. Tallies sort into the order of grep's hits. A plain tuple, as a grep makes thousands.
+Tally = tuple[str, int, int, int, int, T]
+# Gives the tallies in order, anew at each call. It is told how many lines are wanted.
+Tallies = Callable[[int], Iterable[Tally[T]]]
 
 
 class Needle:
@@ -65,7 +67,7 @@ class Needle:
 
     def scan(self, documents: Callable[[], Iterable[Document]], offset: int, limit: int) -> Matches:
         """Grep whole documents, which come in the order of their keys."""
-        return self.page(lambda: self._tallies(documents()), lambda stretch: stretch, offset, limit)
+        return self.page(lambda _: self._tallies(documents()), lambda stretch: stretch, offset, limit)
 
     def _tallies(self, documents: Iterable[Document]) -> Iterator[Tally[Stretch]]:
         for document in documents:
@@ -73,15 +75,13 @@ class Needle:
             for place in places(document.text, (min(at + _SCAN_CHARS, size) for at in range(0, size, _SCAN_CHARS))):
                 stretch = Stretch.cut(document, place, len(self.text))
                 if found := self.count(stretch.text, stretch.after, place.line):
-                    yield document.key, *found, stretch
+                    yield document.key, place.start, *found, stretch
 
-    def page(
-        self, tallies: Callable[[], Iterable[Tally[T]]], load: Callable[[T], Stretch], offset: int, limit: int
-    ) -> Matches:
-        """Make hits of the lines asked for, and read no further than the next. Each call of `tallies` starts anew."""
+    def page(self, tallies: Tallies[T], load: Callable[[T], Stretch], offset: int, limit: int) -> Matches:
+        """Make hits of the lines asked for, and read no further than the next."""
         hits: list[Hit] = []
         total = 0
-        for counted, lines, handle in _new_lines(tallies()):
+        for counted, lines, handle in _new_lines(tallies(offset + limit + 1)):
             if len(hits) < limit and (skip := max(0, offset - total)) < lines:
                 hits += self._hits(load(handle), counted + skip, limit - len(hits))
             if (total := total + lines) > offset + limit:
@@ -106,16 +106,16 @@ class Needle:
 def _new_lines(tallies: Iterable[Tally[T]]) -> Iterator[tuple[bool, int, T]]:
     """For each tally: whether its first line goes on from an earlier one, how many others it has, and its handle."""
     previous = None
-    for key, lines, first_line, last_line, handle in tallies:
+    for key, _, lines, first_line, last_line, handle in tallies:
         counted, previous = previous == (key, first_line), (key, last_line)
         yield counted, lines - counted, handle
 
 
-def _count(tallies: Callable[[], Iterable[Tally[T]]], at_least: int, most: int) -> int:
+def _count(tallies: Tallies[T], at_least: int, most: int) -> int:
     if most <= at_least:
         return most
     total = 0
-    for _, lines, _ in _new_lines(tallies()):
+    for _, lines, _ in _new_lines(tallies(most)):
         if (total := total + lines) >= most:
             return most
     return total

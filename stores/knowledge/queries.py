@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import groupby
+from typing import Any, cast
 
-from tantivy import DocAddress, Occur, Order, Query, Searcher
+from tantivy import DocAddress, Occur, Query, Searcher
 
 from ...records.knowledge import Document, Hit, Matches
 from .grep import Needle, Stretch, Tally
@@ -18,7 +19,7 @@ from .words import analyzer, query_terms, spell
 MAX_QUERY_TERMS = 256
 PASSAGES_PER_DOCUMENT = 2
 _SIBLINGS = 16
-_FIRST_BATCH = 1_024
+_FEW_LINES = 2_000
 
 
 def search(searcher: Searcher, language: str, text: str, top_k: int) -> list[Hit]:
@@ -97,19 +98,35 @@ def _hit(searcher: Searcher, address: DocAddress, score: float) -> Hit:
 
 def grep(searcher: Searcher, needle: Needle, key: str | None, offset: int, limit: int) -> Matches:
     if len(needle.text) <= REACH_CHARS:
-        tallies = partial(_tallies, searcher, needle, key, offset + limit + 1)
-        return needle.page(tallies, partial(_stretch, searcher), offset, limit)
-
-    def documents() -> Iterator[Document]:
-        """A longer match may run through several passages, so the documents that hold its start are put together."""
-        starts = _tallies(searcher, Needle(needle.text[:REACH_CHARS]), key, offset + limit + 1)
-        return (_whole(searcher, each) for each, _ in groupby(tally[0] for tally in starts))
-
-    return needle.scan(documents, offset, limit)
+        return needle.page(partial(_tallies, searcher, needle, key), partial(_stretch, searcher), offset, limit)
+    # A longer match may run through several passages: put together the documents that hold its start, and scan them.
+    keys = sorted({tally[0] for tally in _tallies(searcher, Needle(needle.text[:REACH_CHARS]), key, sys.maxsize)})
+    return needle.scan(lambda: (_whole(searcher, each) for each in keys), offset, limit)
 
 
 def _tallies(searcher: Searcher, needle: Needle, key: str | None, wanted: int) -> Iterator[Tally[DocAddress]]:
-    text = needle.text
+    """In order. For a few `wanted` lines the index sorts the first passages, so that the rest need not be read."""
+
+    def verified(addresses: Iterable[DocAddress]) -> Iterator[Tally[DocAddress]]:
+        for address in addresses:
+            owner, start, line, _, after, passage = read_record(searcher, address)
+            if found := needle.count(passage, after, int(line)):
+                yield owner, int(start), *found, address
+
+    query = _candidates(searcher, needle.text, key)
+    seen: set[tuple[int, int]] = set()
+    for count in (wanted, wanted * 8) if wanted <= _FEW_LINES else ():
+        names = _first_names(searcher, query, count)
+        for name in names[len(seen) :]:
+            ((_, address),) = searcher.search(Query.term_query(SCHEMA, "order", name, "basic"), 1, False).hits
+            seen.add(_id(address))
+            yield from verified([address])
+        if len(names) < count:
+            return
+    yield from sorted(verified(address for address in _all(searcher, query) if _id(address) not in seen))
+
+
+def _candidates(searcher: Searcher, text: str, key: str | None) -> Query:
     if len(text) < 3:
         grams = [gram for gram, _ in searcher.terms_with_prefix("grams", text)]
         musts = [Query.term_set_query(SCHEMA, "grams", grams)]
@@ -118,10 +135,14 @@ def _tallies(searcher: Searcher, needle: Needle, key: str | None, wanted: int) -
         musts = [Query.term_query(SCHEMA, "grams", gram, "basic") for gram in grams]
     if key is not None:
         musts.append(has_key(key))
-    for address in _in_order(searcher, Query.boolean_query([(Occur.Must, each) for each in musts]), wanted):
-        owner, _, line, _, after, passage = read_record(searcher, address)
-        if found := needle.count(passage, after, int(line)):
-            yield owner, *found, address
+    return Query.boolean_query([(Occur.Must, each) for each in musts])
+
+
+def _first_names(searcher: Searcher, query: Query, count: int) -> list[str]:
+    """The lowest values of `order`. An aggregation finds them five times as fast as a search ordered by that field."""
+    terms = {"field": "order", "size": count, "segment_size": count, "order": {"_key": "asc"}}
+    found: Any = cast("Any", searcher).aggregate(query, {"first": {"terms": terms}})
+    return [bucket["key"] for bucket in found["first"]["buckets"]]
 
 
 def _stretch(searcher: Searcher, address: DocAddress) -> Stretch:
@@ -129,16 +150,12 @@ def _stretch(searcher: Searcher, address: DocAddress) -> Stretch:
 
 
 def _whole(searcher: Searcher, key: str) -> Document:
-    stretches = [_stretch(searcher, address) for address in _in_order(searcher, has_key(key), _FIRST_BATCH)]
+    stretches = sorted(_stretch(searcher, address) for address in _all(searcher, has_key(key)))
     return Document(key, "".join(each.text for each in stretches), stretches[0].title)
 
 
-def _in_order(searcher: Searcher, query: Query, wanted: int) -> Iterator[DocAddress]:
-    """The passages that fit, by key and place. Sorting costs by the passage, so they come in growing batches."""
-    done, limit = 0, min(wanted + wanted // 4, _FIRST_BATCH)
-    while True:
-        found = searcher.search(query, limit, False, "order", done, Order.Asc).hits
-        yield from (address for _, address in found)
-        if len(found) < limit:
-            return
-        done, limit = done + limit, limit * 8
+def _all(searcher: Searcher, query: Query) -> Iterator[DocAddress]:
+    query, limit = Query.const_score_query(query, 1), 4_096
+    while len(found := searcher.search(query, limit, False).hits) == limit:
+        limit *= 16
+    return (address for _, address in found)

@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -39,7 +39,8 @@ class _View(NamedTuple):
         return self.head == head and (self.folder is None or self.folder.untouched(self.stamps))
 
 
-class _Hold(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class _Hold:
     """An open index, and the lock on its folder."""
 
     index: Index

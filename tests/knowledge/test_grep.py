@@ -93,3 +93,18 @@ def test_the_total_is_that_of_the_moment_of_the_grep(link, tmp_path):
         store.delete()
         copy = pickle.loads(pickle.dumps(page))
         assert (copy, copy.total, page.total) == (page, 5, 5)
+
+
+def test_pages_keep_their_order_over_segments_replacements_and_near_misses():
+    store, texts = KnowledgeStore(documents=Elsewhere()), {}
+    for turn in range(6):
+        keys = [
+            f"{start}{number}" for start in ("", "1e", "a", "a b", "é", "😀", "\uffee") for number in range(turn, 12, 2)
+        ]
+        # A near miss has all the trigrams of "needle".
+        texts |= (batch := {key: "need eedl edle" if (at + turn) % 11 else "needle" for at, key in enumerate(keys)})
+        store.add_many(batch)
+        expected = list(brute_force(texts, "needle"))
+        assert [
+            hit for at in range(len(expected) + 1) for hit in seen(store.grep("needle", offset=at, limit=1))
+        ] == expected
