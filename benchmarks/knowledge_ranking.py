@@ -1,7 +1,7 @@
 """Ranking quality on any BEIR folder, with bm25s as the peer.
 
     pip install bm25s PyStemmer
-    python benchmarks/knowledge_ranking.py FOLDER [--language english]
+    python benchmarks/knowledge_ranking.py FOLDER [--language english] [--variants] [--modules SOURCE]
 
 FOLDER holds corpus.jsonl, queries.jsonl, and qrels/test.tsv or qrels.tsv.
 """
@@ -9,8 +9,9 @@ FOLDER holds corpus.jsonl, queries.jsonl, and qrels/test.tsv or qrels.tsv.
 import argparse
 import json
 import math
+import random
+import re
 import statistics
-import time
 from collections import defaultdict
 from pathlib import Path
 
@@ -20,6 +21,7 @@ import Stemmer
 from airwing.stores.knowledge.store import KnowledgeStore
 
 DEPTH = 10
+JOINED = 8
 
 
 def rows(path):
@@ -69,28 +71,73 @@ def peer(corpus, language):
     return search
 
 
+def beir(folder):
+    grades = judgements(folder)
+    queries = {row["_id"]: row["text"] for row in rows(folder / "queries.jsonl") if row["_id"] in grades}
+    return rows(folder / "corpus.jsonl"), queries, grades
+
+
+def variants(corpus, queries, grades):
+    """The same judgements on documents of other shapes, so that a ranking which suits only this one shows."""
+    rng = random.Random(0)
+    titles = rng.sample([row.get("title", "") for row in corpus], len(corpus))
+    bare = [{"_id": row["_id"], "text": row["text"].removeprefix(row.get("title", ""))} for row in corpus]
+    yield "no titles", bare, queries, grades
+    yield "titles shuffled", [row | {"title": title} for row, title in zip(bare, titles, strict=True)], queries, grades
+    for name, order in (("neighbours", corpus), ("at random", rng.sample(corpus, len(corpus)))):
+        groups = [order[at : at + JOINED] for at in range(0, len(order), JOINED)]
+        home = {row["_id"]: group[0]["_id"] for group in groups for row in group}
+        joined = [{"_id": group[0]["_id"], "text": "\n\n".join(row["text"] for row in group)} for group in groups]
+        best = {
+            query: {home[key]: grade for key, grade in sorted(each.items(), key=lambda pair: pair[1]) if key in home}
+            for query, each in grades.items()
+        }
+        yield f"{JOINED} joined, {name}", joined, {query: text for query, text in queries.items() if best[query]}, best
+
+
+def modules(folder):
+    """Known items: the first line of a Python module's docstring is cut out, and is the query for that module."""
+    corpus, queries = [], {}
+    for path in sorted(folder.rglob("*.py")):
+        key, text = str(path.relative_to(folder)), path.read_text("utf-8", "replace")
+        found = re.match(r'(?:#.*\n|\n)*r?"""\s*([^"\n]+)', text)
+        if found and len(found[1].split()) >= 4 and not re.search("site-packages|test|encodings", key):
+            corpus.append({"_id": key, "text": text.replace(found[1], "")})
+            queries[key] = found[1]
+    return corpus, queries, {key: {key: 1} for key in queries}
+
+
+def compare(name, corpus, queries, grades, language):
+    # BEIR drops a hit that is the query itself, where the queries are documents too (ArguAna, Quora).
+    itself = {row["_id"] for row in corpus if queries.get(row["_id"]) == row["text"]}
+    ours, theirs = (
+        [
+            ndcg([key for key in search(text) if key != query or key not in itself], grades[query])
+            for query, text in queries.items()
+        ]
+        for search in (airwing(corpus, language), peer(corpus, language))
+    )
+    gaps = [one - other for one, other in zip(ours, theirs, strict=True)]
+    print(
+        f"| {name} | {len(corpus):,} | {len(queries):,} | {statistics.mean(ours):.3f} | {statistics.mean(theirs):.3f} "
+        f"| {statistics.mean(gaps):+.3f} ± {1.96 * statistics.stdev(gaps) / math.sqrt(len(gaps)):.3f} |"
+    )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--language", default="english")
+    parser.add_argument("--variants", action="store_true", help="also without titles, and joined into long documents")
+    parser.add_argument("--modules", type=Path, help="also derive a collection from this folder of Python source")
     arguments = parser.parse_args()
-    corpus, grades = rows(arguments.folder / "corpus.jsonl"), judgements(arguments.folder)
-    queries = {row["_id"]: row["text"] for row in rows(arguments.folder / "queries.jsonl") if row["_id"] in grades}
-    # BEIR drops a hit that is the query itself, where the queries are documents too (ArguAna, Quora).
-    itself = {row["_id"] for row in corpus if queries.get(row["_id"]) == row["text"]}
-    print(f"{len(corpus):,} documents, {len(queries):,} judged queries")
-
-    scores = {}
-    for name, build in (("airwing", airwing), ("bm25s", peer)):
-        search, began = build(corpus, arguments.language), time.perf_counter()
-        scores[name] = [
-            ndcg([key for key in search(text) if key != query or key not in itself], grades[query])
-            for query, text in queries.items()
-        ]
-        millis = (time.perf_counter() - began) / len(queries) * 1e3
-        print(f"{name:8} nDCG@{DEPTH} {statistics.mean(scores[name]):.4f}   {millis:.2f} ms a query")
-    gaps = [ours - theirs for ours, theirs in zip(scores["airwing"], scores["bm25s"], strict=True)]
-    print(f"difference {statistics.mean(gaps):+.4f} ± {1.96 * statistics.stdev(gaps) / math.sqrt(len(gaps)):.4f} (95%)")
+    print(f"| nDCG@{DEPTH} | documents | queries | Airwing | bm25s | difference (95%) |\n{'| --- ' * 6}|")
+    collection = beir(arguments.folder)
+    compare(arguments.folder.name, *collection, arguments.language)
+    for variant in variants(*collection) if arguments.variants else ():
+        compare(*variant, arguments.language)
+    if arguments.modules:
+        compare("Python modules", *modules(arguments.modules), "english")
 
 
 if __name__ == "__main__":

@@ -1,15 +1,17 @@
-"""Time, memory and space of one collection, on the text files under the given folders.
+"""Time, memory and space of one collection, on the text files under the given folders. Prints Markdown.
 
-    python benchmarks/knowledge_scale.py --chunks 100000 FOLDER...
-    python benchmarks/knowledge_scale.py --workspace FOLDER...
+    python benchmarks/knowledge_scale.py FOLDER... [--chunks 10000 100000 1000000]
+    python benchmarks/knowledge_scale.py FOLDER... --workspace
 
-Starts a Redis of its own. Files with the same content count once. If the folders hold too little, their text is
-used again under new keys, and the report says so. Reading the files is not timed.
+Each size gets a process and a Redis of its own. Files with the same content count once. Past 100,000 chunks, or if
+the folders hold too little, the text is used again under new keys, and the report says so. Reading files is not timed.
 """
 
 import argparse
 import gzip
+import itertools
 import json
+import multiprocessing
 import os
 import random
 import re
@@ -19,6 +21,7 @@ import sys
 import tempfile
 import threading
 import time
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -37,7 +40,10 @@ from support.redis_server import RedisServer
 
 TEXT = re.compile(r"\.(py|pyi|md|rst|txt|html|h|hpp|c|cc|js|ts|go|rs|java|pm|pod|rb|tcl|vim|\d\w*\.gz)$")
 MAX_FILE_BYTES = 1_000_000
+MAX_GATHERED = 100_000
 QUERIES = 200
+SECONDS_A_ROW = 4
+ADDS = 30
 
 
 def texts(folders):
@@ -56,36 +62,40 @@ def texts(folders):
             continue
 
 
-def write_corpus(folders, wanted, path):
-    """Returns a line on the corpus, its chunks, and a sample of its lines."""
-    rng, sample, chunks, size, documents = random.Random(1), [], 0, 0, 0
-    with path.open("w") as file:
-        for turn in range(wanted):
-            for key, text in texts(folders):
-                for place, _ in passages(Document(key, text)):
-                    chunks += 1
-                    if rng.random() < 4 * QUERIES / wanted:
-                        sample.append(rng.choice(text[place.start : place.stop].split("\n")))
-                print(json.dumps([f"{turn}{key}", text]), file=file)
-                size, documents = size + len(text.encode()), documents + 1
-                if chunks >= wanted:
-                    repeats = f"text used up to {turn + 1} times" if turn else "no file repeated"
-                    return f"{chunks:,} chunks, {documents:,} files, {size / 1e6:,.0f} MB, {repeats}", chunks, sample
-            if not chunks:
+def gather(folders, wanted, path):
+    """Write the corpus, a file to a line. Returns each file's chunks, bytes and a few lines, for queries."""
+    rng, files, chunks = random.Random(1), [], 0
+    with path.open("w") as corpus:
+        for key, text in texts(folders):
+            places = [place for place, _ in passages(Document(key, text))]
+            lines = [rng.choice(text[place.start : place.stop].split("\n"))[:200] for place in places[::8]]
+            files.append((len(places), len(text.encode()), lines))
+            print(json.dumps([key, text]), file=corpus)
+            if (chunks := chunks + len(places)) >= wanted:
                 break
-    raise SystemExit("These folders hold no text files.")
+    if not files:
+        raise SystemExit("These folders hold no text files.")
+    return files
+
+
+def documents(path):
+    for turn in itertools.count():
+        with path.open() as corpus:
+            yield from ((f"{turn}{key}", text) for key, text in map(json.loads, corpus))
 
 
 def queries(sample):
     """Drawn from the corpus's own lines, so every one has hits, and common words come up as often as they occur."""
     rng = random.Random(2)
-    lines = [line.strip() for line in sample if len(re.findall(r"[A-Za-z]\w{3,}", line)) >= 2][:QUERIES]
+    lines = [line.strip() for line in sample if len(re.findall(r"[A-Za-z]\w{3,}", line)) >= 2]
+    lines = rng.sample(lines, min(len(lines), QUERIES))
     words = [re.findall(r"[A-Za-z]\w{3,}", line) for line in lines]
     return {
         "search, a line's words": [" ".join(each[:8]) for each in words],
         "grep, 20 characters of a line": [line[:20] for line in lines],
         "grep, a line's longest word": [max(each, key=len) for each in words],
         "grep, any word of a line": [rng.choice(each) for each in words],
+        "the same, and reading `total`": [rng.choice(each) for each in words],
         "grep, the letter e": ["e"],
     }
 
@@ -97,67 +107,87 @@ def timed(into):
     into.append((time.perf_counter() - wall, time.process_time() - cpu))
 
 
-def report(name, times):
+def spread(times):
     wall, cpu = (sorted(each) for each in zip(*times, strict=True))
-    print(
-        f"{name:32} median {statistics.median(wall) * 1e3:7.1f} ms (CPU {statistics.median(cpu) * 1e3:.1f}), "
-        f"p95 {wall[int(len(wall) * 0.95)] * 1e3:.1f}, most {wall[-1] * 1e3:.1f}"
-    )
+    median, p95, most = (each * 1e3 for each in (statistics.median(wall), wall[int(len(wall) * 0.95)], wall[-1]))
+    return f"{median:,.1f} ms ({statistics.median(cpu) * 1e3:,.1f})" + f"; {p95:,.0f}; {most:,.0f}" * (len(wall) > 1)
 
 
-def memory():
-    now, peak = psutil.Process().memory_info(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-    return f"RSS {now.rss / 1e6:.0f} MB ({now.shared / 1e6:.0f} of it mapped files), peak {peak / 1e6:.0f} MB"
+def peak_mb():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
 
 
-def scale(folders, wanted, work):
-    about, chunks, sample = write_corpus(folders, wanted, work / "corpus")
-    print(f"{about}\nbefore: {memory()}")
-    with RedisServer(work) as server, (work / "corpus").open() as corpus:
+def own_mb():
+    """Less the index's files, which are mapped and which the system takes back at need."""
+    now = psutil.Process().memory_info()
+    return (now.rss - now.shared) / 1e6
+
+
+def measure(path, files, wanted):
+    """The rows of one column."""
+    used, chunks = [], 0
+    while chunks < wanted:
+        used.append(file := files[len(used) % len(files)])
+        chunks += file[0]
+    size, turns = sum(size for _, size, _ in used), len(used) / len(files)
+    rows = {"text": f"{size / 1e6:,.0f} MB in {len(used):,} files" + f", each used {turns:.0f} times" * (turns > 1)}
+    with tempfile.TemporaryDirectory() as folder, RedisServer(work := Path(folder)) as server:
         collection = Collection(AsyncCollection(Library(RedisDocumentStore(Link(server.url)), work), "bench"))
-        empty, times = server.redis.info()["used_memory"], []
-        with timed(times):
-            collection.add_many(map(json.loads, corpus))
-        print(f"add_many: {times[0][0]:.1f} s (CPU {times[0][1]:.1f}); {memory()}")
-        with timed(times):
-            took = longest_stall(lambda: collection.search("first"), 0.005)
-        print(f"first search: {took} (CPU {times[1][1]:.1f} s); {memory()}")
-        wall, cpu = map(sum, zip(*times, strict=True))
-        print(f"ingest to searchable: {chunks / wall:,.0f} chunks/s ({chunks / cpu:,.0f} a CPU second)")
-        with timed(times):
-            for thread in threading.enumerate():
-                if thread.name == "airwing-merge":
-                    thread.join()
-        print(f"merges went on for {times[2][0]:.1f} s; {memory()}")
-        disk = sum(path.stat().st_size for path in (work / "knowledge").rglob("*"))
-        print(f"Redis {(server.redis.info()['used_memory'] - empty) / 1e6:,.1f} MB, disk {disk / 1e6:,.1f} MB")
+        empty, times, own = server.redis.info()["used_memory"], [], [own_mb()]
+        with timed(times), ThreadPoolExecutor(1) as pool:
+            pool.submit(collection.add_many, itertools.islice(documents(path), len(used)))
+            first = pool.submit(collection.search, "return")
+            while wait([first], 0.05).not_done:
+                own.append(own_mb())
+            assert first.result()
+        ((wall, cpu),) = times
+        rows["ingest to searchable"] = f"{wall:.1f} s ({cpu:.1f})"
+        rows["the same, in chunks a second"] = f"{chunks / wall:,.0f} ({chunks / cpu:,.0f})"
+        rows["RSS less mapped files, before and at ingest's peak"] = f"{own[0]:.0f}, {max(own):.0f} MB"
+        times = []
+        for number in range(ADDS):
+            collection.add(word := f"fresh{number}x", f"One more document, called {word}.")
+            with timed(times):
+                assert collection.search(word)[0].key == word
+        rows["first search after one add, with no pause"] = spread(times)
+        for thread in threading.enumerate():
+            if thread.name == "airwing-merge":
+                thread.join()
+        rows["Redis"] = f"{(server.redis.info()['used_memory'] - empty) / 1e6:,.1f} MB"
+        rows["disk"] = f"{sum(each.stat().st_size for each in (work / 'knowledge').rglob('*')) / 1e6:,.0f} MB"
 
-        for name, texts in queries(sample).items():
-            ask, times = collection.search if name.startswith("search") else collection.grep, []
-            for text in texts:
+        def total(text):
+            return collection.grep(text).total
+
+        for name, texts in queries([line for _, _, lines in used[: len(files)] for line in lines]).items():
+            ask = collection.search if "search" in name else total if "total" in name else collection.grep
+            times, deadline = [], time.monotonic() + SECONDS_A_ROW
+            for text in itertools.takewhile(lambda _, deadline=deadline: time.monotonic() < deadline, texts):
                 with timed(times):
                     ask(text)
-            report(name, times)
-        for name, pause in (("first search after one add", 1), ("the same, with no pause between", 0)):
-            times = []
-            for number in range(20):
-                time.sleep(pause)
-                collection.add(word := f"fresh{pause}x{number}", f"One more document, called {word}.")
-                with timed(times):
-                    hits = collection.search(word)
-                assert hits[0].key == word
-            report(name, times)
-        slowest = max((entry["duration"] for entry in server.redis.slowlog_get(128)), default=0)
-        print(f"slowest Redis command: {f'{slowest / 1e3:.0f}' if slowest else 'under 10'} ms\nafter: {memory()}")
+            rows[name] = spread(times) + f", of {len(times)}" * (len(times) < len(texts))
+        return rows | {"peak RSS, mapped files included": f"{peak_mb():,.0f} MB"}
 
 
-def longest_stall(work, tick=0.001):
+def scale(folders, sizes, path):
+    files, columns = gather(folders, min(max(sizes), MAX_GATHERED), path), []
+    for size in sizes:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            columns.append(pool.submit(measure, path, files, size).result())
+        print(f"{size:,} chunks: {columns[-1]}", file=sys.stderr)
+    print("Wall time, with CPU time in brackets. Queries give the median; the 95th percentile; the slowest.\n")
+    print("| chunks", *(f"{size:,}" for size in sizes), sep=" | ", end=f" |\n{'| --- ' * (len(sizes) + 1)}|\n")
+    for row in columns[0]:
+        print(f"| {row}", *(column[row] for column in columns), sep=" | ", end=" |\n")
+
+
+def longest_stall(work):
     """How long `work`, on a thread, kept this thread from running; and how long it took."""
     thread, longest = threading.Thread(target=work), 0
     began = last = time.perf_counter()
     thread.start()
     while thread.is_alive():
-        time.sleep(tick)
+        time.sleep(0.001)
         longest, last = max(longest, time.perf_counter() - last), time.perf_counter()
     return f"{last - began:.2f} s, longest stall {longest * 1e3:.0f} ms"
 
@@ -165,13 +195,13 @@ def longest_stall(work, tick=0.001):
 def workspace(folders):
     """What `KnowledgeStore()` costs a worker that holds one for each job."""
     stores, times = [KnowledgeStore() for _ in range(1_000)], []
-    print(f"1,000 empty stores: {memory()}")
+    print(f"1,000 empty stores: {own_mb():.0f} MB")
     for store in stores:
         store.add("notes.txt", "A few words of a tool's output. " * 100)
         with timed(times):
             store.search("words")
-    report("first search of a store", times)
-    print(f"1,000 searched stores: {memory()}, {psutil.Process().num_threads()} threads")
+    print(f"first search of a store: {spread(times)}")
+    print(f"1,000 searched stores: {own_mb():.0f} MB, {psutil.Process().num_threads()} threads")
     parts, size = [], 0
     for _, text in texts(folders):
         parts.append(text)
@@ -187,13 +217,13 @@ def workspace(folders):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folders", nargs="+", type=Path)
-    parser.add_argument("--chunks", type=int, default=10_000)
+    parser.add_argument("--chunks", type=int, nargs="+", default=[10_000])
     parser.add_argument("--workspace", action="store_true", help="measure stores in memory instead")
     arguments = parser.parse_args()
     if arguments.workspace:
         return workspace(arguments.folders)
     with tempfile.TemporaryDirectory() as work:
-        return scale(arguments.folders, arguments.chunks, Path(work))
+        return scale(arguments.folders, arguments.chunks, Path(work, "corpus"))
 
 
 if __name__ == "__main__":
