@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import ssl
 import sys
@@ -35,6 +36,7 @@ from .process import DrainSignal, WorkerProcess
 from .roster import Roster, load_roster
 
 _EXIT_SECONDS = 3
+_YOUNG_OBJECTS = 20_000
 _RECONNECT = {"interval_start": 0.25, "interval_step": 0.25, "interval_max": 2}
 # Celery's stubs leave out its state and most of its worker's internals.
 _celery: Any = celery
@@ -127,9 +129,10 @@ class _VetMessages(bootsteps.StartStopStep):
 
     def start(self, parent: Any) -> None:
         client = parent.task_consumer.channel.client
+        parse = client.parse_response
 
         def parse_response(connection: Any, command: str, **options: Any) -> Any:
-            reply = type(client).parse_response(client, connection, command, **options)
+            reply = parse(connection, command, **options)
             if command != "BRPOP" or not reply:
                 return reply
             if message := vetted(reply[1]):
@@ -188,6 +191,9 @@ def _lifetime_step(app: _App, roster: Roster, link: Link) -> type:
         threading.Thread(target=_exit_despite_tools, args=(sender.exitcode or 0,), daemon=True).start()
 
     class Lifetime(bootsteps.StartStopStep):
+        # After the pool: a child that is forked while this step's threads import or connect inherits their locks.
+        requires = ("celery.worker.components:Pool",)
+
         def __init__(self, parent: Any, **options: Any) -> None:
             nonlocal roster
             super().__init__(parent, **options)
@@ -234,6 +240,9 @@ def run_worker(
         without_mingle=True,
         without_heartbeat=True,
     )
+    # With 1,000 jobs in flight the collector's defaults take a fifth of the CPU, much of it on modules and classes.
+    gc.freeze()
+    gc.set_threshold(_YOUNG_OBJECTS)
     worker.start()
     return worker.exitcode or 0
 
