@@ -50,7 +50,7 @@ class Worker:
         for task in (tasks := [*self._chores, *self._jobs]):
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
-        with suppress(StoreUnavailable):
+        with suppress(StoreUnavailable, RuntimeError):  # no thread can start once the interpreter is exiting
             await asyncio.to_thread(self._keeper.finish)
             await self.host.backend.stores.sessions.leave(self.host.id)
 

@@ -1,6 +1,8 @@
 """The engine and the tools together, in the agent loop of this process."""
 
 import itertools
+import subprocess
+import sys
 
 import pytest
 
@@ -65,3 +67,13 @@ def test_a_job_ends_in_a_small_window_though_its_language_is_underestimated(mode
     model = ScriptedModel(reply, context_window=4_000)
     assert Agent("a", tools=[fetch]).run(korean * 60 + "END", mode=mode, model=model).steps == 31
     assert model.requests[-1].messages[0].content.endswith("END")
+
+
+def test_a_client_that_is_closed_as_the_program_ends_prints_nothing():
+    code = """
+import atexit, gc, time
+from airwing.testing import InMemoryClient
+clients = [InMemoryClient()]
+atexit.register(lambda: (clients.pop().close(), time.sleep(0.3), gc.collect()))
+"""
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stderr == ""
