@@ -164,6 +164,15 @@ def test_any_name_is_reachable_and_names_nothing_else(web):
     assert [job["session"] for job in http.walk("/v1/jobs", limit=5, status="cancelled")] == NAMES[::-1]
 
 
+def test_the_fleet_and_its_metrics_are_shown(web):
+    http = web(agent("done"))
+    http.output(http.submit(agent="a"))
+    assert [worker["id"] for worker in http.walk("/v1/workers")] == [worker.id for worker in http.client.workers()]
+    assert [(queue["mode"], queue["depth"]) for queue in http.walk("/v1/queues")] == [("copilot", 0)]
+    metrics = http.get("/metrics")
+    assert metrics.headers["content-type"].startswith("text/plain") and '"succeeded"} 1' in metrics.text
+
+
 def test_documents_are_added_whole_and_found(web):
     http, at = web(), "/v1/collections/c"
     documents = [{"key": f"d{n}", "text": f"refund rule {n}"} for n in range(5)]

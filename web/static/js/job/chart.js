@@ -19,7 +19,7 @@ export function contextChart(story, signal, onChoose) {
     svg("rect.band.chosen", { rx: 3 }),
     svg("rect.band", { rx: 3 }),
   ];
-  const canvas = svg("svg", { "aria-hidden": "true" }, pointedBand, chosenBand, drawing);
+  const canvas = svg("svg", { "aria-hidden": "true" }, pointedBand, drawing, chosenBand);
   const tip = h("div.tip", { hidden: true });
   const surface = h(
     "div.surface",

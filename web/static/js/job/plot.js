@@ -43,9 +43,9 @@ export function plot(story, from, to, width) {
       path("grid", [`M${left} ${y(tokens)}H${right}`]),
       label("end", left - 10, y(tokens) + 4, compact(tokens)),
     ]),
-    ticks(from, from + Math.max(steps.length, LEAST_SLOTS) - 1, width / 90)
-      .filter((step) => step <= to)
-      .map((step) => label("middle", Math.min(x(step) + slot / 2, right - 10), base + 16, number(step))),
+    ticks(from, to, (steps.length * slot) / 80).map((step) =>
+      label("middle", x(step) + slot / 2, base + 16, number(step)),
+    ),
     label("end", left - 10, base + 16, "Step"),
     SHRINKS.map((kind) =>
       path(
@@ -104,7 +104,7 @@ const box = (x, y, width, height) =>
 
 /** About `wanted` round whole numbers from `low` to `high`. */
 function ticks(low, high, wanted) {
-  const rough = Math.max(1, (high - low) / wanted);
+  const rough = Math.max(1, (high - low) / Math.max(2, wanted));
   const power = 10 ** Math.floor(Math.log10(rough));
   const stride = power * [1, 2, 5, 10].find((factor) => factor * power >= 0.75 * rough);
   const first = Math.ceil(low / stride);
