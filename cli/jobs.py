@@ -207,11 +207,14 @@ def send(job_id: JobId, text: Annotated[str, Argument(metavar="TEXT", help="Or -
 def approve(job_id: JobId, call: Call = None, by: By = None) -> None:
     """Let a waiting call run."""
     from .following import user_name
+    from .narration import call_parts
 
     with connect() as client:
         job = client.job(job_id)
-        job.approve(call or _only_call(job), by or user_name())
-    note("Approved.")
+        call = call or _only_call(job)
+        waiting = next((pending for pending in job.info().pending if pending.id == call), None)
+        job.approve(call, by or user_name())
+    note("Approved ", *(call_parts(waiting.name, waiting.arguments) if waiting else ["already."]))
 
 
 def deny(

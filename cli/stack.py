@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
 from ..config.settings import Settings
-from ..records import AirwingError, ConfigError, JobInfo, JobStatus, StoreUnavailable, WorkerInfo
+from ..records import AirwingError, ConfigError, JobInfo, StoreUnavailable, WorkerInfo
 from ..records.errors import unknown
 from ..records.transitions import RESUMED, Ready
 from .children import AIRWING, child, last_line, tail
@@ -160,8 +160,10 @@ class Feeder:
         self._worker, self._broker = worker, OwnQueue(Link(url, namespace))
 
     async def __call__(self, job: JobInfo) -> None:
+        from ..client.job import is_ready
+
         self._worker.check()
-        if job.status is JobStatus.QUEUED and job.reason not in ("delayed", "session_busy", "group_full"):
+        if is_ready(job):
             await self._broker.publish([Ready(job.id, job.mode, RESUMED, 0)])
 
 

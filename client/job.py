@@ -40,8 +40,6 @@ from .blocking import THREAD, Blocking, blocking, iterate
 from .following import Follower, patiently
 from .submission import current_trace, new_job_id, place
 
-_NOT_READY = ("delayed", "session_busy", "group_full")
-
 
 class AsyncJob:
     def __init__(self, backend: Backend, job_id: str, *, seen: bool = False) -> None:
@@ -211,18 +209,20 @@ class Job(Blocking[AsyncJob]):
         return Job(THREAD.wait(self._inner.retry(limits)))
 
 
+def is_ready(job: JobInfo) -> bool:
+    """Whether the job waits for a worker and for nothing else."""
+    return job.status is JobStatus.QUEUED and job.reason not in ("delayed", "session_busy", "group_full")
+
+
 async def explain(backend: Backend, jobs: Iterable[JobInfo]) -> list[JobInfo]:
     """Give the reason `no_worker` to each job that is ready and that no live worker can take."""
-
-    def ready(job: JobInfo) -> bool:
-        return job.status is JobStatus.QUEUED and job.reason not in _NOT_READY
 
     def served(job: JobInfo) -> bool:
         return any(job.mode in w.modes and job.agent in w.agents and not w.draining for w in workers)
 
     jobs = list(jobs)
-    workers = await backend.stores.sessions.workers() if any(map(ready, jobs)) else []
-    return [replace(job, reason="no_worker") if ready(job) and not served(job) else job for job in jobs]
+    workers = await backend.stores.sessions.workers() if any(map(is_ready, jobs)) else []
+    return [replace(job, reason="no_worker") if is_ready(job) and not served(job) else job for job in jobs]
 
 
 def _typed(output: Any, output_type: Any) -> Any:

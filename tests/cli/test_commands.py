@@ -45,7 +45,8 @@ def test_a_job_is_submitted_steered_and_read(airwing, fleet):
     assert f"airwing approve {job} {first.id}" in airwing("show", job).out
     assert "2 calls wait" in airwing("approve", job, code=2).err
     assert "still waiting" in airwing("watch", job, "--timeout", "0.3", code=124).err
-    airwing("approve", job, first.id, "--by", "ops")
+    assert airwing("approve", job, first.id, "--by", "ops").err == 'Approved guarded  label="a"\n'
+    assert airwing("approve", job, first.id).err == "Approved already.\n"
     airwing("deny", job, first.id, code=5)
     airwing("deny", job, second.id, "--reason", "no")
     wait_until(lambda: [pending.kind for pending in handle.info().pending] == ["question"])
