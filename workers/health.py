@@ -84,7 +84,9 @@ class _Patience:
 
     @property
     def time_to_act(self) -> bool:
-        return self.lost and not self._count % self._limit
+        """Twice as late each time, or a mend that is slow would be cut short by the next for ever."""
+        rounds, rest = divmod(self._count, self._limit)
+        return not rest and rounds.bit_count() == 1
 
 
 class LoopCheck:
