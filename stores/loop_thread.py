@@ -36,12 +36,12 @@ class PerProcess(Generic[T]):
 
 
 class LoopThread:
-    def __init__(self, name: str) -> None:
-        self._name = name
+    def __init__(self, name: str, make_loop: Callable[[], asyncio.AbstractEventLoop] = asyncio.new_event_loop) -> None:
+        self._name, self._make_loop = name, make_loop
         self._loop = PerProcess(self._start)
 
     def _start(self) -> asyncio.AbstractEventLoop:
-        loop = asyncio.new_event_loop()
+        loop = self._make_loop()
         threading.Thread(target=_serve, args=(loop,), name=self._name, daemon=True).start()
         return loop
 

@@ -23,6 +23,7 @@ class Clock:
     def __init__(self, seconds: float) -> None:
         self._origin = time.monotonic() - seconds
         self._timeout: asyncio.Timeout | None = None
+        self._limit: float | None = None
 
     @property
     def seconds(self) -> float:
@@ -30,21 +31,22 @@ class Clock:
 
     @asynccontextmanager
     async def limit(self, seconds: float | None) -> AsyncGenerator[asyncio.Timeout]:
+        self._limit = seconds
         async with asyncio.timeout(seconds and seconds - self.seconds) as self._timeout:
             yield self._timeout
 
     @contextmanager
     def stopped(self) -> Generator[None]:
         timeout, began = self._timeout, time.monotonic()
-        deadline = timeout.when() if timeout and not timeout.expired() else None
-        if timeout and deadline:
+        limit = self._limit if timeout and not timeout.expired() and timeout.when() else None
+        if timeout and limit:
             timeout.reschedule(None)
         try:
             yield
         finally:
-            self._origin += (waited := time.monotonic() - began)
-            if timeout and deadline:
-                timeout.reschedule(deadline + waited)
+            self._origin += time.monotonic() - began
+            if timeout and limit:  # worked out anew, since uvloop's clock lags while its loop is busy
+                timeout.reschedule(asyncio.get_running_loop().time() + limit - self.seconds)
 
 
 class Journal:

@@ -13,6 +13,8 @@ import time
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import suppress
 
+import uvloop
+
 from ..client.backend import connect
 from ..records.transitions import Ready
 from ..stores.loop_thread import LoopThread
@@ -51,7 +53,7 @@ class DrainSignal:
 
 class WorkerProcess:
     def __init__(self, roster: Roster, concurrency: int, drain: DrainSignal) -> None:
-        self._thread = LoopThread("airwing-jobs")
+        self._thread = LoopThread("airwing-jobs", uvloop.new_event_loop)
         # Searches, notes and files use the default executor, and a collection that is catching up holds its threads.
         self._thread.loop.set_default_executor(ThreadPoolExecutor(_STORE_THREADS, thread_name_prefix="airwing-store"))
         name = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(2)}"
