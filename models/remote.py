@@ -34,7 +34,7 @@ MAX_RESPONSE_BYTES = 128 << 20
 LINGER_SECONDS = 1.0
 """How long a response may stay open after its last event. Reading it to the end lets its connection be reused."""
 GATHER_SHARE, GATHER_SECONDS = 0.04, 0.05
-"""Between two reads of a trickling reply, wait for this share of its time so far, and at most this long."""
+"""Between two reads of a trickling reply, wait at most this share of its time so far, and this long."""
 
 _TRICKLE_BYTES = 16_384
 _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError, OverflowError)
@@ -129,7 +129,7 @@ class RemoteModel(ABC):
                         elif events and events[-1].get("type") != "ping":
                             _extend(deadline, self._timeout)
                         if text and not draft.ended and len(data) < _TRICKLE_BYTES:
-                            await _gather(response, min(GATHER_SHARE * (time.monotonic() - began), GATHER_SECONDS))
+                            await _gather(response, began)
             except (aiohttp.ClientError, OSError):  # TimeoutError too
                 if not draft.ended:
                     raise
@@ -176,9 +176,11 @@ class RemoteModel(ABC):
         return ModelError(f"{self.name} sent a malformed reply ({type(error).__name__}: {scrub(str(error), secrets)}).")
 
 
-async def _gather(response: aiohttp.ClientResponse, seconds: float) -> None:
-    """Let tokens collect in the socket. Waking for one costs several times as much as parsing it."""
-    if seconds > 0.002 and response.connection and (transport := response.connection.transport):
+async def _gather(response: aiohttp.ClientResponse, began: float) -> None:
+    """Let tokens collect in the socket, until a tick that all streams share: waking costs far more than parsing."""
+    now = time.monotonic()
+    seconds = min(GATHER_SHARE * (now - began), GATHER_SECONDS - now % GATHER_SECONDS)
+    if seconds > 0.001 and response.connection and (transport := response.connection.transport):
         transport.pause_reading()
         try:
             await asyncio.sleep(seconds)

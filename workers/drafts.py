@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import time
 from contextlib import suppress
 
 from ..records import StoreUnavailable
@@ -10,6 +11,12 @@ from ..stores.sessions import SessionStore
 from .journal import Journal
 
 COALESCE_SECONDS = 0.05
+
+
+def _until_tick() -> float:
+    """All jobs write on the same ticks, so that their drafts share a round trip. One that is near is passed over."""
+    half = COALESCE_SECONDS / 2
+    return half + -(time.monotonic() + half) % COALESCE_SECONDS
 
 
 class Draft:
@@ -30,7 +37,7 @@ class Draft:
         index = 0
         with suppress(StoreUnavailable):
             while self._open:
-                await asyncio.sleep(COALESCE_SECONDS)
+                await asyncio.sleep(_until_tick())
                 if self._open and (text := "".join(self._unsent)):
                     self._unsent.clear()
                     await self._store.write_draft(self._journal.lease, position, index, text)
