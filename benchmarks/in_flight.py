@@ -12,6 +12,8 @@ from harness.report import arguments, print_table
 from harness.stack import Stack
 from harness.workload import Task, drive
 
+from airwing.records.bounds import MAX_PAGE
+
 
 async def measure(stack: Stack, jobs: int, task: Task) -> list[object]:
     worker = stack.add_workers(concurrency=jobs)
@@ -25,11 +27,14 @@ async def measure(stack: Stack, jobs: int, task: Task) -> list[object]:
         await asyncio.wait([run], timeout=0.5)
     seconds, ideal = time.monotonic() - began, float(task.steps * task.delay)
     millis = 1000 * (worker.cpu_seconds() - cpu) / (run.result() * task.steps)
-    return [jobs, task.steps, ideal, seconds, seconds / ideal, megabytes, threads, millis]
+    page = await stack.client.jobs(limit=min(jobs, MAX_PAGE))
+    intake = max((job.started_at - job.created_at).total_seconds() for job in page if job.started_at)
+    return [jobs, ideal, seconds, seconds / ideal, intake, megabytes, threads, millis]
 
 
 if __name__ == "__main__":
-    options = arguments(__doc__, jobs=1000, steps=5, delay=5.0)
+    options = arguments(__doc__, jobs=1000, steps=10, delay=5.0)
     with Stack() as stack:
         row = asyncio.run(measure(stack, options.jobs, Task(options.steps, delay=options.delay)))
-    print_table(["jobs", "steps", "ideal, s", "took, s", "ratio", "peak RSS, MB", "threads", "CPU, ms a step"], [row])
+    times = ["ideal, s", "took, s", "ratio", "longest wait to start, s"]
+    print_table(["jobs", *times, "peak RSS, MB", "threads", "CPU, ms a step"], [row])

@@ -22,6 +22,8 @@ import redis
 BENCHMARKS = Path(__file__).resolve().parents[1]
 Fsync = Literal["always", "everysec"]
 
+signal.signal(signal.SIGTERM, signal.default_int_handler)  # unwind as for Ctrl-C, so that no server is left running
+
 
 def environment(**variables: str) -> dict[str, str]:
     """None of the caller's keys, proxies, tracing or settings reach a measured process."""
@@ -105,13 +107,14 @@ class Redis(Server):
         self.url = f"redis://127.0.0.1:{self.port}/0"
         self.redis: Any = redis.Redis("127.0.0.1", self.port, protocol=2)
         durability = ["--save", "", "--appendonly", "yes", "--appendfsync", fsync, "--auto-aof-rewrite-percentage", 0]
-        self.start(program, "--bind", "127.0.0.1", "--port", self.port, *durability)
+        # Latency tracking takes 24 kB at each command's first use, which would count as stored.
+        self.start(program, "--bind", "127.0.0.1", "--port", self.port, "--latency-tracking", "no", *durability)
         self.wait_until(lambda: self.listens() and self.redis.ping())
 
     def stored_bytes(self) -> int:
         """Memory as allocated, without the buffers of clients and of the file."""
-        memory = self.redis.info("memory")
-        return memory["used_memory"] - memory["mem_clients_normal"] - memory["mem_aof_buffer"]
+        memory, clients = self.redis.pipeline().info("memory").client_list().execute()
+        return memory["used_memory"] - memory["mem_aof_buffer"] - sum(int(client["tot-mem"]) for client in clients)
 
 
 class Postgres(Server):
