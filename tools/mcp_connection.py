@@ -34,7 +34,7 @@ class Connection:
         self._error: BaseException = ConnectionError("It exited.")
         self._stderr: asyncio.Task[None] | None = None
         self.last_words = ""
-        """The last line that a stdio server wrote to stderr."""
+        """The last line that a stdio server wrote to stderr, or the status with which an HTTP server refused."""
         self.client: Client | None = None
         """None unless the connection is open."""
         self._task = asyncio.create_task(self._hold())
@@ -79,6 +79,7 @@ class Connection:
             },
             timeout=httpx2.Timeout(None, connect=self._settings.start_timeout),
             limits=httpx2.Limits(max_connections=None),
+            event_hooks={"response": [self._note_status]},
         )
         return streamable_http_client(
             self._settings.url.get_secret_value(),
@@ -86,6 +87,10 @@ class Connection:
             max_sse_event_size=MAX_OUTPUT_BYTES,
             keep_open_on_network_error=True,
         )
+
+    async def _note_status(self, response: httpx2.Response) -> None:
+        """The SDK's error does not say whether it was a 401 or a 502."""
+        self.last_words = f"HTTP {response.status_code}" if response.is_error else ""
 
     async def _stdio(self, stack: AsyncExitStack) -> Transport:
         read, write = os.pipe()

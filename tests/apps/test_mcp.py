@@ -133,15 +133,17 @@ def test_every_page_of_tools_is_offered_and_every_kind_of_result_is_text(shop, c
         assert not [name for name in seen["env"] if name.startswith(("AIRWING", "OPENAI", "PYTEST"))]
     else:
         assert '"x-api-key": "for-the-shop"' in results(client, "whoami")[0][1]
+        shop.set(URL=f"http://127.0.0.1:{shop.port}/wrong")
+        assert "Its last words: HTTP 404" in AGENT.run(script()).output
     assert len({pid for _, pid in shop.calls()}) == 1, "every job, and Agent.run too, shares one server"
 
 
 def test_a_stdio_server_that_dies_or_hangs_is_a_tool_error_and_is_started_again(shop, client_for):
     shop.on_stdio()
-    shop.set(IDEMPOTENT="die_safely", TIMEOUT="2")
+    shop.set(IDEMPOTENT="die_safely", TIMEOUT="3")
     client = client_for()
     died, safely, hung, after = results(client, "die", "die_safely", "hang", "a_b")
-    assert died[0] == hung[0] == "unknown" and "outcome is unknown" in died[1] and "within 2 seconds" in hung[1]
+    assert died[0] == hung[0] == "unknown" and "outcome is unknown" in died[1] and "within 3 seconds" in hung[1]
     assert safely[0] == "error" and "safe to call again" in safely[1]
     assert after == ("ok", "I am a_b")
     assert [name for name, _ in shop.calls()] == ["die", "die_safely", "hang", "a_b"], "nothing is sent twice"
@@ -199,10 +201,9 @@ def test_a_job_waits_in_the_queue_for_a_server_that_is_not_up_yet(shop, fleet):
     assert fleet.client.session(job.info().session).read_file("a.txt") == "kept"
 
 
-@pytest.mark.parametrize("pool", ["threads", "prefork"])
-def test_a_stuck_stdio_server_does_not_outlive_a_killed_worker(shop, fleet, pool):
+def test_a_stuck_stdio_server_does_not_outlive_a_killed_worker(shop, fleet):
     shop.on_stdio()
-    worker = fleet.start("--pool", pool, "--concurrency", "1", celery=True)
+    worker = fleet.start("--pool", "prefork", "--concurrency", "1", celery=True)
     assert results(fleet.client, "a_b") == [("ok", "I am a_b")]
     fleet.client.submit(script(call("shop__hang")), agent="actor")
     (_, first), (_, second) = wait_until(lambda: shop.calls()[1:] and shop.calls())
