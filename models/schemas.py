@@ -42,7 +42,7 @@ def _give_items(node: object) -> None:
     elif isinstance(node, dict):
         schema = cast(Json, node)
         if "array" in schema.get("type", ""):
-            members = schema.get("prefixItems") or [{}]
+            members: list[Any] = schema.get("prefixItems") or [{}]
             schema.setdefault("items", members[0] if members.count(members[0]) == len(members) else {"anyOf": members})
         _give_items([schema.get(key) for key in _NESTED])
         _give_items([member for key in _NAMED for member in schema.get(key, {}).values()])
