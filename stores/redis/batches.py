@@ -9,12 +9,13 @@ import asyncio
 from collections import deque
 from typing import Any, NamedTuple
 
-from hiredis import pack_command
+import hiredis
 from redis import exceptions
 
 Argument = bytes | str | int | float
 
 _BATCH_COMMANDS = 64
+_hiredis: Any = hiredis  # its stubs are wrong about `pack_command`
 
 
 class _Command(NamedTuple):
@@ -35,7 +36,7 @@ class Batcher:
     def send(self, *command: Argument) -> asyncio.Future[Any]:
         """The reply. A command that is cancelled before its turn is not sent."""
         reply = asyncio.get_running_loop().create_future()
-        self._waiting.append(_Command(command[0], pack_command(command), reply))
+        self._waiting.append(_Command(command[0], _hiredis.pack_command(command), reply))
         if not self._sender or self._sender.done():
             self._sender = asyncio.create_task(self._send_all())
         return reply
