@@ -2,7 +2,7 @@
 ARG PYTHON=3.11
 
 FROM python:${PYTHON}-slim AS build
-ARG EXTRAS=web,documents,otel
+ARG EXTRAS=web,documents,otel,mcp
 WORKDIR /src
 COPY . .
 RUN python -m venv /opt/airwing \
