@@ -49,7 +49,7 @@ class CeleryBroker:
         self._link = link
 
     def _list(self, mode: str, rank: int) -> str:
-        # As kombu names it, given the transport options in `workers/celery_app.py`.
+        # As kombu names it, given the transport options in `workers/celery_transport.py`.
         return self._link.keys(KEY_KIND, f"{queue_name(mode)}:{rank}" if rank else queue_name(mode))
 
     async def publish(self, ready: Sequence[Ready]) -> None:

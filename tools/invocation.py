@@ -21,7 +21,7 @@ from ..records.secrets import redact
 from .approval import bind_rule
 from .base import ContextAwareTool, Tool, signature_of, target_of
 from .contexts import ToolContext
-from .outcomes import Ask, Delegate, ToolResult
+from .outcomes import Ask, Delegate, OutcomeUnknown, ToolResult
 from .outputs import OutputTooLarge, is_small, render
 from .signatures import is_async
 
@@ -171,7 +171,8 @@ class Invocation:
 def failure(call: ToolCall, error: BaseException, seconds: float = 0.0) -> CallFinished:
     """A ToolError's text is for the model. Any other's may hold anything, so it goes to the log alone."""
     if isinstance(error, ToolError):
-        return _finished(call, _safe(str(error)) or "The tool failed.", "error", seconds)
+        outcome = "unknown" if isinstance(error, OutcomeUnknown) else "error"
+        return _finished(call, _safe(str(error)) or "The tool failed.", outcome, seconds)
     return _finished(call, f"The tool failed with {type(error).__name__}.", "error", seconds, _traceback(error))
 
 

@@ -8,12 +8,12 @@ import shutil
 import sys
 from collections.abc import Collection
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from ..records import CallFinished, ConfigError
+from ..records import ConfigError
 from ..records.errors import unknown
 from ..stores.loop_thread import PerProcess
 from .base import Tool
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 logger = logging.getLogger("airwing.mcp")
 
 REQUIREMENT = "mcp>=2.4,<3"
-OUTCOME_UNKNOWN = "The call's outcome is unknown: it may have taken effect. Check before you call it again."
 
 _servers = PerProcess(list[tuple[str, "McpSettings", "Server"]])
 
@@ -90,9 +89,3 @@ def _gated(tool: Tool) -> Tool:
 @cache
 def _warn_once(text: str) -> None:
     logger.warning("%s", text)
-
-
-def with_outcome(result: CallFinished) -> CallFinished:
-    """A tool can only succeed or fail, so a call that was lost with its server is known by its words."""
-    lost = result.outcome == "error" and result.content.endswith(OUTCOME_UNKNOWN)
-    return replace(result, outcome="unknown") if lost else result

@@ -16,10 +16,10 @@ from ..config.settings import McpSettings
 from ..records import ToolError
 from ..stores.loop_thread import LoopThread
 from .catalog import MAX_TOOLS
-from .mcp import OUTCOME_UNKNOWN, Listing
+from .mcp import Listing
 from .mcp_connection import Connection
 from .mcp_tools import make_tools, result_of
-from .outcomes import ToolResult
+from .outcomes import OutcomeUnknown, ToolResult
 
 logger = logging.getLogger("airwing.mcp")
 
@@ -76,8 +76,8 @@ class Server:
             cause = error.__cause__  # a GET that fails was resuming the reply to a call that did arrive
             if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout) and cause.request.method == "POST":
                 raise self._unreachable(why) from None
-            advice = "It is safe to call again." if idempotent else OUTCOME_UNKNOWN
-            raise ToolError(f"The MCP server {self._name} gave no result. {why} {advice}") from None
+            lost = f"The MCP server {self._name} gave no result. {why}"
+            raise (ToolError(f"{lost} It is safe to call again.") if idempotent else OutcomeUnknown(lost)) from None
 
     async def _client(self) -> Client:
         if not self._open():

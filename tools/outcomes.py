@@ -1,9 +1,20 @@
-"""What a tool can return besides plain data."""
+"""What a call can come to besides plain data."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from typing import Any
+
+from ..records import ToolError
+
+
+class OutcomeUnknown(ToolError):
+    """The call was sent, and its result was lost."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(
+            f"{cause} The call's outcome is unknown: it may have taken effect. Check before you call it again."
+        )
 
 
 @dataclass(frozen=True, slots=True)

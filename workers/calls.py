@@ -23,7 +23,6 @@ from ..records import (
 )
 from ..records.jobs import WaitKind
 from ..records.log import moment
-from ..tools.mcp import with_outcome
 from ..tools.outcomes import Ask, Delegate
 from ..tools.toolbox import Invocation
 from . import children, tracing
@@ -123,7 +122,6 @@ def _start(call: ToolCall, invocation: Invocation) -> list[CallStarted]:
 async def _execute(job: Job, call: ToolCall, invocation: Invocation) -> None:
     with tracing.tool_call(call) as span:
         if isinstance(outcome := await persistently(invocation.run), CallFinished):
-            outcome = with_outcome(outcome)
             tracing.note_result(span, call, outcome)
             job.host.meter.tool_call(outcome)
     changes: list[Event] = []
