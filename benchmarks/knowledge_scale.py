@@ -130,7 +130,7 @@ def measure(path, files, wanted):
         used.append(file := files[len(used) % len(files)])
         chunks += file[0]
     size, turns = sum(size for _, size, _ in used), len(used) / len(files)
-    rows = {"text": f"{size / 1e6:,.0f} MB in {len(used):,} files" + f", each used {turns:.0f} times" * (turns > 1)}
+    rows = {"text": f"{size / 1e6:,.0f} MB in {len(used):,} files" + f", each used {turns:.1f} times" * (turns > 1)}
     with tempfile.TemporaryDirectory() as folder, RedisServer(work := Path(folder)) as server:
         collection = Collection(AsyncCollection(Library(RedisDocumentStore(Link(server.url)), work), "bench"))
         empty, times, own = server.redis.info()["used_memory"], [], [own_mb()]
