@@ -19,7 +19,7 @@ from ..records.codec import clean_text
 from . import limits, tracing
 from .calls import take_reply
 from .drafts import Draft
-from .job import DRAINED, Job, Outcome, Pause, failed, persistently
+from .job import Job, Outcome, Pause, failed, persistently
 
 logger = logging.getLogger("airwing.worker")
 
@@ -34,7 +34,7 @@ PACE_SHARE = 0.97
 _PASSING = ("transient", "rate_limited")
 
 
-class _Stopped(ModelError):
+class Stopped(Exception):
     """While a call waited for its turn, a drain began or a shared budget ran out."""
 
 
@@ -47,8 +47,6 @@ async def ask(job: Job) -> Outcome | None:
         try:
             with Draft(job.host.backend.stores.sessions, job.journal) as draft:
                 reply, estimated, seconds = await _call(job, model, request, draft.add)
-        except _Stopped:
-            return limits.exceeded(job) or DRAINED
         except ModelError as error:
             if error.kind == "overflow":
                 return await _shrink(job, model, error)
@@ -87,7 +85,7 @@ async def _call(
     pace = _Pace(job, model)
     await pace.wait(request)
     if job.host.draining.is_set() or limits.exceeded(job):
-        raise _Stopped("The job may not go on.")
+        raise Stopped
     began = time.monotonic()
     with tracing.model_call(model.name) as span:
         try:

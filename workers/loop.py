@@ -5,7 +5,7 @@ from __future__ import annotations
 from ..records import JobEnded, ModelError
 from . import limits
 from .answers import judge
-from .asking import ask, summariser
+from .asking import Stopped, ask, summariser
 from .calls import run_calls
 from .job import DRAINED, Job, Outcome, failed, persistently
 
@@ -31,14 +31,17 @@ async def run(job: Job) -> Outcome:
 
 
 async def take_step(job: Job) -> Outcome | None:
-    """Check the limits, fit the window, ask the model, and commit its reply."""
+    """Check the limits, fit the window, ask the model, and take its reply."""
     if job.host.draining.is_set():
         return DRAINED
     if ending := limits.exceeded(job):
         return ending
     for source, warning in limits.warnings(job):
         await job.tell(source, warning)
-    return await fit_window(job) or await ask(job)
+    try:
+        return await fit_window(job) or await ask(job)
+    except Stopped:
+        return limits.exceeded(job) or DRAINED
 
 
 async def fit_window(job: Job) -> JobEnded | None:
