@@ -152,7 +152,7 @@ def spread(seconds):
 
 
 def takeovers(logs, havoc):
-    """From each fault that took a job's worker away until the job went on: its time, and whether Redis was up."""
+    """From each fault that took a job's worker away until the job went on: the two times."""
     for events in logs.values():
         holder = None
         for event in (event for event in events if event.type in ("job_started", "job_resumed")):
@@ -162,8 +162,20 @@ def takeovers(logs, havoc):
                 if lost:
                     # A fault that the worker outlived is not the one that cost it the job.
                     began = max((at for at in lost if resumed - at > havoc.lease / 2), default=lost[0])
-                    yield resumed - began, not any(start < resumed and began < stop for start, stop in havoc.outages)
+                    yield began, resumed
             holder = (int(event.worker.split("-")[-2]), resumed)
+
+
+def takeover_figures(times, havoc):
+    target = havoc.lease + 2
+    up = [(a, b) for a, b in times if not any(start < b and a < stop for start, stop in havoc.outages)]
+    late = Counter(" ".join(fault for at, fault in havoc.history if a - 2 < at < b) for a, b in times if b - a > target)
+    return {
+        "takeover target": target,
+        "takeover seconds": spread(b - a for a, b in times),
+        "takeover seconds, Redis up throughout": spread(b - a for a, b in up),
+        "late takeovers, by the faults around them": dict(late.most_common()),
+    }
 
 
 def sweep_up(fleet, server, sessions):
@@ -204,14 +216,12 @@ def run(options, folder):
         return {
             "jobs": len(job_ids),
             "seconds": round(seconds),
-            "faults": {"total": havoc.inflicted.total(), **havoc.inflicted},
+            "faults": {"total": len(havoc.history), **Counter(fault for _, fault in havoc.history)},
             "counts": dict(found.counts),
             "failures": Counter(end.reason for end in ends if end.status == "failed"),
             "violations": {kind: len(where) for kind, where in found.faults.items()},
             "examples": {kind: where[:3] for kind, where in found.faults.items()},
-            "takeover target": options.lease + 2,
-            "takeover seconds": spread(seconds for seconds, _ in times),
-            "takeover seconds, Redis up throughout": spread(seconds for seconds, up in times if up),
+            **takeover_figures(times, havoc),
             "cancel seconds": {kind: spread(seconds) for kind, seconds in havoc.cancels.items()},
         }
 

@@ -2,7 +2,7 @@
 
 import signal
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -40,7 +40,8 @@ class Havoc:
 
     def __init__(self, fleet, server, rng, workers, lease):
         self.fleet, self.server, self.rng, self.lease = fleet, server, rng, lease
-        self.inflicted = Counter()
+        self.history = []
+        """Each fault with its start."""
         self.struck = defaultdict(list)
         """When each process was killed, frozen or cut off."""
         self.outages, self.probes, self.died = [], [], []
@@ -52,8 +53,8 @@ class Havoc:
         self._severed = False
 
     def inflict(self, fault):
+        self.history.append((time.time(), fault))
         getattr(self, fault)()
-        self.inflicted[fault] += 1
 
     def supervise(self):
         for mend in [mend for mend in self._mends if mend[0] <= time.time()]:
@@ -86,8 +87,11 @@ class Havoc:
         self._healthy.append(self.fleet.fork(wait=False))
 
     def _victim(self):
-        """One that holds a job, if any does."""
-        while not (started := [worker for worker in self._healthy if "is ready" in worker.output()[:2000]]):
+        """One that holds a job, if any does. A takeover needs a live worker, so this waits until all but one are up."""
+        while True:
+            started = [worker for worker in self._healthy if "is ready" in worker.output()[:2000]]
+            if len(started) >= max(len(self._healthy) - 1, 1):
+                break
             self._pause(0.05)
         holders = {self.fleet.process_of(job.worker) for job in self.fleet.client.jobs(status="running") if job.worker}
         return self.rng.choice([worker for worker in started if worker in holders] or started)

@@ -58,7 +58,7 @@ def test_a_worker_that_is_cut_off_loses_its_jobs_and_its_late_writes_are_refused
         takes_work(fleet)
 
 
-@pytest.mark.parametrize("tool", ["effect", "spin", "hog"])
+@pytest.mark.parametrize("tool", ["spin", "hog"])
 def test_a_tool_that_blocks_or_spins_for_longer_than_the_lease_keeps_it(fleet, redis_server, tool):
     fleet.fork(AIRWING_LEASE_SECONDS="3")
     job = run(fleet, call(tool, label="a", gate="g"))

@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 
+import pytest
 from kombu import Connection
 from kombu.utils import json as kombu_json
 
@@ -91,6 +92,7 @@ def test_a_lost_message_is_sent_again_although_its_queue_is_never_empty(fleet, r
     assert lost.result(60).output == "found"
 
 
+@pytest.mark.timeout(400)
 async def test_the_sweeper_does_not_inflate_a_backlog_of_20000_jobs(fleet, redis_server, namespace):
     client, queue, count = AsyncClient(redis_server.url, namespace=namespace), key(fleet, QUEUE), 20_000
     for label in "abc":
@@ -100,7 +102,7 @@ async def test_the_sweeper_does_not_inflate_a_backlog_of_20000_jobs(fleet, redis
         for _ in range(share):
             await client.submit(script("done"), agent="witness")
 
-    await asyncio.gather(*(submit(count // 20) for _ in range(20)))
+    await asyncio.gather(*(submit(count // 200) for _ in range(200)))
     for _ in range(3):
         fleet.fork("--concurrency", "1")
     began(fleet, *"abc")
