@@ -157,6 +157,8 @@ class Runner:
         if info.agent not in roster.agents:
             mend = "Name its module in AIRWING_AGENTS on the workers."
             return failed("unknown_agent", f"{unknown('agent', info.agent, roster.agents)} {mend}")
+        if info.mode not in roster.modes:  # in this process alone: a Celery worker reads only its modes' queues
+            return failed("config_error", unknown("mode", info.mode, roster.modes))
         if claim.crashes < self._settings.max_attempts:
             return None
         running: dict[str, str] = {}

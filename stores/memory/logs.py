@@ -13,6 +13,7 @@ from ...records import (
 from ...records import transitions as t
 from ..refusals import refusal
 from ..sessions import RESERVATION_SECONDS
+from .lifecycle import Session
 from .tables import Tables
 
 
@@ -43,6 +44,7 @@ class MemoryLogs(Tables):
             if new.agent:
                 raise refusal("session_exists", target)
             new = replace(old, name=target, scope=new.scope, log=old.log[:length], jobs=[], line=[], expires=None)
+            new.retention = _retention(old)
             self._sessions[target] = self._scopes[new.scope] = new
             self._life.start_idling(new)
 
@@ -57,3 +59,9 @@ class MemoryLogs(Tables):
     async def collected(self, scope: str) -> None:
         with self._lock:
             self._garbage.discard(scope)
+
+
+def _retention(session: Session) -> float | None:
+    """A child's session has none of its own, since it goes with its parent's. Its fork takes the nearest above it."""
+    parent = session.jobs[0].parent if session.jobs else None
+    return _retention(parent.session) if parent and not session.retention else session.retention

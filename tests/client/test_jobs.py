@@ -135,6 +135,11 @@ def test_an_unknown_agent_fails_by_name(serve):
         serve(echo()).submit("Hi.", agent="ecko").result()
 
 
+def test_in_memory_an_unknown_mode_fails_by_name(serve):
+    with pytest.raises(JobFailed, match=r"config_error.*Did you mean 'pilot'"):
+        serve(echo()).submit("Hi.", agent="echo", mode="pilto").result()
+
+
 def test_jobs_are_listed_by_filter_in_pages(serve):
     client = serve(echo(), Agent("bad", model=ScriptedModel(lambda request: ModelError("No.", "auth"))))
     jobs = [client.submit(str(n), agent="bad" if n == 2 else "echo") for n in range(5)]
