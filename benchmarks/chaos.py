@@ -193,7 +193,7 @@ def sweep_up(fleet, server, sessions):
 
 def run(options, folder):
     env = {"AIRWING_MODE": MODE, "AIRWING_LEASE_SECONDS": str(options.lease), "AIRWING_DRAIN_SECONDS": "2"}
-    env |= {"MODEL_SECONDS": "0.02", "BREAK_FENCE": "1" if options.break_fence else ""}
+    env |= {"MODEL_SECONDS": "0.02", "AIRWING_AGENTS": "support.unfenced" if options.break_fence else "support.witness"}
     with (
         redirect_stdout(io.StringIO()),  # the fleet prints its workers' logs as it ends
         RedisServer(folder, "--appendonly", "yes", "--appendfsync", "always") as server,

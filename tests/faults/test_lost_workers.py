@@ -38,7 +38,7 @@ def test_a_worker_that_wakes_after_its_lease_writes_nothing_and_works_on(fleet):
 
 
 def test_the_audit_fails_once_the_fence_is_broken(fleet):
-    _, jobs = outlive_a_freeze(fleet, BREAK_FENCE="1")
+    _, jobs = outlive_a_freeze(fleet, AIRWING_AGENTS="support.unfenced")
     wait_until(lambda: "not one end" in audit(fleet, [job.id for job in jobs]).faults)
 
 

@@ -116,20 +116,7 @@ async def _instructions(metadata):
     return f"Release {os.environ.get('RELEASE', '1')}."
 
 
-def _break_the_fence():
-    """For showing that the audit can fail: commits no longer check the lease or the log's position."""
-    from airwing.stores.redis.scripts import _script
-
-    script = _script("commit")
-    fence = "job.token ~= args.token or position ~= tonumber(args.position)"
-    assert fence in script.source
-    script.source = script.source.replace(fence, "false")
-    script.sha = hashlib.sha1(script.source.encode()).hexdigest()
-
-
 _TOOLS = [effect, lookup, guarded, linger, slow, bulky, spin, hog, poison, Announce()]
 agents = [Agent("witness", model=Witnessed(), instructions=_instructions, tools=_TOOLS)]
 if os.environ.get("RELEASE") == "2":  # a deploy that changes one agent and adds another
     agents = [replace(agents[0], tools=[effect, linger]), replace(agents[0], name="newcomer")]
-if os.environ.get("BREAK_FENCE"):
-    _break_the_fence()
