@@ -19,12 +19,17 @@ def is_open(path: str) -> bool:
     return path in _OPEN_PATHS or path.startswith("/static/")
 
 
+def route_of(request: HTTPConnection) -> str:
+    """The path, less any prefix that the app is mounted under."""
+    return request.scope["path"].removeprefix(request.scope.get("root_path", ""))
+
+
 class Access:
     def __init__(self, keys: Sequence[str]) -> None:
         self._digests = [hashlib.sha256(key.encode()).digest() for key in keys]
 
     def check(self, request: HTTPConnection) -> None:
-        guarded = not is_open(request.scope["path"].removeprefix(request.scope.get("root_path", "")))
+        guarded = not is_open(route_of(request))
         if not self._digests:
             _check_local(request)
             if guarded:

@@ -8,7 +8,7 @@ from starlette.datastructures import MutableHeaders
 from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from .access import Access
+from .access import Access, route_of
 from .errors import Refusal, refusal_for
 from .names import routable_path
 
@@ -61,7 +61,8 @@ class Gate:
 
     def _admit(self, request: HTTPConnection) -> None:
         self._access.check(request)
-        if self._open > MAX_OPEN_REQUESTS:
+        # A full server is not ready, but it is alive: a restart would cut off every stream.
+        if self._open > MAX_OPEN_REQUESTS and route_of(request) != "/healthz":
             raise Refusal(503, "overloaded", f"This server has {MAX_OPEN_REQUESTS:,} requests open. Start another.")
         _check_size(int(request.headers.get("content-length", 0)))
 

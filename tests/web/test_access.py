@@ -75,12 +75,13 @@ def test_a_body_past_the_limit_is_refused_unread(web, monkeypatch):
     assert (response.status_code, response.json()["error"]["code"]) == (413, "too_large")
 
 
-def test_requests_past_the_limit_are_told_to_come_back(web, monkeypatch):
+def test_requests_past_the_limit_are_told_to_come_back_and_the_server_stays_healthy(web, monkeypatch):
     http = web()
     job = http.submit(delay=600)
     with http.follow(job):
         monkeypatch.setattr(gate, "MAX_OPEN_REQUESTS", 1)
         response = http.get("/v1/jobs")
+        assert [http.get(probe).status_code for probe in ("/healthz", "/readyz")] == [200, 503]
     assert (response.status_code, response.headers["retry-after"]) == (503, "1")
 
 
