@@ -173,6 +173,14 @@ def test_the_fleet_and_its_metrics_are_shown(web):
     assert metrics.headers["content-type"].startswith("text/plain") and '"succeeded"} 1' in metrics.text
 
 
+def test_grep_stops_counting_far_past_its_page(web):
+    http, at = web(), "/v1/collections/c"
+    http.put(f"{at}/documents/d", json={"text": "a line\n" * 1_003}).raise_for_status()
+    pages = [http.get(f"{at}/grep", params={"query": "line", "limit": limit}).json() for limit in (2, 3)]
+    assert [(page["cursor"], page["total"]) for page in pages] == [("2", None), ("3", 1_003)]
+    assert len(http.walk(f"{at}/grep", query="line", limit=1_000)) == 1_003
+
+
 def test_documents_are_added_whole_and_found(web):
     http, at = web(), "/v1/collections/c"
     documents = [{"key": f"d{n}", "text": f"refund rule {n}"} for n in range(5)]

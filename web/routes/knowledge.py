@@ -15,6 +15,8 @@ from ..names import Name
 from .common import Airwing, Body, Cursor, Limit, Page, offset_of, page_by_name
 from .job_bodies import EncodedFile
 
+MAX_COUNTED_LINES = 1_000
+
 router = APIRouter(prefix="/collections", tags=["Knowledge"])
 
 
@@ -43,7 +45,7 @@ class Hits:
 @dataclass(frozen=True)
 class Matches(Hits):
     cursor: str | None
-    total: int
+    total: int | None
 
 
 class CollectionChange(Body):
@@ -118,11 +120,15 @@ async def grep_collection(
     limit: Limit = 100,
     cursor: Cursor = None,
 ) -> Matches:
-    """The lines that hold the query literally, in any case. `total` counts those on all pages."""
+    """The lines that hold the query literally, in any case.
+
+    `total` counts those on all pages. It is null while more than 1,000 lie past this page.
+    """
     offset = offset_of(cursor)
     hits = await client.knowledge(collection).grep(query, key, offset=offset, limit=limit)
-    total = await asyncio.to_thread(lambda: hits.total)
-    return Matches(hits, str(offset + limit) if offset + limit < total else None, total)
+    end = offset + limit
+    total = await asyncio.to_thread(hits.total_up_to, end + MAX_COUNTED_LINES + 1)
+    return Matches(hits, str(end) if end < total else None, total if total <= end + MAX_COUNTED_LINES else None)
 
 
 @router.get("/{collection}/documents")

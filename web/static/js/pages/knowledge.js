@@ -101,7 +101,7 @@ async function hits({ collection, query, how }) {
     );
   const summary = ranked
     ? `${count(items.length, "passage")}, best first`
-    : `${number(items.length)} of ${count(total, "line")}`;
+    : `${number(items.length)} of ${total === null ? "very many lines" : count(total, "line")}`;
   const place = (hit) =>
     [hit.page && `page ${hit.page}`, `line ${hit.line}`, ...hit.headings].filter(Boolean).join(" · ");
   return [
