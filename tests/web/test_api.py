@@ -12,6 +12,7 @@ from airwing.client.submission import SubmitOptions
 from airwing.records import ToolCall
 from airwing.testing.scripted import ScriptedModel
 from airwing.tools import tool
+from airwing.web.routes import inbox
 from airwing.web.routes.job_bodies import NewJob
 from airwing.workers import Agent
 from support.redis_server import wait_until
@@ -110,6 +111,23 @@ def test_the_inbox_holds_a_job_that_still_runs(web):
     wait_until(lambda: sorted(job["status"] for job in http.walk("/v1/inbox")) == ["running", *3 * ["waiting"]])
     for limit in (1, 2, 3, 4):
         assert sorted(job["id"] for job in http.walk("/v1/inbox", limit=limit)) == sorted(jobs)
+
+
+def test_the_inbox_looks_at_only_so_many_jobs_a_request_and_misses_none(web, monkeypatch):
+    monkeypatch.setattr(inbox, "MAX_SEARCHED_JOBS", 2)
+
+    class Silent:
+        name = "silent"
+
+        async def reply(self, request, on_text):
+            await asyncio.Future()
+
+    http = web(agent(ToolCall("refund", {"cents": 1})), Agent("b", model=Silent()))
+    asking, *_ = [http.submit(agent=name) for name in "abbb"]
+    wait_until(lambda: sorted(job["status"] for job in http.walk("/v1/jobs")) == [*3 * ["running"], "waiting"])
+    first = http.get("/v1/inbox").json()
+    assert [job["id"] for job in first["items"]] == [asking] and first["cursor"]
+    assert http.get("/v1/inbox", params={"cursor": first["cursor"]}).json() == {"items": [], "cursor": None}
 
 
 def test_a_result_says_why_there_is_none_and_a_retry_goes_on(web):

@@ -1,6 +1,6 @@
 // What stands round every page: the navigation, the theme, and the keyboard's shortcuts.
 
-import { key, list } from "./api.js";
+import { get, key, list } from "./api.js";
 import { fill, h } from "./dom.js";
 import { count } from "./format.js";
 import { icon } from "./icons.js";
@@ -10,7 +10,6 @@ import { href } from "./routes.js";
 import { poll } from "./timing.js";
 
 const THEME = "airwing.theme";
-const INBOX_COUNTED = 100;
 const PLACES = [
   ["jobs", "Jobs", "j"],
   ["inbox", "Inbox", "i"],
@@ -60,9 +59,10 @@ export function markPlace(page) {
 /** Keeps the inbox's count and the workers' light up to date. */
 export function watchFleet(signal) {
   poll(signal, 4000, async () => {
-    const [jobs, live] = await Promise.all([list("inbox", {}, INBOX_COUNTED), list("workers")]);
-    const calls = jobs.reduce((sum, job) => sum + job.pending.length, 0);
-    fill(waiting, calls > 0 && `${calls}${jobs.more ? "+" : ""}`);
+    // Only the first page: every open tab asks this, whatever it shows.
+    const [inbox, live] = await Promise.all([get("inbox"), list("workers")]);
+    const calls = inbox.items.reduce((sum, job) => sum + job.pending.length, 0);
+    fill(waiting, inbox.cursor ? `${calls}+` : calls > 0 && calls);
     fill(workers, live.length ? count(live.length, "worker") : "No workers").classList.toggle("none", !live.length);
   });
 }
