@@ -4,6 +4,7 @@ import asyncio
 import os
 import re
 import shutil
+import signal
 import threading
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from airwing.testing import ScriptedModel
 from airwing.tools import tool
 from airwing.workers import Agent
 from support.agents import FollowsScript, call, script
+from support.redis_server import wait_until
 
 MARKUP = '<img src=x onerror="window.ran=1"><script>window.ran=1</script><b id=injected>bold</b>'
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
@@ -148,6 +150,20 @@ def test_the_chart_marks_what_shrank_the_context_and_opens_each_step(web, visit)
     fork = http.client.job(page.url.rpartition("/")[2])
     fork.result()
     assert fork.context(1).messages[:-1] == job.context(2).messages
+
+
+def test_the_chart_marks_the_step_after_a_killed_worker(fleet, host, visit):
+    lost = fleet.start(AIRWING_LEASE_SECONDS="2")
+    job = fleet.client.submit(script(call("lookup", label="a", gate="g"), "Done."), agent="actor")
+    wait_until(fleet.effects, 60)
+    page = visit(host(fleet.client), f"#/jobs/{job.id}")
+    lost.signal_all(signal.SIGKILL)
+    fleet.open_gate("g")
+    fleet.start()
+    expect(page.locator(".outcome.succeeded")).to_be_visible()
+    expect(page.locator(".entry.takeover").first).to_contain_text("took over")
+    page.get_by_role("slider").locator(".mark.takeover").click(force=True)
+    expect(page.locator(".position")).to_have_text("Step 2")
 
 
 def test_the_inbox_takes_decisions_and_keeps_what_is_being_typed(web, visit, monkeypatch):
