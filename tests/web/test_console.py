@@ -82,7 +82,7 @@ def test_a_person_submits_watches_approves_and_reads_with_markup_left_inert(web,
                 return ModelReply(content=f"It says {request.messages[-1].content}")
             on_text("I will fetch")
             await asyncio.to_thread(seen.wait, 90)
-            arguments = {"order": 2**53 + 1, "note": "pay\u202egnp"}
+            arguments = {"order": 2**53 + 1, "note": "pay\u202egnp\u3164\U000e0100\u2028"}
             return ModelReply(content="I will fetch it.", calls=(ToolCall("fetch", arguments),))
 
     page = visit(web(Agent("a", model=Halting(), tools=[fetch])))
@@ -96,7 +96,7 @@ def test_a_person_submits_watches_approves_and_reads_with_markup_left_inert(web,
 
     expect(page.locator(".draft")).to_have_text("I will fetch")
     seen.set()
-    expect(page.locator(".pending dd")).to_have_text([str(2**53 + 1), "pay\\u{202e}gnp"])
+    expect(page.locator(".pending dd")).to_have_text([str(2**53 + 1), r"pay\u{202e}gnp\u{3164}\u{e0100}\u{2028}"])
     press(page, "Approve")
     expect(page.locator(".outcome.succeeded")).to_contain_text(f"It says {MARKUP}")
     page.locator(".call summary").click()

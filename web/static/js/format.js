@@ -48,7 +48,8 @@ export function elapsed({ started_at, finished_at }) {
 /** Spells out the characters that are invisible or that reorder text, so that what is read is what will run. */
 export function revealed(text) {
   const escape = (char) => `\\u{${char.codePointAt(0).toString(16)}}`;
-  return text.replace(/(?![\n\t\u200c\u200d])[\p{Cc}\p{Cf}]/gu, escape);
+  // Two joiners and the emoji selector are part of ordinary writing.
+  return text.replace(/(?![\n\t\u200c\u200d\ufe0f])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{DI}]/gu, escape);
 }
 
 export const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
