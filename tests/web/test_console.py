@@ -242,6 +242,16 @@ def test_a_key_opens_the_other_pages_and_stays_out_of_urls(web, visit, monkeypat
     assert urls and not any("-key" in url for url in urls)
 
 
+def test_a_link_to_an_empty_collection_names_it_and_leaves_the_others_in_reach(web, visit):
+    http = web()
+    http.put("/v1/collections/handbook/documents/d", json={"text": "a line\n" * 2_000}).raise_for_status()
+    page = visit(http, "#/knowledge?collection=default&how=grep&query=line")
+    expect(page.get_by_text("Nothing found")).to_be_visible()
+    assert page.get_by_label("Collection").input_value() == "default"
+    page.get_by_label("Collection").select_option("handbook")
+    expect(page.locator(".results header")).to_have_text("100 of very many lines")
+
+
 def test_no_script_parses_markup():
     scripts = list((Path(airwing.web.__file__).parent / "static").rglob("*.js"))
     sinks = re.compile(r"innerHTML|outerHTML|insertAdjacentHTML|document\.write|DOMParser|setHTML|\beval\(")

@@ -24,7 +24,7 @@ export async function knowledgePage({ params, signal }) {
   if (!names.length) {
     const hint = h(
       "p",
-      "Agents search collections of your documents, and quote them. Add files here, or a whole folder:",
+      "Agents search collections of your documents, and quote them. Add files here, or a whole folder from a terminal.",
     );
     return [
       heading("Knowledge", about),
@@ -47,7 +47,10 @@ export async function knowledgePage({ params, signal }) {
   );
   const set = (change) => (remember(Object.assign(state, change)), refresh());
   refresh();
-  const options = names.map((name) => h("option", { value: name, selected: name === state.collection }, name));
+  // A job can link to a collection that nothing has been written to, and the list has only those that exist.
+  const options = [...new Set([...names, state.collection])].map((name) =>
+    h("option", { value: name, selected: name === state.collection }, name),
+  );
   return [
     heading("Knowledge", about, add("")),
     h(
