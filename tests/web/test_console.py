@@ -179,6 +179,9 @@ def test_the_inbox_takes_decisions_and_keeps_what_is_being_typed(web, visit, mon
     press(page, "Deny")
     press(page, "Answer")
     assert "blue" in http.output(parent) and "Not today." in http.output(other)
+    page = visit(http, f"#/jobs/{parent}")
+    expect(page.locator(".stats")).to_contain_text("Tokens, with children")
+    expect(page.locator(".side .pill")).to_have_text(["Succeeded"])
 
 
 def test_jobs_are_listed_live_filtered_cancelled_and_retried(web, visit):

@@ -53,8 +53,7 @@ export async function jobPage({ id, params, signal }) {
 
   async function load() {
     job = await get(path`jobs/${id}`);
-    if (story.steps.some((step) => step.marks.some((mark) => mark.kind === "child")))
-      children = await list("jobs", { parent: id });
+    if (story.delegated) children = await list("jobs", { parent: id });
     draw();
   }
 

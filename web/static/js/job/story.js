@@ -27,6 +27,7 @@ export class Story {
   draft = "";
   windowTokens = 0;
   lastId = null;
+  delegated = false;
   #calls = new Map();
   #coming = []; // marks whose effect the next step is the first to see
 
@@ -50,7 +51,10 @@ export class Story {
     if (event.type === "call_decided") call.decision = event;
     if (event.type === "call_waiting") {
       call.wait = event;
-      if (event.child_id) step.marks.push({ kind: "child", text: "Gave a task to a child job" });
+      if (event.child_id) {
+        this.delegated = true;
+        step.marks.push({ kind: "child", text: "Gave a task to a child job" });
+      }
     }
     if (event.type === "call_finished") {
       call.result = event;

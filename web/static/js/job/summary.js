@@ -56,7 +56,7 @@ function header(job, page) {
   );
 }
 
-function figures(job, { steps, start }) {
+function figures(job, { steps, start, delegated }) {
   const { usage } = job;
   const peak = steps.reduce((most, step) => Math.max(most, step.tokens), 0);
   const calls = steps.reduce((sum, step) => sum + step.calls.length, 0);
@@ -65,6 +65,7 @@ function figures(job, { steps, start }) {
     : `${compact(usage.output_tokens)} out`;
   const cap = start?.limits.max_cost;
   const unpriced = usage.cost == null && tokensOf(usage) > 0;
+  const budget = unpriced ? "no known price" : cap ? `of ${dollars(cap)}` : "";
   return [
     ["Steps", number(Math.max(job.steps, steps.length)), calls ? `with ${count(calls, "call")}` : ""],
     [
@@ -72,8 +73,8 @@ function figures(job, { steps, start }) {
       steps.length ? compact(steps.at(-1).tokens) : "–",
       peak > steps.at(-1)?.tokens ? `peak ${compact(peak)}` : "",
     ],
-    ["Tokens", compact(tokensOf(usage)), tokensOf(usage) ? cached : ""],
-    ["Cost", dollars(usage.cost), unpriced ? "no known price" : cap ? `of ${dollars(cap)}` : ""],
+    [delegated ? "Tokens, with children" : "Tokens", compact(tokensOf(usage)), tokensOf(usage) ? cached : ""],
+    [delegated ? "Cost, with children" : "Cost", dollars(usage.cost), budget],
     ["Time", elapsed(job), job.attempts > 1 ? `${job.attempts} attempts` : ""],
   ];
 }
