@@ -49,10 +49,12 @@ async def render(client: AsyncClient) -> tuple[bytes, str]:
 
 def _gauges(queues: Sequence[QueueInfo], workers: Sequence[WorkerInfo]) -> Iterator[Metric]:
     modes = sorted({queue.mode for queue in queues} | {mode for worker in workers for mode in worker.modes})
+    busy = {mode: sum(worker.running for worker in workers if mode in worker.modes) for mode in modes}
     per_mode: list[tuple[str, str, Mapping[str, float]]] = [
         ("queue_depth", "Jobs that are ready for a worker.", {q.mode: q.depth for q in queues}),
         ("queue_age_seconds", "How long the oldest has been ready.", {q.mode: q.oldest_seconds for q in queues}),
         ("workers", "Live workers that serve the mode.", {m: sum(m in w.modes for w in workers) for m in modes}),
+        ("busy_slots", "Slots in use on the workers that serve the mode.", busy),
     ]
     for name, words, values in per_mode:
         gauge = GaugeMetricFamily(f"airwing_{name}", words, labels=["mode"])

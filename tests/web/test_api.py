@@ -15,6 +15,7 @@ from airwing.tools import tool
 from airwing.web.routes import inbox
 from airwing.web.routes.job_bodies import NewJob
 from airwing.workers import Agent
+from support.agents import call, script
 from support.redis_server import wait_until
 
 NAMES = ["a/b", "/", "a/events", "x:*", ".", "..", "~..", "~bob", "a/../b", "%2F", "a b?c#d&e+f", "日本語 🛫"]
@@ -189,6 +190,15 @@ def test_the_fleet_and_its_metrics_are_shown(web):
     assert [(queue["mode"], queue["depth"]) for queue in http.walk("/v1/queues")] == [("copilot", 0)]
     metrics = http.get("/metrics")
     assert metrics.headers["content-type"].startswith("text/plain") and '"succeeded"} 1' in metrics.text
+
+
+def test_metrics_give_each_modes_workers_their_own_load(fleet, host):
+    for worker in [fleet.start("--mode", mode, wait=False) for mode in ("pilot", "copilot")]:
+        fleet.ready(worker)
+    http = host(fleet.client)
+    http.submit(script(call("effect", label="a", gate="shut")), agent="actor", mode="pilot")
+    lines = {'airwing_busy_slots{mode="pilot"} 1.0', 'airwing_busy_slots{mode="copilot"} 0.0'}
+    wait_until(lambda: lines <= set(http.get("/metrics").text.splitlines()), 60)
 
 
 def test_grep_stops_counting_far_past_its_page(web):
