@@ -201,6 +201,22 @@ def test_metrics_give_each_modes_workers_their_own_load(fleet, host):
     wait_until(lambda: lines <= set(http.get("/metrics").text.splitlines()), 60)
 
 
+def test_an_uploaded_document_is_read_as_an_ingested_one_is(web, tmp_path):
+    http, folder = web(), tmp_path / "files"
+    folder.mkdir()
+    files = {"parts.csv": "part,price\nwing,5\n", "p.html": "<title>Flight</title><p>A wing, in the cafe\u0301.</p>"}
+    for name, text in files.items():
+        (folder / name).write_bytes(text.encode())
+        body = {"base64": b64encode(text.encode()).decode()}
+        http.put(f"/v1/collections/sent/documents/{name}", json=body).raise_for_status()
+    http.client.knowledge("ingested").ingest(folder)
+    sent, ingested = (
+        {(hit.text, hit.title) for hit in http.client.knowledge(name).search("wing")} for name in ("sent", "ingested")
+    )
+    assert len(sent) == 2 and sent == ingested
+    assert error_of(http.put("/v1/collections/sent/documents/e", json={"base64": ""})) == (400, "invalid_input")
+
+
 def test_grep_stops_counting_far_past_its_page(web):
     http, at = web(), "/v1/collections/c"
     http.put(f"{at}/documents/d", json={"text": "a line\n" * 1_003}).raise_for_status()

@@ -10,7 +10,8 @@ from fastapi import APIRouter, Query
 
 from ...records import InvalidInput, NotFound, bounds
 from ...records.knowledge import Document, Hit
-from ...stores.readers import read_bytes
+from ...stores.readers.extract import Unreadable
+from ...stores.readers.formats import read_document
 from ..names import Name
 from .common import Airwing, Body, Cursor, Limit, Page, offset_of, page_by_name
 from .job_bodies import EncodedFile
@@ -65,7 +66,11 @@ class Content(Body):
         if self.base64 is None and self.text is not None:
             return Document(key, self.text, self.title)
         if self.text is None and self.base64 is not None:
-            return Document(key, read_bytes(key, EncodedFile(base64=self.base64).decode(key)), self.title)
+            try:
+                extract = read_document(key, EncodedFile(base64=self.base64).decode(key))
+            except Unreadable as error:
+                raise InvalidInput(f"The document {key!r:.100} {error}") from None
+            return Document(key, extract.text, self.title or extract.title)
         raise InvalidInput(f"Give the document {key!r:.100} either `text` or `base64`.")
 
 
