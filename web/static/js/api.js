@@ -10,7 +10,7 @@ export const key = {
   forget: () => sessionStorage.removeItem(KEY),
 };
 
-export class ApiError extends Error {
+class ApiError extends Error {
   constructor(status, { code, message }) {
     super(message);
     Object.assign(this, { status, code });
@@ -23,7 +23,7 @@ export class ApiError extends Error {
 }
 
 /** A name as one segment of a path. Browsers resolve "." and "..", so the API takes them with a "~" in front. */
-export const segment = (name) => (/^~*\.\.?$/.test(name) ? `~${name}` : encodeURIComponent(name));
+const segment = (name) => (/^~*\.\.?$/.test(name) ? `~${name}` : encodeURIComponent(name));
 
 /** path`jobs/${id}` encodes each name. */
 export const path = (parts, ...names) => String.raw({ raw: parts }, ...names.map(segment));
@@ -61,7 +61,7 @@ async function request(method, route, { query, body, signal } = {}) {
   throw new ApiError(response.status, error ?? { message: `The server answered with status ${response.status}.` });
 }
 
-export async function call(method, route, options) {
+async function call(method, route, options) {
   const text = await (await request(method, route, options)).text();
   return text ? parse(text) : null;
 }
