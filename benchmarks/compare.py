@@ -119,7 +119,7 @@ def print_results(row: str, results: dict[str, Figures]) -> None:
             [
                 *(SYSTEMS[name], f.worker, f"{f.worker / first.worker:.1f}"),
                 *(f.store, f.client if name in AIRWING else "-", f.total, f"{f.total / first.total:.1f}"),
-                *(f.steps_per_second, f.kilobytes_per_job),
+                *(f.steps_per_second, "-" if task.tokens else f.kilobytes_per_job),  # too few bytes to tell from noise
             ]
             for name, f in results.items()
         ),
