@@ -13,7 +13,7 @@ from support.audit import audit
 from support.checks import began, outcomes, run, takes_work
 from support.forking import ForkingFleet
 from support.proxy import Proxy
-from support.redis_server import RedisServer, free_port, redis_program, wait_until
+from support.redis_server import RedisServer, free_port, need_program, redis_program, wait_until
 
 LONG = {"AIRWING_LEASE_SECONDS": "3600"}
 PASSWORD = "p@ss/w:rd;#?%"
@@ -43,6 +43,7 @@ def fleet_at(stack, namespace, tmp_path):
 @pytest.fixture(scope="module")
 def certificate(tmp_path_factory):
     """Self-signed, for 127.0.0.1. The file holds its key too."""
+    need_program("openssl")
     path = tmp_path_factory.mktemp("tls") / "redis.pem"
     request = ["openssl", "req", "-x509", "-nodes", "-newkey", "rsa:2048", "-days", "2", "-subj", "/CN=test"]
     names = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", "-", "-out", "-"]

@@ -25,12 +25,16 @@ def wait_until(condition, seconds=30, what="the condition"):
     return value
 
 
+def need_program(*names):
+    """The first of these on PATH. With none, the test is skipped on a laptop and fails in CI."""
+    if not (program := next(filter(None, map(shutil.which, names)), None)):
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"needs {names[0]} on PATH")
+    return program
+
+
 def redis_program():
     """TEST_REDIS_SERVER names another build, such as Valkey's."""
-    program = os.environ.get("TEST_REDIS_SERVER") or shutil.which("redis-server") or shutil.which("valkey-server")
-    if not program:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("needs redis-server on PATH")
-    return program
+    return os.environ.get("TEST_REDIS_SERVER") or need_program("redis-server", "valkey-server")
 
 
 class RedisServer:
