@@ -14,7 +14,7 @@ from typing import Annotated, Any, NoReturn
 from typer import Exit, Option, Typer
 from typer.core import TyperArgument, TyperCommand, TyperGroup
 
-from . import config, doctor, groups, health, jobs, knowledge, notebooks, running, sessions
+from . import config, doctor, fleet, groups, health, jobs, knowledge, notebooks, running, sessions, steering
 from .terminal import safe
 
 Command = Callable[..., None]
@@ -121,7 +121,7 @@ add(JOBS, jobs.submit, jobs.jobs, jobs.show, jobs.watch, jobs.result)
 add_group(
     JOBS, "groups", "Batches of jobs under shared caps.", groups.show, groups.wait, groups.cancel, set=groups.set_caps
 )
-add(STEER, jobs.approve, jobs.deny, jobs.answer, jobs.send, jobs.cancel, jobs.retry)
+add(STEER, steering.approve, steering.deny, steering.answer, steering.send, steering.cancel, jobs.retry)
 add(DATA, knowledge.ingest, knowledge.search, knowledge.grep)
 add_group(
     DATA,
@@ -138,7 +138,7 @@ add_group(
     *(sessions.fork, sessions.export, sessions.delete),
 )
 add_group(DATA, "notebooks", "The notes that sessions share.", notebooks.recall, notebooks.save, notebooks.delete)
-add(FLEET, jobs.workers, jobs.queues, jobs.updates)
+add(FLEET, fleet.workers, fleet.queues, fleet.updates)
 add(FLEET, doctor.doctor, config.config, health.health)
 
 

@@ -6,9 +6,21 @@ from dataclasses import asdict
 
 from ..client import Job
 from ..records import AssistantMessage, JobEnded, JobStatus, ToolMessage, View
-from .jobs import status_of
 from .narration import Narrator, call_parts, how_to_decide, why_queued
-from .terminal import command_line, console, count, dollars, fields, safe, say, to_json, when, write, write_json
+from .terminal import (
+    command_line,
+    console,
+    count,
+    dollars,
+    fields,
+    safe,
+    say,
+    status_of,
+    to_json,
+    when,
+    write,
+    write_json,
+)
 
 
 def show_job(job: Job, as_json: bool) -> None:

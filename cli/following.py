@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import getpass
 import os
 import select
 import sys
@@ -20,7 +19,7 @@ from .. import records as r
 from ..client import AsyncClient, AsyncJob, Client, Job
 from ..client.blocking import inner
 from .narration import Narrator, arguments_of, ending, how_to_decide, why_queued
-from .terminal import brief, console, note, safe, styled, to_json, write, write_json
+from .terminal import brief, console, note, safe, styled, to_json, user_name, write, write_json
 
 TICK_SECONDS = 0.2
 # A job is queued for a moment whenever it changes hands, which is no news.
@@ -69,12 +68,6 @@ def print_result(job: Job, as_json: bool, timeout: float | None = None) -> None:
         write_json(job.info().to_dict() | {"output": output})
     else:
         write(output if isinstance(output, str) else to_json(output, 2))
-
-
-def user_name() -> str | None:
-    with suppress(KeyError, OSError):
-        return getpass.getuser()
-    return None
 
 
 def _at_terminal() -> bool:

@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, BadParameter, Exit, Option
 
 from .connection import connect
-from .jobs import status_of
 from .options import Json, Timeout
-from .terminal import count, dollars, fields, note, say, spent, write_json
+from .terminal import count, dollars, fields, note, say, spent, status_of, write_json
 
 if TYPE_CHECKING:
     from ..client import Client, Group

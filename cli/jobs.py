@@ -1,20 +1,16 @@
-"""The commands that submit jobs, look at them and steer them."""
+"""The commands that submit jobs and look at them."""
 
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, BadParameter, Option
+from typer import BadParameter, Option
 
 from .connection import backend, connect
 from .options import JobFlags, JobId, Json, LimitFlags, Prompt, Timeout, Wait, spread, text_of
 from .terminal import (
-    STATUS_STYLES,
     Part,
-    command_line,
-    count,
-    duration,
     listing,
     note,
-    say,
+    status_of,
     warn,
     when,
     write,
@@ -25,9 +21,6 @@ if TYPE_CHECKING:
     from ..client import Client, Job
     from ..client.submission import SubmitOptions
     from ..records import JobInfo
-
-Call = Annotated[str | None, Argument(metavar="[CALL]", help="The call's id. Needed only where several wait.")]
-By = Annotated[str | None, Option(metavar="NAME", help="Who decides, for the log. By default, your user name.")]
 
 
 @spread
@@ -120,11 +113,6 @@ def _job_row(job: "JobInfo") -> dict[str, Part]:
     return {"job": job.id, "status": status_of(job), "agent": job.agent, "created": created, "prompt": job.title}
 
 
-def status_of(job: "JobInfo") -> Part:
-    reason = f" ({job.reason})" if job.reason not in (None, job.status) else ""
-    return f"{job.status}{reason}", STATUS_STYLES.get(job.status, "")
-
-
 def show(
     job_id: JobId,
     context: Annotated[bool, Option("--context", help="Print what the model saw.")] = False,
@@ -182,132 +170,8 @@ def result(job_id: JobId, timeout: Timeout = None, as_json: Json = False) -> Non
         print_result(job, as_json, timeout)
 
 
-def cancel(job_ids: Annotated[list[str], Argument(metavar="JOB...", help="The jobs' ids.")]) -> None:
-    """End jobs now, with their children."""
-    with connect() as client:
-        for job in map(client.job, job_ids):
-            note(f"Cancelled job {job.id}." if job.cancel() else f"Job {job.id} had ended: {job.info().status}.")
-
-
 @spread
 def retry(job_id: JobId, limits: LimitFlags, wait: Wait = False, as_json: Json = False) -> None:
     """Go on from a failed or cancelled job, as a new job."""
     with connect() as client:
         _announce(client, client.job(job_id).retry(limits.limits()), wait, as_json)
-
-
-def send(job_id: JobId, text: Annotated[str, Argument(metavar="TEXT", help="Or - to read it from stdin.")]) -> None:
-    """Steer a job: its model reads the text before its next step."""
-    text = text_of(text, "message")
-    with connect() as client:
-        client.job(job_id).send(text)
-    note("Sent.")
-
-
-def approve(job_id: JobId, call: Call = None, by: By = None) -> None:
-    """Let a waiting call run."""
-    from .following import user_name
-    from .narration import call_parts
-
-    with connect() as client:
-        job = client.job(job_id)
-        call = call or _only_call(job)
-        waiting = next((pending for pending in job.info().pending if pending.id == call), None)
-        job.approve(call, by or user_name())
-    note("Approved ", *(call_parts(waiting.name, waiting.arguments) if waiting else ["already."]))
-
-
-def deny(
-    job_id: JobId,
-    call: Call = None,
-    reason: Annotated[str, Option(metavar="TEXT", help="Why. The model is told.", show_default=False)] = "",
-    by: By = None,
-) -> None:
-    """Refuse a waiting call, or decline a question."""
-    from .following import user_name
-
-    with connect() as client:
-        job = client.job(job_id)
-        job.deny(call or _only_call(job), reason, by or user_name())
-    note("Denied.")
-
-
-def answer(
-    job_id: JobId,
-    words: Annotated[
-        list[str], Argument(metavar="[CALL] TEXT", help="The call's id where several wait, and the answer or -.")
-    ],
-    by: By = None,
-) -> None:
-    """Answer a job's question."""
-    from .following import user_name
-
-    if len(words) > 2:
-        raise BadParameter("Put the answer in quotes.")
-    text = text_of(words[-1], "answer")
-    with connect() as client:
-        job = client.job(job_id)
-        job.answer(words[0] if len(words) == 2 else _only_call(job), text, by or user_name())
-    note("Answered.")
-
-
-def _only_call(job: "Job") -> str:
-    from ..records import Conflict, InvalidInput
-
-    info = job.info()
-    if not info.pending:
-        where = f" See its children: `{command_line('jobs', '--parent', job.id)}`." if info.reason == "child" else ""
-        raise Conflict(f"Job {job.id} is {info.status}, and nothing in it waits for a person.{where}")
-    if len(info.pending) > 1:
-        calls = ", ".join(f"{call.id} ({call.name})" for call in info.pending)
-        raise InvalidInput(f"{len(info.pending)} calls wait. Name one after the job's id: {calls}.")
-    return next(iter(info.pending)).id
-
-
-def workers(as_json: Json = False) -> None:
-    """List the live workers."""
-    with connect() as client:
-        listing(
-            client.workers(),
-            as_json,
-            "No worker is alive. Start `airwing worker` or `airwing dev`.",
-            lambda worker: {
-                "worker": worker.id,
-                "jobs": f"{worker.running}/{worker.concurrency}{' draining' if worker.draining else ''}",
-                "modes": ", ".join(worker.modes),
-                "agents": ", ".join(worker.agents),
-            },
-        )
-
-
-def queues(as_json: Json = False) -> None:
-    """List the jobs that are ready for a worker, by mode."""
-    with connect() as client:
-        listing(
-            client.queues(),
-            as_json,
-            "No mode has had a job.",
-            lambda queue: {
-                "mode": queue.mode,
-                "ready": count(queue.depth, "job"),
-                "oldest": duration(queue.oldest_seconds) if queue.depth else "",
-            },
-        )
-
-
-def updates(
-    consumer: Annotated[str, Argument(metavar="CONSUMER", help="A name. Each gets every update at least once.")],
-    timeout: Annotated[float | None, Option(metavar="SECONDS", min=0, help="End after this long without one.")] = None,
-    ack: Annotated[bool, Option(help="Acknowledge each update once it is printed.")] = True,
-    as_json: Annotated[bool, Option("--json", help="Print each update as a line of JSON.")] = False,
-) -> None:
-    """Follow every job's changes of status."""
-    with connect() as client:
-        for update in client.updates(consumer, timeout):
-            if as_json:
-                write_json(update, one_line=True)
-            else:
-                status = update.status, STATUS_STYLES.get(update.status, "")
-                say((when(update.time), "dim"), f"  {update.job_id}  ", status, f"  {update.reason or ''}".rstrip())
-            if ack:
-                update.ack()

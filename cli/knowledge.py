@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from ..records import Hit
 
 SKIPPED_SHOWN = 20
+LINES_COUNTED = 1_000
+"""Past a page of grep's. To count all of a common word's lines takes far longer than to find the first."""
 
 InCollection = Annotated[str, Option("--collection", "-c", metavar="NAME", help="The collection.")]
 Name = Annotated[str, Argument(metavar="COLLECTION")]
@@ -126,8 +128,10 @@ def grep(
         return write_json(hits.to_dict())
     for hit in hits:
         say((hit.key, "cyan"), (f":{hit.line}:", "dim"), hit.text)
-    if (end := offset + len(hits)) < hits.total:
-        note((f"{count(hits.total, 'line')} in all. For more, add --offset {end}.", "dim"))
+    end = offset + len(hits)
+    if end < (total := hits.total_up_to(end + LINES_COUNTED + 1)):
+        lines = f"Over {count(total - 1, 'line')}" if total > end + LINES_COUNTED else count(total, "line")
+        note((f"{lines} in all. For more, add --offset {end}.", "dim"))
     return None if hits else note(("No line holds that.", "dim"))
 
 

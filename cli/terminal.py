@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import getpass
 import json
 import re
 import shlex
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -15,7 +17,7 @@ if TYPE_CHECKING:
     from rich.console import Console
     from rich.text import Text
 
-    from ..records import Usage
+    from ..records import JobInfo, Usage
 
 T = TypeVar("T")
 Part = str | tuple[str, str]
@@ -122,6 +124,17 @@ def fields(pairs: Iterable[tuple[str, Part | None]]) -> None:
             say((f"{name:<11}", "dim"), value)
 
 
+def status_of(job: JobInfo) -> Part:
+    reason = f" ({job.reason})" if job.reason not in (None, job.status) else ""
+    return f"{job.status}{reason}", STATUS_STYLES.get(job.status, "")
+
+
+def user_name() -> str | None:
+    with suppress(KeyError, OSError):
+        return getpass.getuser()
+    return None
+
+
 def command_line(*words: str) -> str:
     return shlex.join(("airwing", *words))
 
@@ -139,6 +152,10 @@ def duration(seconds: float) -> str:
     if not minutes:
         return f"{seconds:.1f} s"
     return f"{minutes} min {seconds % 60:.0f} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def byte_size(size: int) -> str:
+    return f"{size / 2**30:,.1f} GiB" if size >= 2**30 else f"{size / 2**20:,.1f} MiB"
 
 
 def dollars(cost: float | None) -> str:

@@ -106,6 +106,12 @@ def test_updates_come_again_until_they_are_acknowledged(airwing, fleet):
     assert not airwing("updates", "me", "--timeout", "0.1").out
 
 
+def test_grep_counts_a_common_word_only_so_far(airwing):
+    airwing("collections", "add", "default", "k", "word\n" * 1_100)
+    assert "1,100 lines in all. For more, add --offset 100." in airwing("grep", "word").err
+    assert "Over 1,005 lines in all. For more, add --offset 5." in airwing("grep", "word", "-n", "5").err
+
+
 def test_documents_are_ingested_found_and_pruned(airwing):
     Path("docs").mkdir()
     Path("docs/a.md").write_text("Intro\nRefunds take [b]nine[/b] days.")

@@ -1,0 +1,54 @@
+"""The checks of `airwing doctor`. One that cannot go on is a failure, and the others still run."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from redis.exceptions import ResponseError
+
+from ...records import AirwingError
+from ..connection import read_settings
+from ..terminal import byte_size
+from .agents import check_agents
+from .finding import Finding
+from .redis import check_redis
+
+FREE_DISK_BYTES = 1 << 30
+
+
+def check_all(modes: Sequence[str], request: bool) -> Iterator[Finding]:
+    try:
+        (settings := read_settings()).all_modes()
+    except AirwingError as error:
+        yield Finding("settings", "fail", str(error))
+        return
+    yield Finding("settings", "ok", f"Namespace {settings.namespace}.")
+    areas = {
+        "redis": check_redis(settings),
+        "data": _check_data(settings.data_dir),
+        "agents": check_agents(settings, modes, request),
+    }
+    for check, findings in areas.items():
+        try:
+            yield from findings
+        except AirwingError as error:
+            yield Finding(check, "fail", str(error))
+        except ResponseError as error:
+            yield Finding(check, "fail", f"Redis refused a command: {error!s:.120}. Allow it, scripts included.")
+
+
+def _check_data(folder: Path) -> Iterator[Finding]:
+    folder = folder.absolute()
+    try:
+        nearest = next(path for path in (folder, *folder.parents) if path.exists())
+        tempfile.TemporaryFile(dir=nearest).close()
+        free = shutil.disk_usage(nearest).free
+    except OSError as error:
+        need = "Search indexes and `airwing health` need it. Point AIRWING_DATA_DIR at a local folder of this user's."
+        yield Finding("data", "fail", f"{folder} cannot be written: {error.strerror}. {need}")
+        return
+    if free < FREE_DISK_BYTES:
+        yield Finding("data", "warn", f"{folder} has only {byte_size(free)} free. Free some, or move AIRWING_DATA_DIR.")
+    else:
+        yield Finding("data", "ok", f"{folder} can be written, and has {byte_size(free)} free.")

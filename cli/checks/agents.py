@@ -1,0 +1,75 @@
+"""Whether the agents load, and whether their models answer and have a known window and price."""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+
+from ...config.settings import Settings
+from ...models import Model
+from ...models.catalog import DEFAULT_WINDOW, context_window, has_price, priced
+from ...models.resolve import close_models
+from ...records import ModelError, ModelRequest, Usage, UserMessage
+from ...workers.roster import load_roster
+from .finding import Finding
+
+MODEL_SECONDS = 60
+
+
+def check_agents(settings: Settings, modes: Sequence[str], request: bool) -> Iterator[Finding]:
+    roster = load_roster(settings, modes)
+    yield Finding("agents", "ok", f"{', '.join(roster.agents)}, in {', '.join(roster.modes)}.")
+    models: dict[str, Model] = {}
+    capped: set[str] = set()
+    for agent in roster.agents.values():
+        for config in roster.modes.values():
+            used = {model.name: model for model in (roster.model(agent, config), roster.fallback(agent)) if model}
+            models |= used
+            capped |= set(used) if config.limits.strictest(agent.limits).max_cost else set[str]()
+    for model in models.values():
+        yield _reply(model, request)
+        yield _window(model, settings)
+        yield _price(model.name, settings, model.name in capped)
+
+
+def _reply(model: Model, request: bool) -> Finding:
+    async def ask() -> None:
+        question = ModelRequest(instructions="", messages=[UserMessage("Say OK.")], settings={"max_tokens": 16})
+        try:
+            await asyncio.wait_for(model.reply(question, lambda _: None), MODEL_SECONDS)
+        finally:
+            await close_models()
+
+    if model.name == "offline":
+        return Finding("model", "warn", "offline is no language model. Set AIRWING_MODEL for real work.")
+    if not request:
+        return Finding("model", "unknown", f"{model.name} has what it needs for a request. None was sent.")
+    try:
+        asyncio.run(ask())
+    except ModelError as error:
+        if error.kind == "rate_limited":
+            return Finding("model", "warn", f"{error} If that is usual, set AIRWING_RATE_LIMITS.")
+        return Finding("model", "fail", f"{error} Check the model's name, and its provider's key and address.")
+    except TimeoutError:
+        return Finding("model", "fail", f"{model.name} gave no reply in {MODEL_SECONDS} s. Check its server.")
+    except Exception as error:
+        return Finding("model", "fail", f"{model.name} raised {error!r}. Mend its `reply`.")
+    return Finding("model", "ok", f"{model.name} answers.")
+
+
+def _window(model: Model, settings: Settings) -> Finding:
+    window = settings.context_window or context_window(model)
+    told = settings.context_window or getattr(model, "context_window", None)
+    # The table that has the prices has the windows, so the default for a model outside it is a guess.
+    if not told and (model.name.startswith("ollama:") or (window == DEFAULT_WINDOW and not has_price(model.name, {}))):
+        return Finding("window", "warn", f"{model.name}: {window:,} tokens is a guess. Set AIRWING_CONTEXT_WINDOW.")
+    return Finding("window", "ok", f"{model.name}: {window:,} tokens.")
+
+
+def _price(name: str, settings: Settings, capped: bool) -> Finding:
+    samples = Usage(input_tokens=1_000), Usage(output_tokens=1_000)
+    reading, writing = (priced(name, usage, settings.prices).cost for usage in samples)
+    if reading is not None and writing is not None:
+        return Finding("price", "ok", f"{name}: ${reading * 1e3:g} in, ${writing * 1e3:g} out, per million tokens.")
+    if ":" not in name:
+        return Finding("price", "unknown", f"{name} has no listed price. Its replies may carry their own cost.")
+    message = f"{name} has no known price, so a job with a cost limit fails. Set AIRWING_PRICES."
+    return Finding("price", "fail" if capped else "warn", message)
