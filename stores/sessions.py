@@ -119,8 +119,11 @@ class Leases(Protocol):
         """Raises `LeaseLost`, having written nothing, unless the lease and the log's position both hold."""
         ...
 
-    async def write_draft(self, lease: Lease, position: int, index: int, text: str) -> None:
-        """Add piece number `index` of the reply that will follow `position`. The next commit drops the draft."""
+    async def write_draft(self, lease: Lease, position: int, index: int, text: str) -> bool:
+        """Add piece number `index` of the reply that will follow `position`, and say whether the draft is watched.
+
+        The next commit drops the draft.
+        """
         ...
 
     async def read_draft(self, job_id: str, position: int, start: int) -> list[str]:

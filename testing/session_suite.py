@@ -349,6 +349,17 @@ class SessionStoreSuite(ABC):
         assert await rig.store.read_draft("a", 1, 0) == await rig.store.read_draft("a", 2, 0) == []
 
     @on_a_loop
+    async def test_the_writer_of_a_draft_learns_of_its_watchers(self) -> None:
+        rig = Rig(self.make_store())
+        holder = await rig.start("a")
+        assert not await rig.store.write_draft(holder.lease, 1, 0, "one")
+        with rig.store.watch("draft:a") as watch:
+            async with asyncio.timeout(30):  # a watch may take a moment to reach the store
+                while not await rig.store.write_draft(holder.lease, 1, 1, "two"):  # noqa: ASYNC110
+                    await asyncio.sleep(0.01)
+            assert await watch.wait()
+
+    @on_a_loop
     async def test_a_status_change_comes_again_until_it_is_acknowledged(self) -> None:
         rig = Rig(self.make_store())
         await (await rig.start("a", spec=JobSpec(metadata={"user": 42}))).succeed()

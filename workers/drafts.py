@@ -11,12 +11,14 @@ from ..stores.sessions import SessionStore
 from .journal import Journal
 
 COALESCE_SECONDS = 0.05
+UNFOLLOWED_SECONDS = 0.5
+"""Most replies have no follower, and their drafts would be most of Redis's work. One may yet come, so they go on."""
 
 
-def _until_tick() -> float:
+def _until_tick(seconds: float) -> float:
     """All jobs write on the same ticks, so that their drafts share a round trip. One that is near is passed over."""
-    half = COALESCE_SECONDS / 2
-    return half + -(time.monotonic() + half) % COALESCE_SECONDS
+    half = seconds / 2
+    return half + -(time.monotonic() + half) % seconds
 
 
 class Draft:
@@ -34,17 +36,19 @@ class Draft:
             self._writer = asyncio.create_task(self._write(self._journal.position))
 
     async def _write(self, position: int) -> None:
-        index = 0
+        index, followed = 0, True
         with suppress(StoreUnavailable):
-            while self._open:
-                await asyncio.sleep(_until_tick())
-                if self._open and (text := "".join(self._unsent)):
+            while True:
+                await asyncio.sleep(_until_tick(COALESCE_SECONDS if followed else UNFOLLOWED_SECONDS))
+                if text := "".join(self._unsent):
                     self._unsent.clear()
-                    await self._store.write_draft(self._journal.lease, position, index, text)
+                    followed = await self._store.write_draft(self._journal.lease, position, index, text)
                     index += 1
 
     def __enter__(self) -> Draft:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._open = False  # not cancelled: that would cost the connection of a write under way
+        self._open = False
+        if self._writer:
+            self._writer.cancel()

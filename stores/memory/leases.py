@@ -108,12 +108,13 @@ class MemoryLeases(Tables):
             ready=self._life.take_readied(),
         )
 
-    async def write_draft(self, lease: t.Lease, position: int, index: int, text: str) -> None:
+    async def write_draft(self, lease: t.Lease, position: int, index: int, text: str) -> bool:
         with self._lock:
             job = self._jobs.get(lease.job_id)
             if job and (job.lease, len(job.session.log), len(job.draft)) == (lease, position, index):
                 job.draft.append(text)
                 self._life.signals.send(f"draft:{lease.job_id}")
+            return f"draft:{lease.job_id}" in self._life.signals
 
     async def read_draft(self, job_id: str, position: int, start: int) -> list[str]:
         with self._lock:

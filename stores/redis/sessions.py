@@ -189,9 +189,9 @@ class RedisSessionStore:
         ready, accepted, standing = await run(self._link, "commit", named, events, replicated=commit.replicated)
         return standing_of(standing, ready, bool(accepted))
 
-    async def write_draft(self, lease: t.Lease, position: int, index: int, text: str) -> None:
+    async def write_draft(self, lease: t.Lease, position: int, index: int, text: str) -> bool:
         named = {"id": lease.job_id, "token": lease.token, "position": position, "index": index}
-        await run(self._link, "write_draft", named, [clean_text(text)])
+        return (await run(self._link, "write_draft", named, [clean_text(text)]))[1] > 0
 
     async def read_draft(self, job_id: str, position: int, start: int) -> list[str]:
         _, pieces = await run(self._link, "read_draft", {"id": job_id, "position": position, "start": start})

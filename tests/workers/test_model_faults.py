@@ -1,13 +1,15 @@
 """What the loop does when the model gives no reply."""
 
 import asyncio
+from collections import Counter
+from types import SimpleNamespace
 
 import pytest
 
 from airwing.client import JobFailed, Limits
 from airwing.records import ModelError, ModelReply, ToolCall, Usage
 from airwing.testing import ScriptedModel
-from airwing.workers import Agent
+from airwing.workers import Agent, drafts
 from support.redis_server import wait_until
 from support.serving import steps_in, types
 
@@ -141,6 +143,25 @@ def test_a_follower_gets_deltas_and_is_told_when_the_reply_starts_over(serve):
         model.allowed += event.type == "text_delta"
     assert seen[1:] == ["Wrong ", "reply_restarted", "model_failed", "Right ", "answer.", "model_replied", "job_ended"]
     assert "text_delta" not in types(job)
+
+
+async def test_a_reply_that_nobody_follows_is_shared_less_often(monkeypatch):
+    monkeypatch.setattr(drafts, "UNFOLLOWED_SECONDS", 3600)
+    writes = Counter()
+
+    async def write_draft(lease, position, index, text):
+        writes[lease] += 1
+        return lease == "followed"
+
+    def draft(lease):
+        return drafts.Draft(SimpleNamespace(write_draft=write_draft), SimpleNamespace(lease=lease, position=1))
+
+    with draft("alone") as alone, draft("followed") as followed:
+        while writes["followed"] < 5:
+            alone.add("word ")
+            followed.add("word ")
+            await asyncio.sleep(0.01)
+    assert writes["alone"] == 1
 
 
 def test_deltas_add_up_to_each_reply_for_a_late_follower_too(serve):

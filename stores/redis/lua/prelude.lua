@@ -26,8 +26,9 @@ local function ok(...)
   return {'ok', readied, ...}
 end
 
+-- Gives the number of processes that watch the topic.
 local function signal(topic)
-  call('PUBLISH', key('signal', topic), '')
+  return call('PUBLISH', key('signal', topic), '')
 end
 
 local function number(value)
