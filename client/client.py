@@ -6,6 +6,7 @@ import asyncio
 from collections.abc import AsyncGenerator, Coroutine, Generator
 from contextlib import closing
 from typing import Any, Self, Unpack
+from weakref import WeakValueDictionary
 
 from ..records import InvalidInput, JobInfo, JobStatus, Page, QueueInfo, WorkerInfo, bounds
 from ..records.errors import unknown
@@ -19,6 +20,10 @@ from .notebook import AsyncNotebook, Notebook
 from .session import AsyncSession, Session
 from .submission import SubmitOptions, submit
 from .updates import Update, follow_updates, with_ack
+
+SUBMITS_AT_ONCE = 128
+"""Or a gathered batch would be stored whole before its first message went out, and workers would idle meanwhile."""
+_submitting = WeakValueDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore]()
 
 
 class AsyncClient:
@@ -36,7 +41,9 @@ class AsyncClient:
 
     async def submit(self, prompt: str, **options: Unpack[SubmitOptions]) -> AsyncJob:
         """Queue a job. Once this returns, the job is stored and will reach exactly one end."""
-        return AsyncJob(self._backend, await submit(self._backend, prompt, options), seen=True)
+        async with _submitting.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(SUBMITS_AT_ONCE)):
+            # On the connections' own loop, or each of its two commands would pay for the way there and back.
+            return AsyncJob(self._backend, await THREAD.run(submit(self._backend, prompt, options)), seen=True)
 
     def job(self, job_id: str) -> AsyncJob:
         return AsyncJob(self._backend, job_id)

@@ -25,6 +25,7 @@ from ..records.transitions import JobInput, JobSpec, Submission
 from .backend import Backend
 
 TITLE_CHARS = 120
+_NO_LIMITS = Limits()
 
 
 class JobOptions(TypedDict, total=False):
@@ -59,9 +60,10 @@ def title_of(prompt: str) -> str:
 
 async def submit(backend: Backend, prompt: str, options: SubmitOptions, job_id: str | None = None) -> str:
     order = _order(backend, job_id or new_job_id(), prompt, options)
-    files = options.get("files")
-    contents = await asyncio.to_thread(_read_files, files) if files is not None else {}
-    order = replace(order, input=JobInput(prompt=order.input.prompt, files=tuple(contents)))
+    contents = None
+    if (files := options.get("files")) is not None:
+        contents = await asyncio.to_thread(_read_files, files)
+        order = replace(order, input=JobInput(prompt=order.input.prompt, files=tuple(contents)))
     if order.idempotency_key:
         order = replace(order, fingerprint=_fingerprint(order))
     return await place(backend, order, contents)
@@ -73,7 +75,7 @@ async def place(backend: Backend, order: Submission, contents: Mapping[FileWritt
     async with reserved(backend, order.session) if contents else nullcontext("") as scope:
         for file, data in (contents or {}).items():
             await asyncio.to_thread(stores.blobs.put, scope, file.blob, data)
-        job_id, ready = await stores.sessions.submit(replace(order, scope=scope or order.scope))
+        job_id, ready = await stores.sessions.submit(replace(order, scope=scope) if scope else order)
     await backend.broker.publish(ready)
     if contents and job_id != order.id == order.session:  # a repeat: the session made for its files is not needed
         await stores.collect(await stores.sessions.delete(order.session))
@@ -101,7 +103,7 @@ def _order(backend: Backend, job_id: str, prompt: str, options: SubmitOptions) -
         return bounds.check_name(option, given[option]) if option in given else None
 
     prompt = bounds.check_text("prompt", prompt)
-    limits, metadata = given.get("limits", Limits()), given.get("metadata", {})
+    limits, metadata = given.get("limits", _NO_LIMITS), given.get("metadata", {})
     if not isinstance(limits, Limits):
         raise InvalidInput(f"limits must be a Limits, such as Limits(max_steps=20), not {type(limits).__name__}.")
     if not isinstance(metadata, Mapping):

@@ -9,6 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from airwing.client import AsyncClient, Client, ConfigError, JobCancelled, StoreUnavailable, UnsupportedVersion
+from airwing.client.broker import CeleryBroker
+from airwing.client.client import SUBMITS_AT_ONCE
 from airwing.stores import signals
 from support.redis_server import RedisServer, free_port
 
@@ -50,6 +52,19 @@ def test_an_async_client_outlives_its_first_loop(redis_server, namespace):
     job = asyncio.run(client.submit("Hi."))
     assert asyncio.run(job.cancel())
     assert asyncio.run(job.info()).status == "cancelled"
+
+
+async def test_workers_hear_of_a_gathered_batch_before_all_of_it_is_stored(redis_server, namespace, monkeypatch):
+    stored, publish = [], CeleryBroker.publish
+
+    async def noting(self, ready):
+        await publish(self, ready)
+        stored.append(redis_server.redis.zcard(f"{namespace}:v1:jobs"))
+
+    monkeypatch.setattr(CeleryBroker, "publish", noting)
+    client = AsyncClient(redis_server.url, namespace=namespace)
+    await asyncio.gather(*(client.submit(str(n)) for n in range(500)))
+    assert stored[0] <= SUBMITS_AT_ONCE < stored[-1] == 500
 
 
 async def test_a_thousand_followers_share_their_connections_and_are_woken_by_push(tmp_path, monkeypatch):
