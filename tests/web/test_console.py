@@ -1,9 +1,7 @@
 """The console, in headless Chromium."""
 
 import asyncio
-import os
 import re
-import shutil
 import signal
 import threading
 from pathlib import Path
@@ -17,7 +15,7 @@ from airwing.testing import ScriptedModel
 from airwing.tools import tool
 from airwing.workers import Agent
 from support.agents import FollowsScript, call, script
-from support.redis_server import wait_until
+from support.redis_server import need_program, wait_until
 
 MARKUP = '<img src=x onerror="window.ran=1"><script>window.ran=1</script><b id=injected>bold</b>'
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
@@ -42,8 +40,7 @@ ACTOR = Agent("actor", model=FollowsScript(), tools=[fetch, dump])
 
 @pytest.fixture(scope="module")
 def browser():
-    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("needs chromium on PATH")
+    program = need_program("chromium", "chromium-browser")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=OFFLINE)
 
