@@ -2,7 +2,8 @@
 
     python benchmarks/compare.py [--systems NAME...] [--rows NAME...] [--chart FILE]
 
-Each row keeps `--at-once` jobs going, and starts new ones for `--seconds`.
+Each row keeps `--at-once` jobs going, and starts new ones for `--seconds`. A shared machine's speed drifts, so the
+systems take turns for `--rounds`, and each figure is the median.
 The first run installs the peers into benchmarks/peers/.venv. They need Postgres's programs, but no running server.
 """
 
@@ -10,12 +11,13 @@ from __future__ import annotations
 
 import asyncio
 import json
+import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, astuple, dataclass
 from pathlib import Path
 
 from harness.chart import bar_charts
@@ -109,6 +111,10 @@ def measure(side: Side, task: Task, lanes: int, seconds: float) -> Figures:
     return Figures(*(1000 * spent / steps for spent in cpu), steps / wall, kilobytes / jobs)
 
 
+def medians(rounds: list[Figures]) -> Figures:
+    return Figures(*map(statistics.median, zip(*map(astuple, rounds), strict=True)))
+
+
 def print_results(row: str, results: dict[str, Figures]) -> None:
     title, task = ROWS[row]
     first = next(iter(results.values()))
@@ -136,18 +142,19 @@ def chart(results: dict[str, dict[str, Figures]]) -> str:
 
 
 def main() -> None:
-    line = parser(__doc__, at_once=10, seconds=3.0)
+    line = parser(__doc__, at_once=10, seconds=3.0, rounds=3)
     line.add_argument("--systems", nargs="+", choices=SYSTEMS, default=list(SYSTEMS))
     line.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
     line.add_argument("--chart", type=Path, default=Path("build/peers.svg"), help="where the SVG is written")
     options = line.parse_args()
 
-    results: dict[str, dict[str, Figures]] = {row: {} for row in options.rows}
-    for name in options.systems:
+    taken = {row: {name: list[Figures]() for name in options.systems} for row in options.rows}
+    for name in options.systems * options.rounds:
         with airwing(AIRWING[name]) if name in AIRWING else peer(name) as side:
-            for row in results:
-                results[row][name] = figures = measure(side, ROWS[row][1], options.at_once, options.seconds)
+            for row in taken:
+                taken[row][name].append(figures := measure(side, ROWS[row][1], options.at_once, options.seconds))
                 print(f"{name}, {row}: {figures.worker:.2f} ms a step", file=sys.stderr)
+    results = {row: {name: medians(rounds) for name, rounds in taken[row].items()} for row in taken}
     for row, figures in results.items():
         print_results(row, figures)
     options.chart.parent.mkdir(parents=True, exist_ok=True)

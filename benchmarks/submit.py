@@ -1,11 +1,12 @@
 """How fast one process submits a batch of jobs.
 
-python benchmarks/submit.py [--jobs N]
+python benchmarks/submit.py [--jobs N] [--runs N]
 """
 
 from __future__ import annotations
 
 import asyncio
+import statistics
 import time
 from collections.abc import Callable
 
@@ -38,10 +39,15 @@ def rate(way: Callable[[Stack, int], None], fsync: Fsync, jobs: int) -> float:
     return jobs / seconds
 
 
+def rates(way: Callable[[Stack, int], None], fsync: Fsync, jobs: int, runs: int) -> str:
+    taken = [rate(way, fsync, jobs) for _ in range(runs)]
+    return f"{statistics.median(taken):,.0f} ({min(taken):,.0f} to {max(taken):,.0f})"
+
+
 if __name__ == "__main__":
-    jobs = arguments(__doc__, jobs=5000).jobs
+    size = vars(arguments(__doc__, jobs=5000, runs=5))
     ways = {"`AsyncClient`, with `asyncio.gather`": gathered, "`Client`, one after another": one_by_one}
     print_table(
         ["client", "jobs/s, fsync every second", "jobs/s, fsync always"],
-        ([name, rate(way, "everysec", jobs), rate(way, "always", jobs)] for name, way in ways.items()),
+        ([name, rates(way, "everysec", **size), rates(way, "always", **size)] for name, way in ways.items()),
     )

@@ -28,7 +28,7 @@ def benchmark_rows(tmp_path):
 
 
 def test_the_comparison_gives_a_table_for_each_row_and_a_chart(benchmark_rows, tmp_path):
-    rows = ("--rows", "short", "streamed", "--seconds", "0")
+    rows = ("--rows", "short", "streamed", "--seconds", "0", "--rounds", "1")
     table = benchmark_rows("compare.py", "--systems", "airwing", *rows, "--chart", "chart.svg")
     assert [row[0] for row in table] == ["system", "---", "Airwing, fsync always"] * 2
     assert "Airwing, fsync always" in ElementTree.parse(tmp_path / "chart.svg").getroot().itertext()
