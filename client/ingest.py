@@ -126,22 +126,25 @@ def _rekeyed(files: list[_File], keys: Keys) -> Iterator[_File]:
 def _roots(paths: StrPath | Iterable[StrPath], hidden: bool) -> Iterator[Root]:
     """The outermost paths, walked. One inside another joins it, so that no file is read twice."""
     given = [paths] if isinstance(paths, str | os.PathLike) or not isinstance(paths, Iterable) else paths  # pyright: ignore[reportUnnecessaryIsInstance]
-    is_folder = dict(sorted(map(_locate, given)))
+    located = sorted(map(_locate, given))
+    is_folder = {path.resolve() if folder else path: folder for path, folder in located}
+    followed = {path for path, folder in located if folder and path.is_symlink()}
     if not is_folder:
         raise InvalidInput("There is no path to ingest. Give a file or a folder.")
     found: dict[Path, dict[tuple[str, ...], Entry]] = {}
-    for path in is_folder:
+    for path in sorted(is_folder):
         outer = next((parent for parent in path.parents if parent in found), path)
         inner, entries = path.relative_to(outer).parts, found.setdefault(outer, {})
         entries.pop(inner, None)
         for entry in walk(path, hidden=hidden) if is_folder[path] else [Entry(())]:
-            entries[inner + entry.parts] = replace(entry, parts=inner + entry.parts)
+            if not (entry.fault and path.joinpath(*entry.parts) in followed):
+                entries[inner + entry.parts] = replace(entry, parts=inner + entry.parts)
     for (path, entries), source in zip(found.items(), sources_of(found), strict=True):
         yield Root(path, is_folder[path], source, list(entries.values()))
 
 
 def _locate(given: object) -> tuple[Path, bool]:
-    """The absolute path, and whether it is a folder. A link to a file keeps its own name."""
+    """The absolute path, and whether it is a folder. A link keeps its own name."""
     if not isinstance(given, str | os.PathLike) or given == "":
         raise InvalidInput(f"A path to ingest must be a non-empty string or a Path, not {given!r:.60}.")
     path = Path(os.path.expanduser(given))  # noqa: PTH111  # pyright: ignore  # pathlib's raises for a file named "~x"
@@ -151,7 +154,7 @@ def _locate(given: object) -> tuple[Path, bool]:
         raise NotFound(f"There is no file or folder {str(path)!r}. Nothing was ingested or removed.") from None
     except (OSError, ValueError) as error:
         raise InvalidInput(f"The path {str(path)!r:.200} cannot be ingested: {error!s:.200}.") from None
-    return (path.resolve() if is_folder else path.parent.resolve() / path.name), is_folder
+    return path.parent.resolve() / path.name, is_folder
 
 
 def _document(file: _File) -> Document:

@@ -25,9 +25,14 @@ _DECLARED = re.compile(
 _WINDOWS_1252 = "".join(bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(256))
 _STRAY_BYTES = {0xDC00 + byte: _WINDOWS_1252[byte] for byte in range(128, 256)}
 _HIGH_BYTES = bytes(range(128, 256))
+_WESTERN_PUNCTUATION = frozenset("\xa0«»‘’“”„–—…".encode("cp1252"))
 _OTHER_LATIN = ["cp1250", "iso8859_2", "cp1254", "cp1257", "mac_roman", "cp850"]
 # Latin code pages differ in a few letters. Another one must spell one language, where Windows-1252 spells none.
-_WESTERN_ALPHABETS = ("àâæçèéêëîïôùûüÿœ", "äöüßé", "áéíñóúüªº", "àáâãçéêíóôõúªº", "àèéìíòóùú", "äåæéöø", "áæéíðóöúýþ")
+_WESTERN_ALPHABETS = (
+    *("àâæçèéêëîïôùûüÿœ", "äöüßé", "áéíñóúüªº", "àáâãçéêíóôõúªº", "àèéìíòóùú", "äåæéöø", "áæéíðóöúýþ", "äõöüšž"),
+)
+# What Windows-1252 makes of Hungarian and Turkish letters. Western text has few of these, but for "õe".
+_TELLTALES = "õûðýþ"
 _ALPHABETS = (
     *_WESTERN_ALPHABETS,
     *("ąćęłńóśźż", "áčďéěíňóřšťúůýž", "áäčďéíĺľňóôŕšťúýž", "áéíóöőúüű", "ăâîşţ", "čćđšž", "âçğıîöşûü"),
@@ -111,7 +116,7 @@ def _narrow(data: bytes) -> str:
 def _declared(data: bytes) -> str | None:
     if found := _DECLARED.search(data[:4096]):
         with suppress(LookupError, ValueError):
-            encoding = codecs.lookup(found[1].decode()).name
+            encoding = codecs.lookup(re.sub(r"(?i)^windows-(?=\d+$)", "cp", found[1].decode())).name
             if found[0].decode("latin-1") in data.decode(encoding):
                 return encoding
     return None
@@ -126,17 +131,20 @@ def _guess(data: bytes) -> str:
     if len(sample) > _SAMPLE:
         sample = sample[:_SAMPLE].rstrip(_HIGH_BYTES)
     high = len(sample) - len(sample.translate(None, _HIGH_BYTES))
-    in_runs = sum(len(run) for run in re.findall(rb"[\x80-\xff]{3,}", sample) if len(set(run)) > 2)
+    runs = re.findall(rb"[\x80-\xff]{3,}", sample)
+    in_runs = sum(len(run) for run in runs if len(set(run)) > 2 and len(set(run) - _WESTERN_PUNCTUATION) > 1)
     if high >= 8 and in_runs * 3 > high:  # whole words of high bytes: not the Latin alphabet
         best = from_bytes(sample, cp_isolation=_OTHER_SCRIPTS, preemptive_behaviour=False).best()
         if best is None or (best.coherence < 0.1 and not best.multi_byte_usage):
             raise Unreadable("is binary, or in an encoding that cannot be told for sure. Save it as UTF-8.")
         return best.encoding
-    western = _letters(sample.decode("latin-1").translate(_WINDOWS_1252))
+    western = _letters(text := sample.decode("latin-1").translate(_WINDOWS_1252))
     if not any(western <= set(alphabet) for alphabet in _WESTERN_ALPHABETS):
+        telling = sum(map(text.lower().replace("õe", "").count, _TELLTALES)) > 1
         for match in from_bytes(sample, cp_isolation=_OTHER_LATIN, preemptive_behaviour=False, threshold=0.5):
             letters = _letters(str(match))
-            if len(letters - western) > 2 and any(letters <= set(alphabet) for alphabet in _ALPHABETS):
+            differs = len(letters - western) > 2 or (telling and set() < western - letters <= set(_TELLTALES))
+            if differs and any(letters <= set(alphabet) for alphabet in _ALPHABETS):
                 return match.encoding
     return "cp1252"
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -20,6 +21,10 @@ class Unreadable(Exception):
     """A file that is refused. The message follows the file's name: "is empty."."""
 
 
+class Empty(Unreadable):
+    """A file that was read, and holds no text."""
+
+
 def join(parts: Iterable[str], separator: str = "\n") -> str:
     """Join text as it is made, and stop at the limit: a small file can unfold into a huge text."""
     kept: list[str] = []
@@ -30,6 +35,11 @@ def join(parts: Iterable[str], separator: str = "\n") -> str:
             raise Unreadable(f"is too large: its text is over {MAX_TEXT_CHARS:,} characters. Split it.")
         kept.append(part)
     return separator.join(kept)
+
+
+def as_prose(line: str) -> str:
+    """Indented if it only looks like a heading, as a comment in a code sample does."""
+    return f"    {line}" if re.match(r"#{1,6}\s", line) else line
 
 
 def one_line(text: str) -> str:

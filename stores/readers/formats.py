@@ -10,8 +10,8 @@ from pathlib import PurePosixPath
 from ...records.bounds import MAX_FILE_BYTES
 from ...records.codec import clean_text
 from ...records.errors import InvalidInput
-from .decoding import tidy
-from .extract import Extract, Unreadable, one_line
+from .decoding import decode, tidy
+from .extract import Empty, Extract, Unreadable, one_line
 
 MAX_TITLE_CHARS = 200
 
@@ -23,7 +23,7 @@ _READERS = {
         "text.read_markdown": ".md .markdown .mdx",
         "html.read": ".html .htm .xhtml",
         "delimited.read": ".csv .tsv",
-        "json_data.read": ".json",
+        "json_data.read": ".json .ipynb",
         "json_data.read_lines": ".jsonl .ndjson",
         "pdf.read": ".pdf",
         "docx.read": ".docx .docm .dotx",
@@ -33,11 +33,12 @@ _READERS = {
 }
 _DATA_READERS = ("delimited.read", "json_data.read", "json_data.read_lines")
 _BINARY_MARKS = (b"\x89PNG", b"\xff\xd8\xff", b"GIF87a", b"GIF89a", b"\x1f\x8b", b"\x7fELF", b"SQLite format 3\0")
+_ZIP_MARK = b"PK\x03\x04"
 _OLD_OFFICE_MARK = b"\xd0\xcf\x11\xe0"
 
 
 def read_bytes(name: str, data: bytes) -> str:
-    """A job's file as text. Raises InvalidInput with the reason if it has none.
+    """A job's file as text. Raises InvalidInput with the reason if it cannot be read.
 
     CSV and JSON stay as they were written: a model reads them well from the top, may be asked about
     their syntax, and should name the lines that the user sees.
@@ -45,6 +46,8 @@ def read_bytes(name: str, data: bytes) -> str:
     try:
         return _extract(name, data, data_as_written=True).text
     except Unreadable as error:
+        if isinstance(error, Empty) and not data.startswith(_ZIP_MARK):
+            return decode(data)  # such as an `__init__.py`, or a page that is all script
         raise InvalidInput(f"The file {name!r} {error}") from error.__cause__
 
 
@@ -63,7 +66,7 @@ def check_size(size: int) -> None:
 def _extract(name: str, data: bytes, *, data_as_written: bool) -> Extract:
     check_size(len(data))
     if not data or data.isspace():
-        raise Unreadable("is empty.")
+        raise Empty("is empty.")
     try:
         reader = _reader(name, data)
         module, function = (_TEXT if data_as_written and reader in _DATA_READERS else reader).split(".")
@@ -81,7 +84,7 @@ def _extract(name: str, data: bytes, *, data_as_written: bool) -> Extract:
         raise Unreadable(f"is corrupt, or not what its name says ({error!r:.160}).") from error
     text = clean_text(extract.text if module in ("text", "pdf") else tidy(extract.text))
     if not text or text.isspace():
-        raise Unreadable("is empty: it holds no text.")
+        raise Empty("is empty: it holds no text.")
     if not text.isascii() or len(text) > MAX_FILE_BYTES:
         check_size(len(text.encode()))
     return Extract(text, extract.title)
@@ -97,7 +100,7 @@ def _reader(name: str, data: bytes) -> str:
         raise Unreadable("is in a binary format of Office 97-2003, or encrypted. Save it as .docx, .xlsx or PDF.")
     if data.startswith(_BINARY_MARKS):
         raise Unreadable("is binary, and not in a format that can be read as text.")
-    if data.startswith(b"PK\x03\x04"):
+    if data.startswith(_ZIP_MARK):
         from zipfile import ZipFile
 
         for part in ZipFile(BytesIO(data)).namelist():

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from itertools import accumulate
 from textwrap import indent
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from .decoding import decode
-from .extract import Extract, Unreadable, join, one_line
+from .extract import Extract, Unreadable, as_prose, join, one_line
 from .tables import MAX_CELLS, Row, Spanned, plain_line, table_lines
 from .text import markdown_title
 
@@ -25,12 +24,12 @@ _BLOCKS = {
     *("dt", "dd", "td", "th", "tr"),
 }
 _APART = {"button", "label", "option", "text", "textarea"}
+_CJK = "[\u3000-\u30ff\u3400-\u9fff\uff00-\uffef]"
+_CJK_WRAP = re.compile(rf"\n(?<={_CJK}\n)[ \t]*(?={_CJK})")
+_TAG = re.compile(r"<(script|style)\b.*?(?:</\1|\Z)|<(/?)([a-z][\w-]*+)(?:\s[^<>]*+)?(?<!/)>", re.I | re.S)
 # Tags that close themselves, or that the next of their kind closes, never pile up.
-_NESTING = re.compile(
-    r"<(/?)(?!(?:a|area|br|col|dd|dt|hr|img|input|li|link|meta|option|p|param|source|td|th|tr|wbr)\b)"
-    r"[a-z][\w-]*+(?:\s[^<>]*+)?(?<!/)>",
-    re.I,
-)
+_FLAT = {"a", "area", "br", "col", "dd", "dt", "hr", "img", "input", "li", "link", "meta", "option", "p", "param"}
+_FLAT |= {"source", "td", "th", "tr", "wbr"}
 
 
 def read(data: bytes) -> Extract:
@@ -38,14 +37,28 @@ def read(data: bytes) -> Extract:
 
 
 def convert(markup: str) -> Extract:
-    # The parser's time grows with the square of the depth, so depth is counted first.
-    if any(depth > MAX_DEPTH for depth in accumulate(-1 if tag[1] else 1 for tag in _NESTING.finditer(markup))):
-        raise Unreadable(f"is nested more than {MAX_DEPTH:,} levels deep.")
     # XHTML's empty elements, which to an HTML parser would hide the rest of the page.
-    page = LexborHTMLParser(re.sub(r"<(?:script|style|title|iframe|textarea)\b[^<>]*/>", "", markup, flags=re.I))
+    markup = re.sub(r"<(?:script|style|title|iframe|textarea)\b[^<>]*/>", "", markup, flags=re.I)
+    _check_depth(markup)
+    page = LexborHTMLParser(markup)
     text = _blocks(page.body, 0) if page.body else ""
     title = "".join(node.text() for node in page.css("head > title")[:1])
     return Extract(text, one_line(title) or markdown_title(text))
+
+
+def _check_depth(markup: str) -> None:
+    """The parser's time grows with the square of the depth, so depth is counted first."""
+    depth, tables = 0, list[int]()
+    for found in _TAG.finditer(markup):
+        closes, name = found[2], (found[3] or "").lower()
+        if name in ("td", "th", "tr", "table") and tables and (closes or name != "table"):
+            depth = tables[-1]  # a cell's end closes all that was left open in it
+        if name and name not in _FLAT and (depth := depth + (-1 if closes else 1)) > MAX_DEPTH:
+            raise Unreadable(f"is nested more than {MAX_DEPTH:,} levels deep.")
+        if name == "table" and not closes:
+            tables.append(depth)
+        elif name == "table":
+            del tables[-1:]
 
 
 def _blocks(node: LexborNode, depth: int, separator: str = "\n\n") -> str:
@@ -54,14 +67,14 @@ def _blocks(node: LexborNode, depth: int, separator: str = "\n\n") -> str:
     words: list[str] = []
 
     def end_paragraph() -> None:
-        blocks.append("\n".join(filter(None, map(one_line, "".join(words).split("\n")))))
+        blocks.append("\n".join(map(as_prose, filter(None, map(one_line, "".join(words).split("\n"))))))
         words.clear()
 
     def walk(parent: LexborNode, depth: int) -> None:
         for child in parent.iter(include_text=True):
             tag = child.tag or ""
             if child.is_text_node:
-                words.append((child.text_content or "").replace("\n", " ").replace("\xad", ""))
+                words.append(_CJK_WRAP.sub("", child.text_content or "").replace("\n", " ").replace("\xad", ""))
             elif tag in _UNSEEN or not child.is_element_node:
                 continue
             elif depth > _STRUCTURED_DEPTH:
@@ -75,13 +88,18 @@ def _blocks(node: LexborNode, depth: int, separator: str = "\n\n") -> str:
                 blocks.append(block)
             else:
                 start = len(words)
-                words.append("^" if tag == "sup" and child.text().lstrip("-−").isdigit() else "")
+                words.append(_raised(child) if tag == "sup" else "")
                 walk(child, depth + 1)
                 words.append(" " if tag in _APART else _target(child, words[start:]) if tag == "a" else "")
 
     walk(node, depth)
     end_paragraph()
     return join(filter(None, blocks), separator)
+
+
+def _raised(node: LexborNode) -> str:
+    """What sets a superscript off from the word before it: "10^3" and "Berlin a", but "2nd"."""
+    return "^" if node.text().lstrip("-−").isdigit() else " " if node.css_first("a") else ""
 
 
 def _target(link: LexborNode, words: list[str]) -> str:
@@ -97,8 +115,7 @@ def _block(node: LexborNode, tag: str, depth: int) -> str | None:
         heading = one_line(_blocks(node, depth)).removesuffix("¶").rstrip()
         return heading and f"{_HEADINGS[tag]} {heading}"
     if tag == "pre":
-        parts = ("\n" if part.tag == "br" else part.text_content or "" for part in node.traverse(include_text=True))
-        code = "".join(parts).strip("\n")
+        code = "".join(_code(node)).strip("\n")
         return code and f"```\n{code}\n```"
     if tag == "blockquote":
         return indent(_blocks(node, depth), "> ")
@@ -107,6 +124,15 @@ def _block(node: LexborNode, tag: str, depth: int) -> str | None:
     if tag == "table":
         return _table(node, depth)
     return _blocks(node, depth) if tag in _BLOCKS else None
+
+
+def _code(node: LexborNode) -> Iterator[str]:
+    """Highlighters give each line an element of its own, with or without a line end."""
+    last = "\n"
+    for part in node.traverse(include_text=True):
+        breaks = part.tag == "br" or (part.tag in _BLOCKS and not last.endswith("\n"))
+        if text := "\n" if breaks else part.text_content:
+            yield (last := text)
 
 
 def _items(node: LexborNode, depth: int) -> Iterator[str]:

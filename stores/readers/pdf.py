@@ -16,7 +16,7 @@ from pypdf import PageObject, PdfReader
 from pypdf.errors import DependencyError, LimitReachedError
 
 from .decoding import tidy
-from .extract import Extract, Unreadable, join, one_line
+from .extract import Extract, Unreadable, as_prose, join, one_line
 
 MAX_PAGES = 20_000
 
@@ -75,10 +75,12 @@ def _page(page: PageObject, headings: dict[str, str]) -> tuple[str, str | None]:
     try:
         text = _LIGATURE.sub(lambda found: unicodedata.normalize("NFKC", found[0]), tidy(page.extract_text()))
         lines = [line.rstrip() for line in text.split("\n")]
-        lines = [f"{mark} {line}" if line and (mark := headings.pop(_bare(line), "")) else line for line in lines]
+        lines = [
+            f"{mark} {line}" if line and (mark := headings.pop(_bare(line), "")) else as_prose(line) for line in lines
+        ]
         with suppress(Exception):
             lines.extend(_annotations(page))
-        if text := "\n".join(lines).strip():
+        if text := "\n".join(lines).strip("\n"):
             return text, None
         if "/Contents" not in page:
             return "", None

@@ -13,6 +13,7 @@ MAX_CELLS = 20_000_000
 _LOOKAHEAD = 100
 _MAX_LABEL_CHARS = 200
 _FIGURE = re.compile(r"[-+(]?[$€£¥]? ?\d[\d.,:/'\- ]*[%$€£)]?")
+_ADDRESS = re.compile(r"https?://\S+|[^\s@]+@[^\s@.]+\.\S+")
 _PERIOD = re.compile(r"(19|20)\d\d(-\d\d){0,2}")
 
 Row = list[str]
@@ -119,5 +120,6 @@ def _is_header(row: Row) -> bool:
         bool(cells)
         and (periods or not figures)
         and not cells[0].endswith(":")
+        and not any(map(_ADDRESS.fullmatch, cells))
         and max(map(len, cells)) <= _MAX_LABEL_CHARS
     )

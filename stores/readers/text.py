@@ -11,6 +11,9 @@ _FRONT_MATTER = re.compile(r"\s*(---|\+\+\+)[ \t]*\n(.*?)\n\1[ \t]*$", re.S | re
 _TITLE_FIELD = re.compile(r"""^title *[:=] *(["']?)([^|>\s].*)\1 *$""", re.M)
 _NOT_PROSE = re.compile(r"^(```|~~~).*?(?:^\1|\Z)|<!--.*?(?:-->|\Z)", re.S | re.M)
 _HEADING = re.compile(r"^ {0,3}(?:(#{1,6})[ \t]+(\S.*)|(\S.*)\n=+[ \t]*$)", re.M)
+_BADGE = re.compile(r"!\[[^][]*\]\([^()]*\)|</?(?:img|a|b|br|sup|span)\b[^<>]*>")
+_LINK = re.compile(r"\[([^][]*)\]\([^()]*\)")
+_EMPHASIS = re.compile(r"(\*\*|`)([^*`]+)\1")
 
 
 def read(data: bytes) -> Extract:
@@ -32,4 +35,5 @@ def markdown_title(text: str) -> str | None:
     heading = _HEADING.search(_NOT_PROSE.sub("", head))
     if heading is None or heading[1] not in ("#", None):
         return None
-    return (heading[2] or heading[3]).rstrip().removesuffix(" #")
+    words = _LINK.sub(r"\1", _BADGE.sub("", (heading[2] or heading[3]).rstrip().removesuffix(" #")))
+    return _EMPHASIS.sub(r"\2", words).strip() or None

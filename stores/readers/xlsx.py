@@ -24,13 +24,24 @@ from .office import open_package, package_title
 from .tables import MAX_CELLS, Row, Spanned, table_lines
 
 _MERGED = re.compile(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]+\d+):([A-Z]+\d+)""")
+_STRICT = re.compile(rb"http://purl\.oclc\.org/ooxml/(\w+)/")
 _FORMULA = re.compile(rb"<(?:\w+:)?f[ >]")
 
 
 def read(data: bytes) -> Extract:
     warnings.filterwarnings("ignore", module="openpyxl")  # not catch_warnings, which is unsafe among threads
     package = open_package(data)
+    if b"purl.oclc.org/ooxml" in package.read("_rels/.rels"):
+        package = open_package(data := _transitional(package))
     return Extract(join(_Workbook(data, package).sheets(), "\n\n"), package_title(package))
+
+
+def _transitional(strict: ZipFile) -> bytes:
+    """What Excel saves as "Strict Open XML" has namespaces of its own, in which openpyxl finds nothing."""
+    with ZipFile(data := BytesIO(), "w") as package:
+        for name in strict.namelist():
+            package.writestr(name, _STRICT.sub(rb"http://schemas.openxmlformats.org/\1/2006/", strict.read(name)))
+    return data.getvalue()
 
 
 class _Workbook:

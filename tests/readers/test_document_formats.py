@@ -146,3 +146,18 @@ def test_a_librarys_warnings_never_reach_the_terminal():
     )
     run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert (run.stdout.split()[-2:], run.stderr) == (["cell", "page"], "")
+
+
+def test_a_comment_in_a_pdf_is_no_heading():
+    assert read_document("a.pdf", pdf("Refunds", "# do not edit")).text == "# Refunds\n\f    # do not edit\n"
+
+
+def test_a_strict_workbook_reads_as_an_ordinary_one():
+    ordinary = workbook(["Site", "Day"], ["Oslo", date(2024, 1, 2)])
+    with ZipFile(BytesIO(ordinary)) as source, ZipFile(strict := BytesIO(), "w") as copy:
+        for name in source.namelist():
+            part = source.read(name)
+            for kind in (b"spreadsheetml", b"officeDocument"):
+                part = part.replace(b"schemas.openxmlformats.org/%s/2006" % kind, b"purl.oclc.org/ooxml/%s" % kind)
+            copy.writestr(name, part)
+    assert read_document("a.xlsx", strict.getvalue()) == read_document("a.xlsx", ordinary)

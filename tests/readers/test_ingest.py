@@ -224,3 +224,10 @@ def test_texts_are_not_held_together(shelf, monkeypatch):
         assert tracemalloc.get_traced_memory()[1] < 25_000_000
     finally:
         tracemalloc.stop()
+
+
+def test_a_link_to_a_folder_that_is_named_is_followed_and_not_reported(shelf):
+    write("docs/a.md", "elsewhere/b.md")
+    Path("docs/link").symlink_to("../elsewhere")
+    report = shelf.ingest(["docs", "docs/link"])
+    assert (report.added, report.skipped) == (2, ())

@@ -46,6 +46,11 @@ def test_every_way_to_save_text_reads_the_same(encoding, newline):
         ("İade işlemi, ürün depoya ulaştığında beş iş günü içinde yapılır.\n", "cp1254"),
         ("José, Müller, Søren, Hélène, Muñoz, João, Åsa, Niccolò, Þór\n", "cp1252"),
         ("£5\n", "cp1252"),
+        ("Az első működő változat idő előtt elkészült, és a következő héten bővül.\n", "cp1250"),
+        ("Camões, Müller, Köln, Simões\n", "cp1252"),
+        ("Õpetaja võib öelda, kõik õpilased sõidavad üle jõe.\n", "cp1252"),
+        ("Nom;Statut\nDupont;«\xa0Validé\xa0»\nMartin;«\xa0Refusé\xa0»\n", "cp1252"),
+        ("# coding: windows-874\nสวัสดีครับ\n", "cp874"),
         ("São João não é órfão; ações, coração e pão são úteis à população.\n", "cp1252"),
         ("Blåbærsyltetøy på brødskiva er også godt når været er dårlig på øya.\n", "cp1252"),
         ("L’été dernier, où êtes-vous allé ? À Noël, ça coûte très cher, déjà.\n", "cp1252"),
@@ -68,6 +73,7 @@ def test_a_damaged_log_keeps_its_text_and_its_lines():
         ("```\n# comment\n```\n# C#\n", "C#"),
         ("Refunds\n===\n", "Refunds"),
         ("## Part\n", None),
+        ("# **My** [`tool`](https://a.example) [![CI](ci.svg)](ci) <img src=a.png>\n", "My tool"),
     ],
 )
 def test_markdown_stays_as_written_and_gives_its_title(text, title):
@@ -189,3 +195,38 @@ def test_reading_text_loads_no_formats_library():
     code = "import sys, airwing.stores.readers as r; r.read_bytes('a.md', b'x'); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"pypdf", "mammoth", "openpyxl", "selectolax", "charset_normalizer"} & set(loaded)
+
+
+@pytest.mark.parametrize(
+    ("markup", "text"),
+    [
+        ("<pre><div>alpha one</div><div>beta</div></pre>", "```\nalpha one\nbeta\n```"),
+        ("<pre><div>alpha\n</div><div>beta</div></pre>", "```\nalpha\nbeta\n```"),
+        ("<p>東京都の天\n  気予報</p>", "東京都の天気予報"),
+        ('<p>Berlin<sup><a href="#f">a</a></sup>, 2<sup>nd</sup>, 10<sup>3</sup></p>', "Berlin a, 2nd, 10^3"),
+        ("<p># a comment</p>", "    # a comment"),
+        ("<script>" + "for(;i<n ;) a>b;" * 6_000 + "</script>Flat", "Flat"),
+        ("<table>" + "<tr><td><font size=2>1</td>" * 6_000 + "</table>", "\n".join("1" * 6_000)),
+    ],
+    ids=range(7),
+)
+def test_html_keeps_the_borders_of_words_and_takes_no_flat_page_for_a_deep_one(markup, text):
+    assert text_of("a.html", markup) == text
+
+
+def test_a_row_with_an_address_is_no_header():
+    assert text_of("a.csv", "Name,Email,\nAnn,a@x.example,vip\nBob,b@x.example,new\n").splitlines()[1:] == [
+        "Name: Ann | Email: a@x.example | vip",
+        "Name: Bob | Email: b@x.example | new",
+    ]
+
+
+@pytest.mark.parametrize(("name", "text"), [("__init__.py", ""), ("a.txt", "\n"), ("a.html", "<script>go()</script>")])
+def test_a_file_with_no_text_is_given_to_a_job_and_is_not_ingested(name, text):
+    assert read_bytes(name, text.encode()) == text
+    with pytest.raises(Unreadable, match="is empty"):
+        read_document(name, text.encode())
+
+
+def test_a_notebooks_escapes_are_undone():
+    assert "b\nc" in text_of("a.ipynb", json.dumps({"source": "a b\nc"}))
