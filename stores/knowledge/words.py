@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Iterator
 from functools import cache, lru_cache
 from operator import add
 
@@ -21,6 +22,11 @@ _UNSPACED = re.compile(
     "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff\uac00-\ud7af"
     "\U00020000-\U000323af]+"
 )
+_COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
+# Trade marks and footnote marks, which NFKD would make part of the word before. "km²" does become "km2".
+_RAISED = re.compile(r"[™℠¹²³⁰⁴-⁹](?:(?<=[™℠])|(?<=[^\W\d_]{3}.))")
+_HYPHENATED = re.compile(r"-\n *([^\W\d_]+)")
+_LAST_WORD = re.compile(r"[^\W\d_]+\Z")
 _IDENTIFIER = re.compile(r"\b[A-Z]?+[a-z0-9]*+[A-Z_]\w{0,120}", re.ASCII)
 _HUMP = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*|\d+")
 _SUFFIXED = {"plusplus": re.compile(r"\+\+(?<=\b[A-Za-z]\+\+)"), "sharp": re.compile(r"#(?<=\b[A-Za-z]#)")}
@@ -42,13 +48,22 @@ _ENGLISH_STOP_WORDS = """
 
 def spell(text: str) -> str:
     """The text in the form that the analyzer needs to find all its words. Documents and queries both go through it."""
+    text = _COLOUR.sub("", text)
     if not text.isascii():
-        text = unicodedata.normalize("NFC", _MARKS.sub("", unicodedata.normalize("NFKD", text)))
+        text = unicodedata.normalize("NFKD", _RAISED.sub(r" \g<0>", text))
+        text = unicodedata.normalize("NFC", _MARKS.sub("", text))
         text = _UNSPACED.sub(_pairs, text)
-    extra = [*map(_other_forms, _IDENTIFIER.findall(text))]
+    extra = [*map(_other_forms, _IDENTIFIER.findall(text)), *_rejoined(text)]
     for name, suffix in _SUFFIXED.items():
         extra += (text[found.start() - 1] + name for found in suffix.finditer(text))
     return " ".join((text, *extra)).casefold()
+
+
+def _rejoined(text: str) -> Iterator[str]:
+    """The words that a line's end may have broken in two. Their halves stay, since the hyphen may be the word's own."""
+    for rest in _HYPHENATED.finditer(text):
+        if start := _LAST_WORD.search(text, max(rest.start() - 40, 0), rest.start()):
+            yield start[0] + rest[1]
 
 
 def _pairs(run: re.Match[str]) -> str:

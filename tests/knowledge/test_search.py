@@ -33,6 +33,9 @@ FINDS = {
     "written in C": ["C"],
     f"digest {SHA}": [SHA.upper()],
     "the ﬁnal ＲＥＰＯＲＴ on hy\u00adphens": ["final", "reports", "hyphens"],
+    "LEGO™ revenue¹ per km²": ["lego", "revenue", "km2"],
+    "\x1b[1;31mtimeout\x1b[0m": ["timeout"],
+    "a well-\nknown manip-\n  ulation": ["manipulation", "known"],
     "To be, or not to be": ["to be or not to be"],
 }
 
@@ -44,22 +47,22 @@ def keys(hits):
 @pytest.fixture(scope="module")
 def many():
     store = KnowledgeStore()
-    store.add_many((text, text) for text in FINDS)
+    store.add_many((repr(text), text) for text in FINDS)
     return store
 
 
 @pytest.mark.parametrize(("text", "query"), [(text, query) for text in FINDS for query in FINDS[text]])
 def test_words_are_found_however_they_are_written(many, text, query):
-    assert many.search(query)[0].key == text
+    assert many.search(query)[0].key == repr(text)
 
 
 @given(st.text(st.characters() | st.sampled_from('"()[]{}:^~*+-\\/ \0\ud800')))
 def test_no_query_raises(many, query):
-    assert set(keys(many.search(query) + many.grep(query))) <= set(FINDS)
+    assert set(keys(many.search(query) + many.grep(query))) <= set(map(repr, FINDS))
 
 
 def test_a_query_has_no_syntax(many):
-    assert keys(many.search('key:"retry AND -(')) == ["set max_retry_count"]
+    assert keys(many.search('key:"retry AND -(')) == [repr("set max_retry_count")]
     assert "set max_retry_count" in keys(many.search(" ".join(f"w{n}" for n in range(2_000)) + " retry"))
 
 
