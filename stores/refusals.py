@@ -9,7 +9,10 @@ from ..records.errors import LeaseLost
 _REFUSALS: dict[str, tuple[type[AirwingError], str]] = {
     "no_job": (NotFound, "There is no job {!r}. It may have passed its retention, or be in another namespace."),
     "no_session": (NotFound, "There is no session {!r}. It may have passed its retention."),
-    "no_call": (NotFound, "The job has no pending call {!r}. Its info lists those that wait."),
+    "no_call": (
+        NotFound,
+        "The job has no pending call {!r}. Its info lists those that wait, and a sub-agent's are in its own job.",
+    ),
     "key_reused": (Conflict, "This idempotency key made job {}, with other arguments. Use a new key for a new job."),
     "decided": (Conflict, "Call {!r} has been decided otherwise, or its time has run out."),
     "ended": (Conflict, "Job {} has ended. Submit a new job to its session to go on."),

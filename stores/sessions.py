@@ -182,7 +182,7 @@ class Fleet(Protocol):
     async def changes(self, consumer: str, limit: int, *, reopen: bool) -> list[StatusChange]:
         """Status changes that the consumer has not had, or has left unacknowledged for `REDELIVERY_SECONDS`.
 
-        `reopen` makes all its unacknowledged ones due now.
+        Oldest first. `reopen` makes all its unacknowledged ones due now.
         """
         ...
 

@@ -372,6 +372,33 @@ class SessionStoreSuite(ABC):
         assert await rig.store.changes("other", 2, reopen=True) == changes[:2]
 
     @on_a_loop
+    async def test_status_changes_come_again_in_their_order(self) -> None:
+        rig = Rig(self.make_store())
+        await rig.start("a")
+        for number in range(40):
+            await rig.submit(f"child-{number}", parent="a")
+        await rig.store.cancel("a")  # which makes many changes at one moment
+        changes = await rig.store.changes("app", 100, reopen=True)
+        assert await rig.store.changes("app", 100, reopen=True) == changes
+        assert await rig.store.changes("app", 47, reopen=True) == changes[:47]
+
+    @on_a_loop
+    async def test_costs_add_up_exactly(self) -> None:
+        holder = await Rig(self.make_store()).start("a", group="g")
+        standings = [await holder.commit(usage=Usage(input_tokens=1, cost=0.1)) for _ in range(10)]
+        assert standings[-1].usage[0].cost == standings[-1].group_cost == 1
+
+    @on_a_loop
+    async def test_delays_that_one_sweep_finds_over_end_in_their_order(self) -> None:
+        rig = Rig(self.make_store())
+        await rig.submit("late", "s", delay=0.5)
+        await rig.submit("soon", "s", delay=0.001)
+        created = [(await rig.info(job_id)).created_at for job_id in ("late", "soon")]
+        first = "soon" if (created[1] - created[0]).total_seconds() < 0.499 else "late"
+        await asyncio.sleep(0.51)
+        assert ids((await rig.sweep_until(lambda swept: swept.ready)).ready) == [first]
+
+    @on_a_loop
     async def test_bookings_follow_one_another(self) -> None:
         store = self.make_store()
         assert await store.pace("model", 1000) == 0

@@ -137,7 +137,7 @@ class MemoryLeases(Tables):
 
     async def sweep(self, queues: Mapping[tuple[str, int], bool], *, take_over: bool) -> t.Swept:
         with self._lock:
-            now = time.time()
+            now, due = time.time(), list[Job]()
             for job in self._jobs.values():
                 queue = (job.info.mode, job.rank)
                 if job.ready_since and queue in queues:
@@ -150,8 +150,10 @@ class MemoryLeases(Tables):
                     self._life.make_ready(job, "worker_lost")
                     self._life.counts["takeovers"] += 1
                 elif job.timer and job.timer <= now:
-                    job.timer = None
-                    (self._life.make_ready if job.info.started_at else self._life.join_line)(job)
+                    due.append(job)
+            for job in sorted(due, key=lambda job: job.timer or 0):
+                job.timer = None
+                (self._life.make_ready if job.info.started_at else self._life.join_line)(job)
             for session in list(self._sessions.values()):
                 if session.expires is not None and session.expires <= now:
                     self._purge(session)
@@ -166,4 +168,4 @@ def _spend(job: Job, usage: Usage) -> None:
         payer.update(usage=payer.info.usage + usage)
     if job.group:
         job.group.usage += usage
-        job.group.cost += usage.cost or 0
+        job.group.cost = round(job.group.cost + (usage.cost or 0), 9)  # or ten times 0.1 would fall short of 1

@@ -10,6 +10,7 @@ from itertools import count
 from typing import Any
 
 from ...records import ChildEnded, Event, JobEnded, JobInfo, JobStatus, Usage, log
+from ...records.codec import clean_text
 from ...records.jobs import StatusChange
 from ...records.transitions import DEFAULT_KNOWLEDGE, RESUMED, Lease, Ready, Submission
 from ..sessions import REPUBLISH_SECONDS
@@ -183,7 +184,7 @@ class Lifecycle:
         job.release()
         job.timer, job.ready_since, job.inbox = None, None, []
         job.last = len(job.session.log) if job.first else 0
-        job.update(finished_at=log.moment(millis()), error=ending.error, pending=())
+        job.update(finished_at=log.moment(millis()), error=ending.error and clean_text(ending.error), pending=())
         self.set_status(job, ending.status, ending.reason)
         self.counts[f"jobs:{ending.status}"] += 1
         self.signals.send(f"end:{job.info.id}")

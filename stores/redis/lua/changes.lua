@@ -6,8 +6,13 @@ if args.reopen then
   for _, id in ipairs(call('ZRANGE', unacknowledged, 0, -1)) do call('ZADD', unacknowledged, 0, id) end
 end
 
+-- Ids that are due at one time come sorted as text, which puts `-10` before `-2`. So read ahead, and sort again.
+local again, padded = due('unacknowledged', args.consumer, now, limit + 1000), {}
+for _, id in ipairs(again) do padded[id] = string.format('%016d%016d', string.match(id, '(%d+)-(%d+)')) end
+table.sort(again, function(a, b) return padded[a] < padded[b] end)
+
 local entries = {}
-for _, id in ipairs(due('unacknowledged', args.consumer, now, limit)) do
+for _, id in ipairs({unpack(again, 1, math.min(limit, #again))}) do
   local entry = call('XRANGE', feed, id, id)[1]
   if entry then entries[#entries + 1] = entry else call('ZREM', unacknowledged, id) end
 end

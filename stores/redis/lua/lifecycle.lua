@@ -8,8 +8,6 @@ local function set_status(job, status, reason)
   if job.status ~= status then
     if job.status then call('ZREM', key('by-status', job.status), job.id) end
     call('ZADD', key('by-status', status), job.serial, job.id)
-  end
-  if job.status ~= status or (status == 'waiting' and job.reason ~= reason) then
     call('XADD', key('changes'), '*', 'job', job.id, 'session', job.session, 'status', status, 'reason', reason or '',
       'parent', job.parent or '')
     signal('changes')
