@@ -33,12 +33,15 @@ from ..records import (
 )
 from ..records.log import position_of
 from ..records.transitions import JobInput, StoredJob, Submission
+from ..records.usage import check_limits
 from ..stores.refusals import refusal
 from ..stores.sessions import read_all
 from .backend import Backend
 from .blocking import THREAD, Blocking, blocking, iterate
 from .following import Follower, patiently
-from .submission import current_trace, new_job_id, place
+from .submission import current_trace, place
+
+_STOPPED = (JobStatus.FAILED, JobStatus.CANCELLED)
 
 
 class AsyncJob:
@@ -136,21 +139,36 @@ class AsyncJob:
         return cancelled
 
     async def retry(self, limits: Limits | None = None) -> AsyncJob:
-        """A new job that goes on from where this one failed or was cancelled, with a budget of its own."""
-        job, given = await self._load(), await self._store.input(self.id)
+        """A new job that goes on from where this one failed or was cancelled, with a budget of its own.
+
+        Safe to repeat: it gives the earlier retry, or goes on from that one if it has been stopped too.
+        """
+        job, limits = await self._load(), None if limits is None else check_limits(limits)
+        if job.info.status not in _STOPPED:
+            raise Conflict(f"Job {self.id} is {job.info.status}. Only a failed or cancelled job can be retried.")
+        if job.info.parent:
+            raise Conflict(f"Job {self.id} is a child. Retry its parent, {job.info.parent}.")
+        while (earlier := await self._store.job(_retry_id(job))) and earlier.info.status in _STOPPED:
+            job = earlier
+        if not earlier:
+            await place(self._backend, await self._order_to_retry(job, limits))
+        elif limits not in (None, earlier.info.limits):
+            raise Conflict(f"Job {self.id} was retried as {earlier.info.id}, with other limits. Cancel that first.")
+        return AsyncJob(self._backend, _retry_id(job), seen=True)
+
+    async def _order_to_retry(self, job: StoredJob, limits: Limits | None) -> Submission:
         info = job.info
-        if info.status not in (JobStatus.FAILED, JobStatus.CANCELLED) or not given:
-            raise Conflict(f"Job {self.id} is {info.status}. Only a failed or cancelled job can be retried.")
-        if info.parent:
-            raise Conflict(f"Job {self.id} is a child. Retry its parent, {info.parent}.")
+        if not (given := await self._store.input(info.id)):
+            raise refusal("no_job", info.id)
         own = await read_all(self._store, job.scope, job.first - 1, job.last) if job.first and not info.steps else []
         started = info.steps or any(isinstance(event, JobStarted) for event in own)  # then its files are in the log
-        order = Submission(
-            id=new_job_id(),
+        retry_of = info.id if started else job.spec.retry_of
+        return Submission(
+            id=_retry_id(job),
             session=info.session,
             scope=job.scope,
             input=JobInput(prompt=given.prompt) if started else given,
-            spec=replace(job.spec, limits=limits or info.limits, retry_of=self.id, trace=current_trace()),
+            spec=replace(job.spec, limits=limits or info.limits, retry_of=retry_of, trace=current_trace()),
             agent=info.agent,
             mode=info.mode,
             knowledge=info.knowledge,
@@ -158,7 +176,6 @@ class AsyncJob:
             priority=info.priority,
             group=info.group,
         )
-        return AsyncJob(self._backend, await place(self._backend, order), seen=True)
 
     async def send(self, text: str) -> None:
         """Steer the job. The model reads the text before its next step, and before the job can succeed."""
@@ -207,6 +224,11 @@ class Job(Blocking[AsyncJob]):
 
     def retry(self, limits: Limits | None = None) -> Job:
         return Job(THREAD.wait(self._inner.retry(limits)))
+
+
+def _retry_id(job: StoredJob) -> str:
+    """It follows from the job's own, so that a job has one retry however many ask. Part of the stored format."""
+    return hashlib.sha256(f"retry {job.info.id}".encode()).hexdigest()[:20]
 
 
 def is_ready(job: JobInfo) -> bool:

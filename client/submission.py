@@ -22,6 +22,7 @@ from ..records import Conflict, FileWritten, InvalidInput, Limits, NotFound, bou
 from ..records.errors import unknown
 from ..records.jobs import IfBusy, Priority
 from ..records.transitions import JobInput, JobSpec, Submission
+from ..records.usage import check_limits
 from .backend import Backend
 
 TITLE_CHARS = 120
@@ -103,9 +104,7 @@ def _order(backend: Backend, job_id: str, prompt: str, options: SubmitOptions) -
         return bounds.check_name(option, given[option]) if option in given else None
 
     prompt = bounds.check_text("prompt", prompt)
-    limits, metadata = given.get("limits", _NO_LIMITS), given.get("metadata", {})
-    if not isinstance(limits, Limits):
-        raise InvalidInput(f"limits must be a Limits, such as Limits(max_steps=20), not {type(limits).__name__}.")
+    limits, metadata = check_limits(given.get("limits", _NO_LIMITS)), given.get("metadata", {})
     if not isinstance(metadata, Mapping):
         raise InvalidInput(f"The metadata must be a dict, not {type(metadata).__name__}.")
     metadata = bounds.check_json("metadata", dict(cast("Mapping[str, Any]", metadata)), bounds.MAX_METADATA_BYTES)

@@ -35,7 +35,7 @@ class Usage:
             cached_tokens=self.cached_tokens + other.cached_tokens,
             cache_write_tokens=self.cache_write_tokens + other.cache_write_tokens,
             output_tokens=self.output_tokens + other.output_tokens,
-            cost=None if self.unpriced or other.unpriced else (self.cost or 0.0) + (other.cost or 0.0),
+            cost=None if self.unpriced or other.unpriced else round((self.cost or 0.0) + (other.cost or 0.0), 9),
         )
 
 
@@ -61,6 +61,12 @@ class Limits:
             return min((cap for limits in given if (cap := getattr(limits, name)) is not None), default=None)
 
         return Limits(**{field.name: lowest(field.name) for field in fields(self)})
+
+
+def check_limits(limits: object) -> Limits:
+    if not isinstance(limits, Limits):
+        raise InvalidInput(f"limits must be a Limits, such as Limits(max_steps=20), not {type(limits).__name__}.")
+    return limits
 
 
 def check_positive(name: str, value: object, *, whole: bool = False) -> None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import inspect
 from collections.abc import Callable
-from contextlib import nullcontext
 from contextvars import copy_context
 from copy import deepcopy
 from typing import Any
@@ -22,7 +21,7 @@ from ..records.usage import DEFAULT_MAX_STEPS
 from ..stores.notes import NoteStore
 from ..stores.sessions import READ_PAGE, read_all
 from ..tools.toolbox import JobScope, Spent, Toolbox
-from .agent import Agent, groups_of, output_of
+from .agent import Agent, around_of, groups_of, output_of
 from .children import MAX_DEPTH
 from .job import Host, Job, persistently
 from .journal import Journal
@@ -69,7 +68,7 @@ async def open_job(host: Host, claim: Claim, journal: Journal) -> Job:
         scope,
         tools=[*agent.tools, *served],
         groups=[group for group in groups if group not in host.roster.settings.mcp],
-        around_tool=agent.around_tool,
+        around_tool=around_of(agent),
         executor=host.executor,
     )
     engine.offer(toolbox.specs, agent.model_settings.get("max_tokens"))
@@ -81,8 +80,7 @@ async def open_job(host: Host, claim: Claim, journal: Journal) -> Job:
     job = Job(host, info, spec, agent, groups, limits, models, journal, state, engine, toolbox)
     # A claim brings no input once the job has an event, which may be a pause from before it could start.
     if given := claim.input or (not started and await persistently(lambda: stores.sessions.input(info.id))):
-        previous = next((event.job_id for event in reversed(log) if isinstance(event, JobStarted)), None)
-        await _start(job, given, model, window, continues=bool(previous) and previous == spec.retry_of)
+        await _start(job, given, model, window, [event.job_id for event in log if isinstance(event, JobStarted)])
     else:
         await journal.commit(JobResumed(worker=host.id, takeover=claim.takeover))
     for notice in notices:
@@ -111,7 +109,7 @@ def _groups(host: Host, agent: Agent, config: ContextConfig, claim: Claim) -> tu
     return tuple(group for group in groups_of(agent, config, host.roster.settings.mcp) if group in allowed)
 
 
-async def _start(job: Job, given: JobInput, model: Model, window: int, *, continues: bool) -> None:
+async def _start(job: Job, given: JobInput, model: Model, window: int, jobs_before: list[str]) -> None:
     tools = tuple(spec.name for spec in job.toolbox.specs)
     parts = [await _own_instructions(job), _files_notice(job, given) if "read_file" in tools else ""]
     if (output := output_of(job.agent)) and not job.info.parent:
@@ -127,10 +125,10 @@ async def _start(job: Job, given: JobInput, model: Model, window: int, *, contin
         window_tokens=window,
         working_tokens=min(job.engine.context.config.working_tokens or window, window),
         worker=job.host.id,
-        continues=continues,
+        continues=jobs_before[-1:] == [job.spec.retry_of],
     )
     events = [*given.files, *await persistently(lambda: job.engine.admit(started))]
-    if continues:
+    if job.spec.retry_of in jobs_before:
         again = "[The task was stopped before its end. Go on from where it stands, and do not repeat what is done.]"
         events.append(MessageAdded(content=again, source="retry"))
     await job.journal.commit(*events)
@@ -142,7 +140,7 @@ async def _own_instructions(job: Job) -> str:
         return clean_text(write)
 
     def on_thread() -> Any:
-        with (job.agent.around_tool or nullcontext)():
+        with around_of(job.agent)():
             return write(deepcopy(job.info.metadata))
 
     seconds = min(job.limits.max_seconds or INSTRUCTIONS_SECONDS, INSTRUCTIONS_SECONDS)

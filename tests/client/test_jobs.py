@@ -3,6 +3,7 @@
 import asyncio
 import json
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -104,6 +105,64 @@ def test_a_retry_goes_on_from_the_failed_jobs_log(serve):
     assert len(client.session(job.info().session).todos()) == 3
     with pytest.raises(Conflict, match="succeeded"):
         again.retry()
+
+
+@pytest.fixture
+def stopped(serve):
+    """A job that has failed after one step, its client and its model."""
+    model = ScriptedModel(lambda r: ToolCall("add_todo", {"item": str(steps_in(r))}) if steps_in(r) < 2 else "Done.")
+    client = serve(Agent("a", model=model))
+    job = client.submit("Go.", agent="a", session="s", limits=Limits(max_steps=1))
+    with pytest.raises(JobFailed, match="max_steps"):
+        job.result()
+    return job, client, model
+
+
+def test_a_repeated_retry_does_no_work_twice(stopped):
+    job, client, _ = stopped
+    with pytest.raises(JobFailed, match="max_steps"):
+        job.retry().result()
+    with ThreadPoolExecutor(4) as threads:
+        (only,) = set(threads.map(lambda _: job.retry(Limits(max_steps=5)).id, range(4)))
+    assert client.job(only).result().output == "Done."
+    assert job.retry().id == only
+    with pytest.raises(Conflict, match=f"retried as {only}"):
+        job.retry(Limits(max_steps=6))
+    assert len(client.jobs(session="s")) == 3
+
+
+def test_a_retry_of_a_retry_that_never_started_goes_on_from_the_first(serve):
+    async def reply(request):
+        if request.messages[0].content == "Hold the group's one place.":
+            await asyncio.Future()
+        return "Done." if steps_in(request) else ToolCall("get_todo")
+
+    client = serve(Agent("a", model=(model := ScriptedModel(reply))))
+    client.group("g", max_running=1)
+    job = client.submit("Go.", agent="a", group="g", limits=Limits(max_steps=1))
+    with pytest.raises(JobFailed):
+        job.result()
+    holder = client.submit("Hold the group's one place.", agent="a", group="g")
+    assert (unstarted := job.retry()).cancel() and holder.cancel()
+    assert unstarted.retry().result().output == "Done."
+    last = next(request for request in model.requests if steps_in(request))
+    assert [message.content for message in last.messages].count("Go.") == 1
+
+
+@pytest.mark.parametrize("limits", [5, {"max_steps": 3}])
+def test_a_retry_with_bad_limits_stores_nothing(stopped, limits):
+    job, client, _ = stopped
+    with pytest.raises(InvalidInput, match="must be a Limits"):
+        job.retry(limits)
+    assert len(client.jobs()) == 1
+
+
+def test_a_retry_after_another_job_is_told_not_to_repeat_its_work(stopped):
+    job, client, model = stopped
+    client.submit("Other.", session="s").result()
+    job.retry().result()
+    prompt, notice = model.requests[-1].messages[-2:]
+    assert prompt.content == "Go." and "do not repeat" in notice.content
 
 
 def test_a_job_that_never_started_is_retried_with_its_prompt_and_files(serve):
