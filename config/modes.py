@@ -8,7 +8,7 @@ from typing import Any
 
 from ..records import ConfigError, Limits
 from ..records.errors import unknown
-from ..records.usage import check_positive
+from ..records.usage import check_limits, check_positive
 
 MIN_WINDOW_TOKENS = 1_000
 SLUG = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
@@ -20,13 +20,22 @@ class AutomationMode(StrEnum):
     NAVIGATOR = "navigator"
 
 
+_PRESET: Any = ...
+_COPILOT_GROUPS = ("planning", "knowledge", "files", "memory")
+_PRESETS: dict[str, dict[str, Any]] = {
+    "pilot": {"tool_groups": ("planning",), "working_tokens": None},
+    "copilot": {"tool_groups": _COPILOT_GROUPS, "working_tokens": 48_000},
+    "navigator": {"tool_groups": (*_COPILOT_GROUPS, "workspace", "rewind", "delegation"), "working_tokens": 24_000},
+}
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ContextConfig:
-    """One mode, as it takes effect. The defaults are copilot's."""
+    """One mode, as it takes effect. The defaults are those of the preset of that name, or else copilot's."""
 
     mode: str = "copilot"
-    tool_groups: tuple[str, ...] = ("planning", "knowledge", "files", "memory")
-    working_tokens: int | None = 48_000
+    tool_groups: tuple[str, ...] = _PRESET
+    working_tokens: int | None = _PRESET
     """The context is kept under this, and under the model's window. None means the window."""
     model: str | None = None
     limits: Limits = field(default_factory=Limits)
@@ -36,6 +45,11 @@ class ContextConfig:
     """How long an approval or a question may wait before it is denied. None means for ever."""
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "mode", str(self.mode).lower())
+        for name, value in _PRESETS.get(self.mode, _PRESETS["copilot"]).items():
+            if getattr(self, name) is _PRESET:
+                object.__setattr__(self, name, value)
+        check_limits(self.limits)
         for name in ("tool_groups", "needs_approval"):
             object.__setattr__(self, name, split_list(getattr(self, name)))
         object.__setattr__(self, "tool_groups", tuple(dict.fromkeys(map(str.lower, self.tool_groups))))
@@ -55,16 +69,8 @@ def split_list(value: Any) -> tuple[str, ...]:
     return tuple(name for item in items if (name := str(item).strip()))
 
 
-_COPILOT = ContextConfig()
-PRESETS = {
-    "pilot": ContextConfig(mode="pilot", tool_groups=("planning",), working_tokens=None),
-    "copilot": _COPILOT,
-    "navigator": ContextConfig(
-        mode="navigator",
-        tool_groups=(*_COPILOT.tool_groups, "workspace", "rewind", "delegation"),
-        working_tokens=24_000,
-    ),
-}
+PRESETS = {name: ContextConfig(mode=name) for name in _PRESETS}
+
 LIMIT_FIELDS = tuple(f.name for f in fields(Limits))
 MODE_FIELDS = (*(f.name for f in fields(ContextConfig) if f.name != "mode"), *LIMIT_FIELDS)
 

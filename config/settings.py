@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 import shlex
-from dataclasses import replace
 from difflib import get_close_matches
 from functools import lru_cache
 from pathlib import Path
@@ -184,7 +183,7 @@ class Settings(BaseSettings):
             if name not in PRESETS and "tool_groups" not in changes:
                 raise ConfigError(f"{unknown('mode', name, PRESETS)} To make a new mode, set {where}__TOOL_GROUPS.")
             try:
-                modes[name] = override(PRESETS.get(name) or replace(ContextConfig(), mode=name), changes)
+                modes[name] = override(ContextConfig(mode=name), changes)
             except AirwingError as error:
                 raise ConfigError(f"{where}: {error}") from None
         return modes

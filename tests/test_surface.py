@@ -30,7 +30,7 @@ def signature(function):
     """Names, kinds and defaults. Annotations are left out: how they print depends on the Python."""
     parameters = [p.replace(annotation=p.empty) for p in inspect.signature(function).parameters.values()]
     text = str(inspect.Signature([p for p in parameters if p.name != "self" and not p.name.startswith("_")]))
-    return re.sub(r"<[^<>]*>", "...", text)
+    return re.sub(r"<[^<>]*>|Ellipsis", "...", text)
 
 
 def members(path, kind):

@@ -5,10 +5,10 @@ from __future__ import annotations
 import inspect
 import json
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import KW_ONLY, dataclass, field
 from functools import wraps
-from typing import TYPE_CHECKING, Any, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, TypeVar, Unpack, cast
 
 from pydantic import PydanticUserError, TypeAdapter
 
@@ -21,6 +21,7 @@ from ..records.errors import unknown
 from ..records.transitions import DEFAULT_AGENT
 from ..records.usage import check_positive
 from ..tools.groups import group_names
+from ..tools.invocation import Around
 from ..tools.toolbox import ToolLike, check_tools
 
 if TYPE_CHECKING:
@@ -72,14 +73,15 @@ class Agent:
     limits: Limits | None = None
     approval_seconds: float | None = None
     """How long an approval or a question may wait before it is denied. By default as the mode says."""
-    around_tool: Callable[[], AbstractContextManager[Any]] | None = None
-    """Entered around each of the application's tools, on the tool's thread."""
+    around_tool: AbstractContextManager[Any] | Around | None = None
+    """A context manager, or a function that gives one. Entered around each of your own tools, on its thread."""
     _output: tuple[TypeAdapter[Any], str] | None = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:
         try:
             bounds.check_name("agent's name", self.name)
             self._check_kinds()
+            around_of(self)
             check_settings(self.model_settings)
             if self.approval_seconds is not None:
                 check_positive("approval_seconds", bounds.check_seconds("approval_seconds", self.approval_seconds))
@@ -99,7 +101,6 @@ class Agent:
             "instructions": ((str, Callable), "text, or a function of the job's metadata"),
             "model_settings": (Mapping, "a dict"),
             "limits": (Limits | None, "a Limits, such as Limits(max_steps=20)"),
-            "around_tool": ((Callable, type(None)), "a function that returns a context manager"),
         }
         for name, (kind, words) in wanted.items():
             if not isinstance(getattr(self, name), kind):
@@ -121,6 +122,21 @@ class Agent:
 def output_of(agent: Agent) -> tuple[TypeAdapter[Any], str] | None:
     """The validator and the JSON Schema of an agent's `output_type`."""
     return agent._output  # pyright: ignore[reportPrivateUsage]
+
+
+def around_of(agent: Agent) -> Around:
+    """The function that gives the context manager for one call."""
+    given: Any = agent.around_tool or nullcontext
+    if isinstance(given, AbstractContextManager):
+        # One from `@contextmanager` can be entered once. This is how it makes itself anew as a decorator.
+        return getattr(agent.around_tool, "_recreate_cm", lambda: agent.around_tool)
+    written = inspect.unwrap(given)
+    is_async = (
+        inspect.isasyncgenfunction(written) or inspect.iscoroutinefunction(written) or hasattr(given, "__aenter__")
+    )
+    if not callable(given) or inspect.isgeneratorfunction(given) or (is_async and not hasattr(given, "__enter__")):
+        raise ConfigError("around_tool must be a context manager or a function that gives one, and not an async one.")
+    return cast("Around", given)
 
 
 def groups_of(agent: Agent, config: ContextConfig, servers: Collection[str]) -> tuple[str, ...]:

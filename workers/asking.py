@@ -54,7 +54,7 @@ async def ask(job: Job) -> Outcome | None:
             continue
         replied = ModelReplied(
             content=clean_text(reply.content),
-            calls=_own_calls(reply, job.journal.position + 1),
+            calls=_own_calls(reply, job.journal.position + 1, len(job.spec.ancestors)),
             opaque=None if reply.stop == "refusal" else reply.opaque,
             usage=reply.usage or Usage(),
             estimated=estimated,
@@ -144,8 +144,8 @@ class _Pace:
         return await persistently(lambda: self._job.host.backend.stores.sessions.pace(self._name, more))
 
 
-def _own_calls(reply: ModelReply, position: int) -> tuple[ToolCall, ...]:
-    """Give each call an id that is unique in the session, and mark those that must not run."""
+def _own_calls(reply: ModelReply, position: int, depth: int) -> tuple[ToolCall, ...]:
+    """Give each call an id that is unique in the session, and never a parent's. Mark those that must not run."""
     calls: list[ToolCall] = []
     for index, call in enumerate(() if reply.stop == "refusal" else reply.calls):
         error = call.error
@@ -154,7 +154,7 @@ def _own_calls(reply: ModelReply, position: int) -> tuple[ToolCall, ...]:
         elif reply.stop == "length" and index == len(reply.calls) - 1:
             error = error or "the reply was cut off at the output limit, so this call may be incomplete"
         # Nine letters and digits: some servers take no other form.
-        calls.append(replace(call, id=f"c{position:05d}{index:03d}", error=error))
+        calls.append(replace(call, id=f"{'cde'[depth]}{position:05d}{index:03d}", error=error))
     return tuple(calls)
 
 

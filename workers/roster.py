@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import Any, cast
 
 from ..config import ContextConfig
 from ..config.imports import import_module
+from ..config.modes import PRESETS
 from ..config.settings import Settings, check_spelling
 from ..models import Model
 from ..models.catalog import context_window
@@ -19,6 +22,8 @@ from ..tools import mcp
 from ..tools.catalog import expand
 from ..tools.groups import group_names, group_tools
 from .agent import ASSISTANT, Agent, groups_of
+
+logger = logging.getLogger("airwing.worker")
 
 NO_MODEL = (
     "No model is set. Set AIRWING_MODEL to one such as anthropic:NAME, openai:NAME or ollama:NAME, "
@@ -98,6 +103,9 @@ def _agents_in(values: Iterable[object]) -> Iterator[Agent]:
 def load_roster(settings: Settings, modes: Sequence[str] = ()) -> Roster:
     """Raises ConfigError for anything that would fail every job: a misspelt name, a missing key, a broken module."""
     check_spelling()
+    for name in settings.all_modes().keys() - PRESETS.keys():  # it may be meant, so it cannot be refused
+        if (near := get_close_matches(name, PRESETS, 1, 0.8)) and near[0] not in name:
+            logger.warning("AIRWING_MODES__%s makes a new mode. Did you mean to change %s?", name.upper(), near[0])
     agents = load_agents(settings)
     configs = [settings.mode_config(mode) for mode in modes or settings.mode or [settings.default_mode]]
     roster = Roster(settings, agents, {config.mode: config for config in configs})

@@ -90,3 +90,10 @@ def test_a_bad_redis_url_is_refused_without_its_password(url):
     with pytest.raises(ConfigError, match="not valid") as caught:
         parse_address(url)
     assert "hunter2" not in str(caught.value)
+
+
+def test_a_config_that_names_a_preset_has_its_settings():
+    assert ContextConfig(mode=AutomationMode.PILOT) == make_config("pilot") != make_config("copilot")
+    assert ContextConfig(mode="navigator", working_tokens=None).tool_groups == make_config("navigator").tool_groups
+    with pytest.raises(ValueError, match="must be a Limits"):
+        make_config("pilot", limits={"max_steps": 3})

@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from contextlib import contextmanager
+from contextlib import asynccontextmanager, contextmanager
 
 import pytest
 from pydantic import BaseModel
@@ -62,7 +62,8 @@ async def test_run_works_inside_a_running_loop_and_arun_on_it():
     assert [loop is asyncio.get_running_loop() for loop in loops] == [False, True, True]
 
 
-def test_run_calls_sync_tools_on_the_callers_thread_inside_around_tool():
+@pytest.mark.parametrize("entered_as", [lambda function: function, lambda function: function()])
+def test_run_calls_sync_tools_on_the_callers_thread_inside_around_tool(entered_as):
     seen = []
 
     @contextmanager
@@ -75,8 +76,22 @@ def test_run_calls_sync_tools_on_the_callers_thread_inside_around_tool():
         """Note the thread."""
         seen.append(threading.current_thread())
 
-    Agent("a", tools=[where], around_tool=around).run("Go.", model=ScriptedModel([ToolCall("where"), "Done."]))
-    assert seen == ["enter", threading.current_thread(), "exit"]
+    model = ScriptedModel([ToolCall("where"), ToolCall("where"), "Done."])
+    Agent("a", tools=[where], around_tool=entered_as(around)).run("Go.", model=model)
+    assert seen == ["enter", threading.current_thread(), "exit"] * 2
+
+
+def test_an_around_tool_that_could_not_be_entered_is_refused():
+    def undecorated():
+        yield
+
+    @asynccontextmanager
+    async def awaited():
+        yield
+
+    for around in (undecorated, awaited, awaited(), "text"):
+        with pytest.raises(ConfigError, match="around_tool must be"):
+            Agent("a", around_tool=around)
 
 
 def test_calls_run_side_by_side_and_their_results_stand_in_call_order():

@@ -53,3 +53,9 @@ def test_agents_with_their_own_models_need_no_default(roster):
 def test_a_mistake_stops_the_start_and_is_named(roster, source, env, words):
     with pytest.raises(ConfigError, match=words):
         roster(source, **env)
+
+
+def test_a_new_mode_that_is_nearly_a_presets_name_is_pointed_out(roster, caplog):
+    modes = {f"MODES__{name}__TOOL_GROUPS": "planning" for name in ("PILTO", "PILOT2")}
+    roster('a = Agent("a", model="offline")', **modes)
+    assert caplog.messages == ["AIRWING_MODES__PILTO makes a new mode. Did you mean to change pilot?"]
