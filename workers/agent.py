@@ -127,9 +127,9 @@ def output_of(agent: Agent) -> tuple[TypeAdapter[Any], str] | None:
 def around_of(agent: Agent) -> Around:
     """The function that gives the context manager for one call."""
     given: Any = agent.around_tool or nullcontext
-    if isinstance(given, AbstractContextManager):
+    if not isinstance(given, type) and hasattr(cast("object", given), "__enter__"):
         # One from `@contextmanager` can be entered once. This is how it makes itself anew as a decorator.
-        return getattr(agent.around_tool, "_recreate_cm", lambda: agent.around_tool)
+        return getattr(given, "_recreate_cm", lambda: given)
     written = inspect.unwrap(given)
     is_async = (
         inspect.isasyncgenfunction(written) or inspect.iscoroutinefunction(written) or hasattr(given, "__aenter__")

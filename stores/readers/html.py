@@ -28,8 +28,10 @@ _CJK = "[\u3000-\u30ff\u3400-\u9fff\uff00-\uffef]"
 _CJK_WRAP = re.compile(rf"\n(?<={_CJK}\n)[ \t]*(?={_CJK})")
 _TAG = re.compile(r"<(script|style)\b.*?(?:</\1|\Z)|<(/?)([a-z][\w-]*+)(?:\s[^<>]*+)?(?<!/)>", re.I | re.S)
 # Tags that close themselves, or that the next of their kind closes, never pile up.
-_FLAT = {"a", "area", "br", "col", "dd", "dt", "hr", "img", "input", "li", "link", "meta", "option", "p", "param"}
-_FLAT |= {"source", "td", "th", "tr", "wbr"}
+_FLAT = {
+    *("a", "area", "br", "col", "dd", "dt", "hr", "img", "input", "li", "link", "meta", "option", "p", "param"),
+    *("source", "td", "th", "tr", "wbr"),
+}
 
 
 def read(data: bytes) -> Extract:
@@ -67,7 +69,7 @@ def _blocks(node: LexborNode, depth: int, separator: str = "\n\n") -> str:
     words: list[str] = []
 
     def end_paragraph() -> None:
-        blocks.append("\n".join(map(as_prose, filter(None, map(one_line, "".join(words).split("\n"))))))
+        blocks.append("\n".join(as_prose(line) for line in map(one_line, "".join(words).split("\n")) if line))
         words.clear()
 
     def walk(parent: LexborNode, depth: int) -> None:

@@ -63,7 +63,7 @@ def test_no_query_raises(many, query):
 
 def test_a_query_has_no_syntax(many):
     assert keys(many.search('key:"retry AND -(')) == [repr("set max_retry_count")]
-    assert "set max_retry_count" in keys(many.search(" ".join(f"w{n}" for n in range(2_000)) + " retry"))
+    assert repr("set max_retry_count") in keys(many.search(" ".join(f"w{n}" for n in range(2_000)) + " retry"))
 
 
 def test_a_hit_says_where_its_passage_stands():
