@@ -1,6 +1,7 @@
 """The console, in headless Chromium."""
 
 import asyncio
+import dataclasses
 import re
 import signal
 import threading
@@ -179,6 +180,20 @@ def test_the_inbox_takes_decisions_and_keeps_what_is_being_typed(web, visit, mon
     page = visit(http, f"#/jobs/{parent}")
     expect(page.locator(".stats")).to_contain_text("Tokens, with children")
     expect(page.locator(".side .pill")).to_have_text(["Succeeded"])
+
+
+def test_the_keyboard_alone_leaves_a_field_and_denies_a_call(web, visit):
+    http = web(dataclasses.replace(ACTOR, approval_seconds=600))
+    job = http.client.submit(script(call("fetch", order=1, note="n"), "Done."), agent="actor")
+    page = visit(http, "#/new")
+    expect(page.get_by_label("Prompt")).to_be_focused()
+    for key in ("Escape", "g", "i"):
+        page.keyboard.press(key)
+    (reason := page.get_by_label("Reason, if you deny")).press("Enter")  # with no reason, it decides nothing
+    reason.fill("Too much.")
+    reason.press("Enter")
+    expect(page.locator("main")).to_be_focused()
+    assert [(e.verdict, e.text) for e in job.events() if e.type == "call_decided"] == [("denied", "Too much.")]
 
 
 def test_jobs_are_listed_live_filtered_cancelled_and_retried(web, visit):

@@ -8,7 +8,7 @@ import { toast } from "./notices.js";
 const FIRST_CHARS = 1_500;
 const MORE_CHARS = 200_000;
 
-export const pill = (status) => h("span.pill", { class: status }, capital(status));
+export const pill = (status, label = capital(status)) => h("span.pill", { class: status }, label);
 
 export const heading = (title, text, ...actions) =>
   h("header.heading", h("div", h("h1", title), text && h("p", text)), h("div.actions", actions));
@@ -62,7 +62,7 @@ export async function attempt(control, action, onError = (error) => toast(error.
 export const button = (kind, action, ...content) =>
   h(`button${kind}`, { type: "button", onclick: (event) => attempt(event.currentTarget, action) }, content);
 
-/** A form that hands its values to `action`, and shows a failure in place. Ctrl+Enter submits it from a text area. */
+/** A form that hands its values to `action`, and shows a failure in place. Ctrl+Enter submits it from any field. */
 export function form(kind, action, ...content) {
   const problem = h("p.problem", { role: "alert" });
   const onsubmit = (event) => {
@@ -75,7 +75,8 @@ export function form(kind, action, ...content) {
     );
   };
   const onkeydown = (event) => {
-    if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey) || event.target.tagName !== "TEXTAREA") return;
+    if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey)) return;
+    event.preventDefault();
     node.requestSubmit();
   };
   const node = h(`form${kind}`, { onsubmit, onkeydown }, content, problem);

@@ -28,6 +28,7 @@ function card(id, job, call, linked) {
   const asks = call.kind === "question";
   const decide = async (verb, body, done) => {
     await post(path`jobs/${job.id}/calls/${call.id}/${verb}`, { ...body, by: BY });
+    node.closest("main")?.focus({ preventScroll: true });
     node.inert = true; // it goes with the next refresh, so the next card does not slide under a second click
     toast(done);
   };
@@ -42,8 +43,9 @@ function card(id, job, call, linked) {
         input,
         h("div.row", button("", deny, "Decline"), h("button.primary", "Answer")),
       )
-    : h(
-        "div.row",
+    : form(
+        ".row",
+        () => input.value.trim() && deny(), // Enter, after a reason
         input,
         h(
           "div.row",
@@ -62,8 +64,8 @@ function card(id, job, call, linked) {
         "div",
         h("h2", h("bdi", job.agent), asks ? " has a question" : [" wants to call ", h("code", call.name)]),
         linked && h("p.line", job.parent && "Child job · ", h("a", { href: jobHref(job.id) }, job.title)),
+        call.expires_at && h("p", `Expires ${moment(call.expires_at)}`),
       ),
-      call.expires_at && h("small", `Expires ${moment(call.expires_at)}`),
     ),
     asks && typeof question === "string" ? text("p.prose", question) : pairs(call.arguments),
     controls,

@@ -82,6 +82,10 @@ function switchTheme() {
 let lastKey = "";
 
 function shortcut(event) {
+  if (event.key === "Escape" && event.target.matches(":is(input, textarea, select):not(dialog *)")) {
+    event.preventDefault(); // or a search box would be emptied
+    main.focus({ preventScroll: true });
+  }
   if (event.ctrlKey || event.metaKey || event.altKey || event.target.closest("input, textarea, select, dialog")) return;
   const place = lastKey === "g" && PLACES.find(([, , letter]) => letter === event.key);
   lastKey = event.key;
@@ -98,7 +102,8 @@ function showShortcuts() {
     ["n", "New job"],
     ...PLACES.map(([, name, letter]) => [`g ${letter}`, name]),
     ["/", "Search this page"],
-    ["← →", "In the chart: a step back or on"],
+    ["Esc", "Leave a text box. In the chart: all steps"],
+    ["← → Home End", "In the chart: choose a step"],
     ["PageUp PageDown", "In the chart: the last or next mark"],
     ["+ -", "In the chart: zoom"],
     ["Ctrl Enter", "Submit from a text box"],

@@ -3,7 +3,7 @@
 import { fill, h } from "../dom.js";
 import { capital, clock, compact, dollars, duration, moment, number, revealed } from "../format.js";
 import { icon } from "../icons.js";
-import { button, pairs, text } from "../parts.js";
+import { button, pairs, pill, text } from "../parts.js";
 import { jobHref } from "../routes.js";
 import { MARKS } from "./story.js";
 
@@ -96,7 +96,6 @@ function call(item, page) {
 }
 
 function state({ result, wait, decision }, story) {
-  const pill = (kind, label) => h("span.pill", { class: kind }, label);
   if (result)
     return OUTCOMES[result.outcome]
       ? pill(...OUTCOMES[result.outcome])

@@ -1,7 +1,7 @@
 // The top of the job page: what the job is, what it has spent, and how it stands now or how it ended.
 
 import { fill, h, show } from "../dom.js";
-import { ago, asText, capital, compact, count, dollars, elapsed, number, percent, tokensOf, words } from "../format.js";
+import { ago, asText, capital, compact, count, dollars, elapsed, number, percent, tokensOf } from "../format.js";
 import { icon } from "../icons.js";
 import { pill, reasonOf, stat, text } from "../parts.js";
 import { href, jobHref } from "../routes.js";
@@ -101,7 +101,12 @@ const standing = ({ title, busy, command }, draft) =>
     "section.card.outcome",
     { class: busy ? "running" : "queued" },
     h("h2", busy ? h("span.spinner") : icon("pause"), title),
-    command && h("p.soft", "The job keeps its place until one starts: ", h("code", command)),
+    command &&
+      h(
+        "p.soft",
+        ["Start ", h("code", command), " with the agent's module in ", h("code", "AIRWING_AGENTS"), ". "],
+        "The job waits for that, but soon fails if the mode has only workers that lack the agent.",
+      ),
     draft,
   );
 
@@ -113,11 +118,11 @@ function ending({ status, reason, error, output }) {
       text(typeof output === "string" ? "p.prose" : "pre.block", asText(output)),
     );
   }
-  const why = reason && reason !== status ? `: ${words(reason)}` : "";
+  const why = reasonOf({ status, reason });
   return h(
     "section.card.outcome",
     { class: status },
-    h("h2", icon(status === "failed" ? "alert" : "stop"), capital(status), why),
+    h("h2", icon(status === "failed" ? "alert" : "stop"), capital(status), why && `: ${why}`),
     error && text("p.prose", error),
   );
 }

@@ -13,8 +13,8 @@ export function timeline(page, newestFirst) {
   let anchor = null; // the entry that the stretch begins at, if not the first
   const rows = h("ol.timeline");
   const nothing = h("p.blank");
-  const back = h("button.quiet.more", { onclick: () => change(() => (anchor = null)) });
-  const more = h("button.quiet.more", { onclick: () => ((size += STRETCH), draw()) });
+  const back = h("button.quiet.more", { onclick: () => (change(() => (anchor = null)), focusOn(0)) });
+  const more = h("button.quiet.more", { onclick: () => ((size += STRETCH), draw(), focusOn(size - STRETCH)) });
   const order = h("button.quiet.small", { onclick: () => change(() => (newestFirst = !newestFirst)) });
   const oninput = () => change(() => ((query = search.value.trim().toLowerCase()), (anchor = null)));
   const search = h("input.small", {
@@ -29,6 +29,9 @@ export function timeline(page, newestFirst) {
     size = STRETCH;
     draw();
   }
+
+  /** The button that was pressed may have gone, and the focus with it. */
+  const focusOn = (index) => Object.assign(rows.children[index], { tabIndex: -1 }).focus();
 
   function draw() {
     let items = query ? story.entries.filter((item) => textOf(item).includes(query)) : story.entries;

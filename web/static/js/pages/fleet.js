@@ -3,7 +3,7 @@
 import { list } from "../api.js";
 import { h, show, sync } from "../dom.js";
 import { ago, count, duration, number } from "../format.js";
-import { empty, heading, meter, stat, table } from "../parts.js";
+import { empty, heading, meter, pill, stat, table } from "../parts.js";
 import { href } from "../routes.js";
 import { poll } from "../timing.js";
 
@@ -43,7 +43,7 @@ function modeCard({ mode, depth, oldest_seconds, workers }) {
   const state = workers ? ["succeeded", count(workers, "worker")] : [depth ? "failed" : "cancelled", "No worker"];
   return h(
     "section.card",
-    h("header", h("h2", h("a", { href: href("jobs", { mode }) }, mode)), h("span.pill", { class: state[0] }, state[1])),
+    h("header", h("h2", h("a", { href: href("jobs", { mode }) }, mode)), pill(...state)),
     h("dl.stats", stat("Ready to run", number(depth)), stat("Longest wait", depth ? duration(oldest_seconds) : "–")),
     !workers && h("p.soft", "Serve it with ", h("code.line", `airwing worker --mode ${mode}`)),
   );
@@ -57,7 +57,7 @@ function row(worker) {
     );
   return h(
     "tr",
-    h("td", h("code.line", worker.id), worker.draining && [" ", h("span.pill.waiting", "Draining")]),
+    h("td", h("code.line", worker.id), worker.draining && [" ", pill("waiting", "Draining")]),
     h("td", tags(worker.modes)),
     h("td.wide", tags(worker.agents)),
     h(
