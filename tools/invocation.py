@@ -173,6 +173,7 @@ def failure(call: ToolCall, error: BaseException, seconds: float = 0.0) -> CallF
     if isinstance(error, ToolError):
         outcome = "unknown" if isinstance(error, OutcomeUnknown) else "error"
         return _finished(call, _safe(str(error)) or "The tool failed.", outcome, seconds)
+    _log.warning("Tool %r raised %s. The job's call_finished event has the traceback.", call.name, type(error).__name__)
     return _finished(call, f"The tool failed with {type(error).__name__}.", "error", seconds, _traceback(error))
 
 

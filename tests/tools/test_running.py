@@ -86,10 +86,11 @@ async def test_an_output_that_cannot_be_shown_says_that_the_tool_ran(bench, monk
 
 @pytest.mark.parametrize("kind", ["sync", "async"])
 @pytest.mark.parametrize("error", [ValueError, SystemExit, asyncio.CancelledError, TimeoutError, KeyboardInterrupt])
-async def test_the_model_sees_only_an_errors_type(bench, kind, error):
+async def test_the_model_sees_only_an_errors_type(bench, kind, error, caplog):
     result = await bench(raising(error("private"), kind, timeout=60)).run("t")
     assert (result.outcome, result.content) == ("error", f"The tool failed with {error.__name__}.")
-    assert "private" in result.traceback
+    assert "private" in result.traceback and "private" not in caplog.text
+    assert f"Tool 't' raised {error.__name__}." in caplog.text
 
 
 async def test_a_tool_can_tell_the_model_what_went_wrong(bench):
