@@ -8,6 +8,7 @@ from typing import Any
 from rich.console import Console
 
 from .. import records as r
+from ..records.transitions import DEFAULT_AGENT
 from .terminal import STATUS_STYLES, Part, brief, command_line, count, duration, show_line, spent, styled, to_json
 
 LINE_CHARS = 160
@@ -23,6 +24,7 @@ _PAUSES = {
     "rate_limited": "the model's rate limit is reached",
     "model_unavailable": "the model is unavailable",
 }
+_OWN_AGENT = " Name the agent's module in AIRWING_AGENTS: the job soon fails if all the mode's workers lack it."
 _OUTCOMES = {"ok": ("✓", "green"), "denied": ("⊘", "yellow"), "unknown": ("?", "yellow")}
 
 
@@ -153,7 +155,8 @@ def why_queued(info: r.JobInfo) -> str | None:
     """For a job that will not start just yet."""
     return {
         "no_worker": f"No live worker serves agent {info.agent} in mode {info.mode}. "
-        f"The job waits for one: start `{command_line('worker', '--mode', info.mode)}` or `airwing dev`.",
+        f"The job waits for one: start `{command_line('worker', '--mode', info.mode)}` or `airwing dev`."
+        + ("" if info.agent == DEFAULT_AGENT else _OWN_AGENT),
         "session_busy": f"The job waits for an earlier one: see `{command_line('jobs', '--session', info.session)}`.",
         "group_full": f"The job waits for room in group {info.group}.",
         "delayed": "The job waits for its delay to pass.",

@@ -78,7 +78,7 @@ def _only_call(job: "Job") -> str:
     info = job.info()
     if not info.pending:
         where = f" See its children: `{command_line('jobs', '--parent', job.id)}`." if info.reason == "child" else ""
-        raise Conflict(f"Job {job.id} is {info.status}, and nothing in it waits for a person.{where}")
+        raise Conflict(f"Job {job.id} ({info.status}) has nothing that waits for a person.{where}")
     if len(info.pending) > 1:
         calls = ", ".join(f"{call.id} ({call.name})" for call in info.pending)
         raise InvalidInput(f"{len(info.pending)} calls wait. Name one after the job's id: {calls}.")

@@ -145,7 +145,7 @@ class AsyncJob:
         """
         job, limits = await self._load(), None if limits is None else check_limits(limits)
         if job.info.status not in _STOPPED:
-            raise Conflict(f"Job {self.id} is {job.info.status}. Only a failed or cancelled job can be retried.")
+            raise Conflict(f"Only a failed or cancelled job can be retried. Job {self.id}'s status: {job.info.status}.")
         if job.info.parent:
             raise Conflict(f"Job {self.id} is a child. Retry its parent, {job.info.parent}.")
         while (earlier := await self._store.job(_retry_id(job))) and earlier.info.status in _STOPPED:

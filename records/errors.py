@@ -53,9 +53,9 @@ class _JobEnded(AirwingError):
         self.reason = info.reason
 
     def __str__(self) -> str:
-        detail = f": {self.info.error}" if self.info.error else ""
+        detail = f": {self.info.error}" if self.info.error else "."
         why = f" ({self.reason})" if self.reason != self.info.status else ""
-        return f"Job {self.info.id} {self.info.status}{why}{detail}"
+        return f"Job {self.info.id} {'was ' * (self.info.status == 'cancelled')}{self.info.status}{why}{detail}"
 
 
 class JobFailed(_JobEnded):
