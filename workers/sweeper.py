@@ -56,7 +56,7 @@ class Sweeper:
             self._hold_off()  # a store that stalls raises nothing
         swept = await self._backend.stores.sessions.sweep(queues, take_over=time.monotonic() >= self._take_over_from)
         await self._backend.broker.publish(swept.ready)
-        self._garbage.update(swept.garbage)
+        self._garbage = set(swept.garbage)  # the store keeps the backlog, and names a batch of it each time
         return swept.more
 
     async def _collect(self) -> None:
