@@ -47,6 +47,8 @@ class LeaseLost(AirwingError):
 
 
 class _JobEnded(AirwingError):
+    _how: str
+
     def __init__(self, info: JobInfo) -> None:
         super().__init__(info)
         self.info = info
@@ -55,15 +57,19 @@ class _JobEnded(AirwingError):
     def __str__(self) -> str:
         detail = f": {self.info.error}" if self.info.error else "."
         why = f" ({self.reason})" if self.reason != self.info.status else ""
-        return f"Job {self.info.id} {'was ' * (self.info.status == 'cancelled')}{self.info.status}{why}{detail}"
+        return f"Job {self.info.id} {self._how}{why}{detail}"
 
 
 class JobFailed(_JobEnded):
     """The job ended without an answer. `reason` names why, and `info` has the rest."""
 
+    _how = "failed"
+
 
 class JobCancelled(_JobEnded):
     """The job was cancelled."""
+
+    _how = "was cancelled"
 
 
 class ToolError(AirwingError):

@@ -76,7 +76,7 @@ def test_a_busy_session_queues_rejects_or_is_interrupted(serve):
     gated.gate.set()
     assert last.result().output == "Last."
     for job in (first, second):
-        with pytest.raises(JobCancelled, match="interrupted"):
+        with pytest.raises(JobCancelled, match=rf"^Job {job.id} was cancelled \(interrupted\)"):
             job.result()
     assert [(event.type, event.status) for event in second.events()] == [("job_ended", "cancelled")]
     assert not list(second.events(after=next(second.events()).id))
