@@ -212,6 +212,7 @@ class Settings(BaseSettings):
 
     model: Annotated[str | None, BlankIsNone] = None
     fallback_model: Annotated[str | None, BlankIsNone] = None
+    embedding_model: Annotated[str | None, BlankIsNone] = None
     context_window: Annotated[Annotated[int, Field(ge=MIN_WINDOW_TOKENS)] | None, BlankIsNone] = None
     model_timeout_seconds: Positive = 300
     model_retry_seconds: Seconds = 600

@@ -19,7 +19,7 @@ from pathlib import Path
 from ...protocols.documents import DocumentStore
 
 # Increase it with any change to the schema, the chunking or the terms.
-INDEX_VERSION = 2
+INDEX_VERSION = 3
 # A replica is removed after this long if no process that uses its store has run `prune`.
 ABANDONED_SECONDS = 30 * 86_400
 

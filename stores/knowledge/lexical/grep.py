@@ -44,6 +44,11 @@ Tally = tuple[str, int, int, int, int, T]
 Tallies = Callable[[int], Iterable[Tally[T]]]
 
 
+def fold(text: str) -> str:
+    """The form in which grep compares texts, and in which the index holds their trigrams."""
+    return text.casefold()
+
+
 class Needle:
     """The text that a grep looks for. It matches a line if `query.casefold() in line.casefold()`."""
 

@@ -12,13 +12,12 @@ from tantivy import DocAddress, Query, Searcher, TextAnalyzerBuilder, Tokenizer
 from ....records.knowledge import Document
 from ...protocols.documents import Changes, DocumentStore, Head
 from ..chunks import Place, passages
-from .grep import Fragment
-from .words import analyzer, normalize
+from .grep import Fragment, fold
+from .words import FIELDS, analyzers, passage_fields
 
 # A passage's trigrams run this far into the next, where the two share a line.
 OVERLAP_CHARS = 100
 
-_TITLE_WEIGHT = 2
 _THREAD_HEAP_BYTES = 80_000_000
 _BULK_THREADS = 2
 # tantivy merges this many segments of like size. Its Python API can neither turn that off nor ask about it.
@@ -29,15 +28,21 @@ _COMMIT_PASSAGES = 50_000
 # No document has an empty key.
 _STATE_KEY = ""
 
-SCHEMA = (
-    tantivy.SchemaBuilder()
-    .add_text_field("key", tokenizer_name="raw", index_option="basic")
-    .add_text_field("words", tokenizer_name="words", index_option="freq")
-    .add_text_field("grams", tokenizer_name="grams", index_option="basic")
-    .add_text_field("order", fast=True, tokenizer_name="raw", index_option="basic")
-    .add_bytes_field("record", stored=True)
-    .build()
-)
+
+def _schema() -> tantivy.Schema:
+    builder = (
+        tantivy.SchemaBuilder()
+        .add_text_field("key", tokenizer_name="raw", index_option="basic")
+        .add_text_field("grams", tokenizer_name="grams", index_option="basic")
+        .add_text_field("order", fast=True, tokenizer_name="raw", index_option="basic")
+        .add_bytes_field("record", stored=True)
+    )
+    for name in FIELDS:
+        builder.add_text_field(name, tokenizer_name=name, index_option="freq")
+    return builder.build()
+
+
+SCHEMA = _schema()
 
 
 def has_key(key: str) -> Query:
@@ -75,7 +80,8 @@ class Index:
             _create(folder)
         self._index = tantivy.Index.open(str(folder)) if folder else tantivy.Index(SCHEMA)
         self._index.config_reader("manual")
-        self._index.register_tokenizer("words", analyzer(language))
+        for name, analyzer in analyzers(language).items():
+            self._index.register_tokenizer(name, analyzer)
         self._index.register_tokenizer("grams", TextAnalyzerBuilder(Tokenizer.ngram(3, 3)).build())
         self._load()
 
@@ -146,11 +152,12 @@ class Index:
             rest = json.dumps([title, headings, place.column, place.page, before], ensure_ascii=False)
             entry = _entry(key, f"{key}\n{place.start}\n{place.line}\n{rest}\n{after}\n{text}")
             if not text.isspace() or not place.start:
-                entry.add_text("words", normalize("\n".join((*[title or ""] * _TITLE_WEIGHT, *headings, text))))
+                for name, words in passage_fields(key, title, headings, text, self.language).items():
+                    entry.add_text(name, words)
             if self._grams:
                 entry.add_text("order", f"{key}\0{place.start:08x}")
                 # With the padding, every one or two characters begin some trigram.
-                entry.add_text("grams", (text + after[:OVERLAP_CHARS]).casefold() + "\n\n")
+                entry.add_text("grams", fold(text + after[:OVERLAP_CHARS]) + "\n\n")
             yield entry
 
 

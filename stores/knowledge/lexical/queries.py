@@ -14,7 +14,7 @@ from tantivy import DocAddress, Occur, Query, Searcher
 from ....records.knowledge import Document, Hit, Matches
 from .grep import Fragment, Needle, Tally
 from .index import OVERLAP_CHARS, SCHEMA, has_key, read_passage, read_record
-from .words import analyzer, normalize, query_terms
+from .words import query_terms, text_terms
 
 MAX_QUERY_TERMS = 256
 PASSAGES_PER_DOCUMENT = 2
@@ -47,13 +47,13 @@ class _Ranking:
     """Ranks the passages that match one query, and returns each at most once."""
 
     def __init__(self, searcher: Searcher, language: str, text: str) -> None:
-        terms: dict[str, int] = query_terms(text, language)
+        terms = query_terms(text, language, lambda term: searcher.doc_freq(*term))
         if len(terms) > MAX_QUERY_TERMS:
-            known = sorted((count, term) for term in terms if (count := searcher.doc_freq("words", term)))
+            known = sorted((count, term) for term in terms if (count := searcher.doc_freq(*term)))
             terms = {term: terms[term] for _, term in known[:MAX_QUERY_TERMS]}
-        weighted = (Query.boost_query(Query.term_query(SCHEMA, "words", term, "freq"), terms[term]) for term in terms)
+        weighted = (Query.boost_query(Query.term_query(SCHEMA, *term, "freq"), terms[term]) for term in terms)
         self._query = Query.boolean_query([(Occur.Should, each) for each in weighted])
-        self._searcher, self._analyzer, self._terms = searcher, analyzer(language), set(terms)
+        self._searcher, self._language, self._terms = searcher, language, set(terms)
         self._seen: set[tuple[int, int]] = set()
 
     def best(self, count: int, filters: list[tuple[Occur, Query]]) -> list[tuple[float, DocAddress]]:
@@ -76,7 +76,7 @@ class _Ranking:
         return hit
 
     def _holds_a_term(self, hit: Hit) -> bool:
-        return not self._terms.isdisjoint(self._analyzer.analyze(normalize(hit.text)))
+        return not self._terms.isdisjoint(text_terms(hit.text, self._language))
 
 
 def _id(address: DocAddress) -> tuple[int, int]:

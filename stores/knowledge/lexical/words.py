@@ -5,13 +5,17 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, lru_cache
 from operator import add
+from typing import NamedTuple
 
 from tantivy import Filter, TextAnalyzer, TextAnalyzerBuilder, Tokenizer
 
 MAX_WORD_BYTES = 512
+FIELDS = ("words",)
+
+_TITLE_WEIGHT = 2
 
 # Accents on Latin and Greek letters, the dots of "ё", Hebrew and Arabic vowel signs, and what is invisible in a word.
 _MARKS = re.compile(
@@ -44,6 +48,13 @@ _ENGLISH_STOP_WORDS = """
     of at by for with about against between into through during before after above below to from up down in out on off
     over under s t d ll m re ve don doesn didn isn aren wasn weren hasn haven hadn couldn wouldn shouldn
 """
+
+
+class Term(NamedTuple):
+    """A word as one field of the index holds it."""
+
+    field: str
+    text: str
 
 
 def normalize(text: str) -> str:
@@ -89,7 +100,26 @@ def analyzer(language: str, *, stop_words: bool = True) -> TextAnalyzer:
     return (builder if language == "none" else builder.filter(Filter.stemmer(language))).build()
 
 
-def query_terms(query: str, language: str) -> Counter[str]:
-    """The query's terms. Stop words count only in a query that has no other word: "to be or not to be"."""
+def analyzers(language: str) -> dict[str, TextAnalyzer]:
+    """The analyzer of each of `FIELDS`."""
+    return {"words": analyzer(language)}
+
+
+def passage_fields(key: str, title: str | None, headings: Sequence[str], text: str, language: str) -> dict[str, str]:
+    """The text to index in each field, for one passage. `key` is empty where it is no name and is not searched."""
+    return {"words": normalize("\n".join((*[title or ""] * _TITLE_WEIGHT, *headings, text)))}
+
+
+def text_terms(text: str, language: str) -> set[Term]:
+    """The terms by which a query can find this text."""
+    return {Term("words", word) for word in analyzer(language).analyze(normalize(text))}
+
+
+def query_terms(query: str, language: str, frequency: Callable[[Term], int]) -> dict[Term, float]:
+    """The query's terms, with their weights. `frequency` counts the passages that hold a term.
+
+    Stop words count only in a query that has no other word: "to be or not to be".
+    """
     text = normalize(query)
-    return Counter(analyzer(language, stop_words=False).analyze(text) or analyzer(language).analyze(text))
+    words = analyzer(language, stop_words=False).analyze(text) or analyzer(language).analyze(text)
+    return {Term("words", word): count for word, count in Counter(words).items()}
