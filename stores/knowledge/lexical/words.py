@@ -123,3 +123,12 @@ def query_terms(query: str, language: str, frequency: Callable[[Term], int]) -> 
     text = normalize(query)
     words = analyzer(language, stop_words=False).analyze(text) or analyzer(language).analyze(text)
     return {Term("words", word): count for word, count in Counter(words).items()}
+
+
+def query_words(query: str, language: str) -> list[str]:
+    """Lower-case substrings, one of which is in `text.lower()` of nearly any text that the query matches."""
+    stems = [term.text for term in query_terms(query, language, lambda _: 1)]
+    # A stemmer may rewrite the last letter: "city" and "cities" both become "citi".
+    prefixes = [stem[:-1] if len(stem) > 3 and stem.isalpha() else stem for stem in stems]
+    accented = [word for word in re.findall(r"\w+", query.lower()) if not word.isascii()]
+    return list(dict.fromkeys(prefixes + accented))
