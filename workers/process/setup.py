@@ -38,6 +38,7 @@ from ..loop.state import JobState
 from ..loop.tool_calls import CallDispatcher
 from ..loop.window import Window
 from .instructions import agent_instructions, file_list, output_rule
+from .knowledge import job_knowledge
 from .mcp_servers import bind_servers
 from .worker_services import WorkerServices
 
@@ -104,14 +105,12 @@ class _JobSetup:
             allowed.discard("delegation")
         self.groups = tuple(name for name in groups_of(self.agent, self.config, settings.mcp) if name in allowed)
 
-        # Tools wait out an outage, so that the model never hears of it.
-        collections = [retrying(worker.stores.library.collection(name), journal.released) for name in info.knowledge]
         self.engine = Engine(
             info.id,
             self.config,
             blobs=retrying(worker.stores.blobs, journal.released),
             scope=claim.job.scope,
-            knowledge=[*collections, *worker.knowledge],
+            knowledge=job_knowledge(worker, claim.job, journal.released),
             window_tokens=self.window_tokens,
             require_room=retrying(worker.stores, journal.released).require_room,
         )
