@@ -5,12 +5,14 @@ from __future__ import annotations
 import asyncio
 from collections.abc import AsyncGenerator, Iterable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ..config.imports import import_object
 from ..records import Conflict, NotFound
+from .knowledge.embedders.fleet import Fleet
+from .knowledge.embedders.service import Embeddings
 from .knowledge.library import Library
 from .memory.blobs import InMemoryBlobStore
 from .memory.documents import InMemoryDocumentStore
@@ -33,6 +35,7 @@ class Stores:
     notes: NoteStoreFactory
     library: Library
     require_room: RoomCheck = assume_room
+    embeddings: Embeddings = field(default_factory=Embeddings)
 
     def notebook(self, name: str | None, scope: str = "", max_notes: int = MAX_NOTES) -> NoteStore:
         """The named notebook, or else the session's own."""
@@ -74,12 +77,12 @@ class Stores:
 class MemoryStores(Stores):
     """The four stores in this process's memory, for `Agent.run` and the in-memory clients."""
 
-    def __init__(self) -> None:
+    def __init__(self, settings: Settings | None = None) -> None:
         from .memory.sessions import InMemorySessionStore  # loads fakeredis
 
-        super().__init__(
-            InMemorySessionStore(), InMemoryBlobStore(), self._open, Library(InMemoryDocumentStore(), None)
-        )
+        embeddings = Embeddings(settings)
+        library = Library(InMemoryDocumentStore(), None)
+        super().__init__(InMemorySessionStore(), InMemoryBlobStore(), self._open, library, embeddings=embeddings)
         self._notebooks: dict[str, InMemoryNoteStore] = {}
 
     def _open(self, name: str, max_notes: int) -> NoteStore:
@@ -95,6 +98,7 @@ class MemoryStores(Stores):
 def redis_stores(connection: RedisConnection, settings: Settings) -> Stores:
     """The stores on Redis, except those that the settings replace."""
     from .redis.blobs import RedisBlobStore
+    from .redis.counts import add_counts
     from .redis.documents import RedisDocumentStore
     from .redis.notes import RedisNoteStore
     from .redis.room import require_room
@@ -108,10 +112,14 @@ def redis_stores(connection: RedisConnection, settings: Settings) -> Stores:
         return RedisNoteStore(name, connection, max_notes)
 
     documents = make() if (make := own("document_store")) else RedisDocumentStore(connection)
+    sessions = make() if (make := own("session_store")) else RedisSessionStore(connection)
+    count = None if settings.session_store else partial(add_counts, connection)
+    embeddings = Embeddings(settings, Fleet(sessions, connection.thread, count))
     return Stores(
-        sessions=make() if (make := own("session_store")) else RedisSessionStore(connection),
+        sessions=sessions,
         blobs=make() if (make := own("blob_store")) else RedisBlobStore(connection),
         notes=check_factory(own("note_store") or notes),
         library=Library(documents, settings.data_dir.resolve()),
         require_room=assume_room if settings.blob_store else partial(require_room, connection),
+        embeddings=embeddings,
     )

@@ -36,7 +36,7 @@ class AsyncInMemoryClient(AsyncClient):
         named = {name: replace(agent, model=model) if model else agent for name, agent in by_name(agents).items()}
         # No other worker will ever start, so fail a job with an unknown agent at once.
         settings, broker = with_short_retries(load_settings(defer_seconds=0)), LocalBroker()
-        stores = MemoryStores()
+        stores = MemoryStores(settings)
         self._backend = Backend(settings, stores, JobQueue(stores, broker))
         serving = Event()
 

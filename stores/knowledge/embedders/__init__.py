@@ -1,0 +1,1 @@
+"""Turning texts into vectors. `service.py` is the way in."""
