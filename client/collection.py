@@ -6,10 +6,12 @@ import asyncio
 import threading
 from collections.abc import Iterable
 
-from ..records.knowledge import Hit, Matches
-from ..stores.knowledge.ingest.sync import IngestReport, Progress, StrPath, ingest
+from ..records.knowledge import Hits, Matches
+from ..records.metadata import Metadata, Where
+from ..stores.knowledge.batches import Documents
+from ..stores.knowledge.ingest.sync import FileMetadata, IngestReport, Progress, StrPath, ingest
 from ..stores.knowledge.library import Library
-from ..stores.knowledge.store import Documents, KnowledgeStore
+from ..stores.knowledge.store import KnowledgeStore
 from .blocking import Blocking, blocking, inner
 
 
@@ -27,15 +29,15 @@ class AsyncCollection:
     def _store(self) -> KnowledgeStore:
         return self._library.collection(self.name)
 
-    async def add(self, key: str, text: str, title: str | None = None) -> None:
+    async def add(self, key: str, text: str, title: str | None = None, metadata: Metadata | None = None) -> None:
         """Add a document, or replace the one under this key."""
-        await asyncio.to_thread(self._store.add, key, text, title)
+        await asyncio.to_thread(self._store.add, key, text, title, metadata)
 
     async def add_many(self, documents: Documents) -> int:
         """Add documents in batches as they come, and count those that differed from what was stored.
 
-        Takes `Document`s, `(key, text)` or `(key, text, title)` tuples, dicts with those names, or a mapping of key
-        to text. If one is refused, or the iterable raises, those before it are stored.
+        Takes `Document`s, `(key, text[, title[, metadata]])` tuples, dicts with those names, or a mapping of key to
+        text. If one is refused, or the iterable raises, those before it are stored.
         """
         return await asyncio.to_thread(self._store.add_many, documents)
 
@@ -46,13 +48,14 @@ class AsyncCollection:
         prune: bool = False,
         hidden: bool = False,
         moved: bool = False,
+        metadata: FileMetadata | None = None,
         progress: Progress | None = None,
     ) -> IngestReport:
         """Read files and folders, and write the documents that changed.
 
         `prune` removes those whose files have gone. `hidden` also takes hidden and git-ignored files. `moved` says
-        that the paths were ingested before from another place. `progress(done, total, key)` is called after each
-        file, on another thread.
+        that the paths were ingested before from another place. `metadata` is given to every file, or is a function of
+        a file's key. `progress(done, total, key)` is called after each file, on another thread.
         """
         cancelled = threading.Event()
 
@@ -64,7 +67,15 @@ class AsyncCollection:
 
         try:
             return await asyncio.to_thread(
-                ingest, self._library, self.name, paths, prune=prune, hidden=hidden, moved=moved, progress=step
+                ingest,
+                self._library,
+                self.name,
+                paths,
+                prune=prune,
+                hidden=hidden,
+                moved=moved,
+                metadata=metadata,
+                progress=step,
             )
         finally:
             cancelled.set()
@@ -76,9 +87,13 @@ class AsyncCollection:
         """Remove a document, and say whether it was there."""
         return await asyncio.to_thread(self._store.remove, key)
 
-    async def keys(self) -> list[str]:
-        """Every key, sorted."""
-        return await asyncio.to_thread(self._store.keys)
+    async def metadata(self, key: str) -> Metadata | None:
+        """A document's metadata, which may be empty. None if there is no such document."""
+        return await asyncio.to_thread(self._store.metadata, key)
+
+    async def keys(self, where: Where | None = None) -> list[str]:
+        """The keys of the documents that match `where`, or of all, sorted."""
+        return await asyncio.to_thread(self._store.keys, where)
 
     async def delete(self) -> None:
         """Drop the whole collection. Each host frees its index by itself."""
@@ -91,13 +106,32 @@ class AsyncCollection:
         """Choose the stemmer and the stop words; "none" matches words as they are. A change rebuilds every index."""
         await asyncio.to_thread(self._store.set_language, language)
 
-    async def search(self, query: str, top_k: int = 5) -> list[Hit]:
-        """The passages that fit the query best, best first. The query is plain words, with no syntax."""
-        return await asyncio.to_thread(self._store.search, query, top_k)
+    async def embedding_model(self) -> str | None:
+        """The model by which the collection is searched for meaning. None if it is searched by words alone."""
+        return await asyncio.to_thread(self._store.embedding_model)
 
-    async def grep(self, query: str, key: str | None = None, *, offset: int = 0, limit: int = 100) -> Matches:
+    async def set_embedding_model(self, model: str | None, *, wait: bool = False) -> None:
+        """Choose the embedding model, or None for none. Workers then embed the documents in the background.
+
+        With `wait`, this process embeds them too, and returns when all are done.
+        """
+        await asyncio.to_thread(self._store.set_embedding_model, model)
+        cancelled = threading.Event()
+        try:
+            if wait:
+                await asyncio.to_thread(self._store._embed_all, cancelled)  # pyright: ignore[reportPrivateUsage]
+        finally:
+            cancelled.set()
+
+    async def search(self, query: str, top_k: int = 5, where: Where | None = None) -> Hits:
+        """The passages that fit the query best, best first. The query is plain words, with no syntax."""
+        return await asyncio.to_thread(self._store.search, query, top_k, where)
+
+    async def grep(
+        self, query: str, key: str | None = None, *, offset: int = 0, limit: int = 100, where: Where | None = None
+    ) -> Matches:
         """The lines that hold `query` literally, in any case, ordered by key and line. `key` names one document."""
-        return await asyncio.to_thread(self._store.grep, query, key, offset=offset, limit=limit)
+        return await asyncio.to_thread(self._store.grep, query, key, offset=offset, limit=limit, where=where)
 
 
 class Collection(Blocking[AsyncCollection]):
@@ -106,6 +140,8 @@ class Collection(Blocking[AsyncCollection]):
     add = blocking(AsyncCollection.add)
     get = blocking(AsyncCollection.get)
     remove = blocking(AsyncCollection.remove)
+    metadata = blocking(AsyncCollection.metadata)
+    embedding_model = blocking(AsyncCollection.embedding_model)
     keys = blocking(AsyncCollection.keys)
     delete = blocking(AsyncCollection.delete)
     language = blocking(AsyncCollection.language)
@@ -130,16 +166,25 @@ class Collection(Blocking[AsyncCollection]):
         prune: bool = False,
         hidden: bool = False,
         moved: bool = False,
+        metadata: FileMetadata | None = None,
         progress: Progress | None = None,
     ) -> IngestReport:
         """See `AsyncCollection.ingest`. Here `progress` is called on the caller's thread."""
         library = inner(self)._library  # pyright: ignore[reportPrivateUsage]
-        return ingest(library, self.name, paths, prune=prune, hidden=hidden, moved=moved, progress=progress)
+        return ingest(
+            library, self.name, paths, prune=prune, hidden=hidden, moved=moved, metadata=metadata, progress=progress
+        )
 
-    def search(self, query: str, top_k: int = 5) -> list[Hit]:
+    def set_embedding_model(self, model: str | None, *, wait: bool = False) -> None:
+        """See `AsyncCollection.set_embedding_model`."""
+        self._store.set_embedding_model(model, wait=wait)
+
+    def search(self, query: str, top_k: int = 5, where: Where | None = None) -> Hits:
         """See `AsyncCollection.search`."""
-        return self._store.search(query, top_k)
+        return self._store.search(query, top_k, where)
 
-    def grep(self, query: str, key: str | None = None, *, offset: int = 0, limit: int = 100) -> Matches:
+    def grep(
+        self, query: str, key: str | None = None, *, offset: int = 0, limit: int = 100, where: Where | None = None
+    ) -> Matches:
         """See `AsyncCollection.grep`."""
-        return self._store.grep(query, key, offset=offset, limit=limit)
+        return self._store.grep(query, key, offset=offset, limit=limit, where=where)

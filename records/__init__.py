@@ -45,7 +45,7 @@ from .jobs import (
     StatusChange,
     WorkerInfo,
 )
-from .knowledge import Document, Hit, Matches
+from .knowledge import Document, Hit, Hits, Matches
 from .messages import (
     AssistantMessage,
     ModelReply,
@@ -76,6 +76,7 @@ __all__ = [
     "FileWritten",
     "GroupInfo",
     "Hit",
+    "Hits",
     "InvalidInput",
     "JobCancelled",
     "JobEnded",

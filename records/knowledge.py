@@ -13,6 +13,7 @@ from .bounds import MAX_FILE_BYTES, check_name, check_text
 from .codec import clean_text
 from .errors import InvalidInput
 from .jobs import Record
+from .metadata import Metadata, check_metadata
 
 MAX_DOCUMENT_BYTES = MAX_FILE_BYTES
 MAX_KEY_CHARS = 1_024
@@ -31,6 +32,8 @@ class Document:
     title: str | None = None
     source: str | None = None
     """The folder or file that it was ingested from."""
+    metadata: Metadata = field(default_factory=dict[str, Any], hash=False)
+    """Fields to filter by. Values are text, numbers, booleans or lists of them."""
     _digest: str = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -38,6 +41,7 @@ class Document:
         for name, limit in (("title", MAX_TITLE_BYTES), ("source", MAX_SOURCE_BYTES)):
             if (value := getattr(self, name)) is not None:
                 object.__setattr__(self, name, check_text(f"{name} of {self.key!r}", value, limit, empty=True))
+        object.__setattr__(self, "metadata", check_metadata(self.metadata, f"metadata of {self.key!r}"))
         if not isinstance(self.text, str):  # pyright: ignore[reportUnnecessaryIsInstance]
             raise InvalidInput(f"The text of {self.key!r} must be a string, not {type(self.text).__name__}.")
         try:
@@ -47,7 +51,8 @@ class Document:
             self._measure()
 
     def _measure(self) -> None:
-        digest, size = hashlib.sha256(json.dumps(self.title).encode()), 0
+        header = [self.title, self.metadata] if self.metadata else self.title
+        digest, size = hashlib.sha256(json.dumps(header, sort_keys=True).encode()), 0
         for data in map(str.encode, slices(self.text)):
             if (size := size + len(data)) > MAX_DOCUMENT_BYTES:
                 raise InvalidInput(f"{self.key!r} is over the limit of {MAX_DOCUMENT_BYTES:,} bytes. Split it.")
@@ -56,7 +61,7 @@ class Document:
 
     @property
     def digest(self) -> str:
-        """32 hex digits that stand for the title and the text."""
+        """32 hex digits that stand for the title, the metadata and the text."""
         return self._digest
 
 
@@ -75,6 +80,15 @@ class Hit(Record):
     """In characters. With `line` and `page` it says where the passage or grep's match begins. All count from 1."""
     headings: tuple[str, ...] = ()
     """The headings above a passage, outermost first."""
+
+
+class Hits(list[Hit]):
+    """A search's hits, best first."""
+
+    def __init__(self, hits: Iterable[Hit] = (), notice: str | None = None) -> None:
+        super().__init__(hits)
+        self.notice = notice
+        """If the search was by words alone, in whole or in part, although there is an embedding model: why."""
 
 
 class Matches(list[Hit]):

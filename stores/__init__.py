@@ -9,18 +9,20 @@ from typing import TYPE_CHECKING, Any
 from ..records.log import decode as decode_event
 from ..records.log import encode as encode_event
 from .knowledge.chunks import chunk_text
+from .knowledge.embedders.protocol import Embedder
 from .knowledge.store import KnowledgeStore
 from .memory.blobs import InMemoryBlobStore
 from .memory.documents import InMemoryDocumentStore
 from .memory.notes import InMemoryNoteStore
 from .protocols.blobs import BlobRemover, BlobStore
 from .protocols.call_gate import CallGate
-from .protocols.documents import Changes, DocumentStore, Head
+from .protocols.documents import Changes, DocumentStore, Head, MetadataKeeper
 from .protocols.notes import NoteEntry, NoteStore
 from .protocols.scheduler import Scheduler
 from .protocols.sessions import SessionStore
 from .protocols.signals import Signals, Watch
 from .protocols.unread import UnreadKeeper
+from .protocols.vectors import VectorKeeper, Vectors
 
 if TYPE_CHECKING:
     from .memory.sessions import InMemorySessionStore
@@ -35,12 +37,14 @@ __all__ = [
     "CallGate",
     "Changes",
     "DocumentStore",
+    "Embedder",
     "Head",
     "InMemoryBlobStore",
     "InMemoryDocumentStore",
     "InMemoryNoteStore",
     "InMemorySessionStore",
     "KnowledgeStore",
+    "MetadataKeeper",
     "NoteEntry",
     "NoteStore",
     "RedisBlobStore",
@@ -51,6 +55,8 @@ __all__ = [
     "SessionStore",
     "Signals",
     "UnreadKeeper",
+    "VectorKeeper",
+    "Vectors",
     "Watch",
     "chunk_text",
     "decode_event",

@@ -81,7 +81,7 @@ class MemoryStores(Stores):
         from .memory.sessions import InMemorySessionStore  # loads fakeredis
 
         embeddings = Embeddings(settings)
-        library = Library(InMemoryDocumentStore(), None)
+        library = Library(InMemoryDocumentStore(), None, embeddings)
         super().__init__(InMemorySessionStore(), InMemoryBlobStore(), self._open, library, embeddings=embeddings)
         self._notebooks: dict[str, InMemoryNoteStore] = {}
 
@@ -119,7 +119,7 @@ def redis_stores(connection: RedisConnection, settings: Settings) -> Stores:
         sessions=sessions,
         blobs=make() if (make := own("blob_store")) else RedisBlobStore(connection),
         notes=check_factory(own("note_store") or notes),
-        library=Library(documents, settings.data_dir.resolve()),
+        library=Library(documents, settings.data_dir.resolve(), embeddings),
         require_room=assume_room if settings.blob_store else partial(require_room, connection),
         embeddings=embeddings,
     )

@@ -4,13 +4,14 @@ from ..records import ToolCall
 from .blob_suite import BlobRemoverSuite, BlobStoreSuite
 from .call_gate_suite import CallGateSuite
 from .client import AsyncInMemoryClient, InMemoryClient
-from .document_suite import DocumentStoreSuite
+from .document_suite import DocumentStoreSuite, MetadataKeeperSuite
 from .note_suite import NoteStoreSuite
 from .scheduler_suite import SchedulerSuite
 from .scripted import ScriptedModel
 from .session_suite import SessionStoreSuite
 from .tool_context import tool_context
 from .unread_suite import UnreadKeeperSuite
+from .vector_suite import VectorKeeperSuite
 
 __all__ = [
     "AsyncInMemoryClient",
@@ -19,11 +20,13 @@ __all__ = [
     "CallGateSuite",
     "DocumentStoreSuite",
     "InMemoryClient",
+    "MetadataKeeperSuite",
     "NoteStoreSuite",
     "SchedulerSuite",
     "ScriptedModel",
     "SessionStoreSuite",
     "ToolCall",
     "UnreadKeeperSuite",
+    "VectorKeeperSuite",
     "tool_context",
 ]

@@ -67,10 +67,10 @@ def places(text: str, stops: Iterable[int]) -> Iterator[Place]:
         place = place.skip(text[place.start : stop])
 
 
-def passages(document: Document) -> Iterator[tuple[Place, tuple[str, ...]]]:
+def passages(document: Document, stops: Iterable[int] | None = None) -> Iterator[tuple[Place, tuple[str, ...]]]:
     """Ranges that cover the text exactly and cross no page break, each with the headings above it."""
     text, markdown, outline = document.text, not _CODE.search(document.key), _Outline()
-    for place in places(text, _stops(text, markdown)):
+    for place in places(text, stops or _stops(text, markdown)):
         yield place, outline.read(text, place) if markdown else ()
 
 

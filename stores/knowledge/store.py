@@ -1,36 +1,47 @@
 """One collection: its documents, and search and grep over them."""
 
+# pyright: reportPrivateUsage=false
 from __future__ import annotations
 
+import copy
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Self, TypeVar
 
-from ...records import InvalidInput
+from ...records import ConfigError, InvalidInput
 from ...records.bounds import MAX_PAGE, check_name, check_text
 from ...records.errors import unknown
-from ...records.knowledge import Document, Hit, Matches
+from ...records.knowledge import Document, Hit, Hits, Matches
+from ...records.metadata import Filter, Metadata, Where
 from ..loop_thread import PerProcess
 from ..memory.documents import InMemoryDocumentStore
-from ..protocols.documents import DEFAULT_LANGUAGE, DocumentStore
+from ..protocols.documents import DEFAULT_LANGUAGE, DocumentStore, Head, Manifest, metadata_keeper_of
+from ..protocols.vector_cache import VectorCache
+from ..protocols.vectors import VectorKeeper, vector_keeper_of
+from .batches import Documents, batches
+from .embedders.service import EmbedderUnavailable, Embeddings
 from .lexical.folders import IndexFolder
 from .lexical.grep import Needle
+from .vectors.writer import VectorWriter
 
 if TYPE_CHECKING:
     from .lexical.replica import Replica
+    from .lexical.view import View
+
+T = TypeVar("T")
 
 LANGUAGES = (
     *("arabic", "danish", "dutch", "english", "finnish", "french", "german", "greek", "hungarian", "italian"),
     *("norwegian", "portuguese", "romanian", "russian", "spanish", "swedish", "tamil", "turkish", "none"),
 )
 MAX_QUERY_CHARS = 32_000
+# No worker looks after a collection in memory, so each search first embeds this much of what lacks vectors.
+CATCH_UP_CHARS = 512 << 10
 
-_BATCH_DOCUMENTS = 500
-_BATCH_CHARS = 4 << 20
-
-DocumentLike = Document | tuple[str, str] | tuple[str, str, str | None] | Mapping[str, Any]
-Documents = Iterable[DocumentLike] | Mapping[str, str]
+_POLL_SECONDS = 0.2
 
 
 class KnowledgeStore:
@@ -39,52 +50,78 @@ class KnowledgeStore:
     Methods block and are safe across threads. A search sees every write that has returned.
     """
 
+    _searches_keys = True
+    _vector_cache: VectorCache | None = None
+
     def __init__(
         self, name: str = "default", *, documents: DocumentStore | None = None, data_dir: Path | None = None
     ) -> None:
         self.name = check_name("collection's name", name)
         self._documents = store = InMemoryDocumentStore() if documents is None else documents
         self._root = root = replicas_root(data_dir)
+        self._embeddings = Embeddings()
+        self._filter: Filter | None = None  # set in a view
         # grep scans texts that are already in this process's memory, so their index needs no trigrams.
         self._scans = scans = isinstance(store, InMemoryDocumentStore) and root is None
+        key_words = self._searches_keys
 
         def replica() -> Replica:  # holds no `self`, so that a dropped store is freed at once
+            from .lexical.index import Layout
             from .lexical.replica import Replica
 
-            return Replica(store, name, root, grams=not scans)
+            return Replica(store, name, root, Layout(grams=not scans, key_words=key_words))
 
         self._replica = PerProcess(replica)
 
     def __repr__(self) -> str:
         return f"KnowledgeStore({self.name!r})"
 
-    def add(self, key: str, text: str, title: str | None = None) -> None:
+    def restricted(self, where: Where | None) -> Self:
+        """A view that has only the documents which match `where`, and cannot be written to."""
+        view = copy.copy(self)
+        view._filter = self._narrowed(where)
+        return view
+
+    def add(self, key: str, text: str, title: str | None = None, metadata: Metadata | None = None) -> None:
         """Add a document, or replace the one under this key."""
-        self._documents.put(self.name, [Document(key, text, title)])
+        self._put([Document(key, text, title, metadata={} if metadata is None else metadata)])
 
     def add_many(self, documents: Documents) -> int:
         """Add documents in batches as they come, and count those that differed from what was stored.
 
-        Takes `Document`s, `(key, text)` or `(key, text, title)` tuples, dicts with those names, or a mapping of key
-        to text. If one is refused, or the iterable raises, those before it are stored.
+        Takes `Document`s, `(key, text[, title[, metadata]])` tuples, dicts with those names, or a mapping of key to
+        text. If one is refused, or the iterable raises, those before it are stored.
         """
-        return sum(self._documents.put(self.name, batch) for batch in batches(documents))
+        return sum(map(self._put, batches(documents)))
 
     def remove(self, key: str) -> bool:
         """Remove a document, and say whether it was there."""
-        return self._documents.remove(self.name, _check_text("key", key))
+        return self._writable().remove(self.name, _check_text("key", key))
 
     def get(self, key: str) -> str | None:
-        document = self._documents.get(self.name, _check_text("key", key))
+        document = self._get(_check_text("key", key), self._narrowed(None))
         return document.text if document else None
 
-    def keys(self) -> list[str]:
-        """Every key, sorted."""
+    def metadata(self, key: str) -> Metadata | None:
+        """A document's metadata, which may be empty. None if there is no such document."""
+        if not (keeper := metadata_keeper_of(self._documents)):
+            return None if self.get(key) is None else {}
+        found = keeper.metadata(self.name, _check_text("key", key))
+        return found if found is not None and self._narrowed(None).matches(found) else None
+
+    def keys(self, where: Where | None = None) -> list[str]:
+        """The keys of the documents that match `where`, or of all, sorted."""
+        if narrowed := self._narrowed(where):
+            return self._query(narrowed, lambda view: view.keys()) or []
         return sorted(self._documents.manifest(self.name))
+
+    def is_empty(self) -> bool:
+        """Whether there is no document."""
+        return not self._query(self._narrowed(None), lambda view: view.has_passages())
 
     def delete(self) -> None:
         """Drop the whole collection, and this host's index of it."""
-        head = self._documents.head(self.name)
+        head = self._writable().head(self.name)
         self._documents.delete(self.name)
         self._release()
         if head and self._root:
@@ -98,37 +135,159 @@ class KnowledgeStore:
         """Choose the stemmer and the stop words; "none" matches words as they are. A change rebuilds every index."""
         if (language := _check_text("language", language).lower()) not in LANGUAGES:
             raise InvalidInput(unknown("language", language, LANGUAGES))
+        self._head_for_write()
         self._documents.set_language(self.name, language)
 
-    def search(self, query: str, top_k: int = 5) -> list[Hit]:
+    def embedding_model(self) -> str | None:
+        """The model by which the collection is searched for meaning. None if it is searched by words alone."""
+        head = self._documents.head(self.name)
+        return head.embedding_model if head else self._embeddings.default
+
+    def set_embedding_model(self, model: str | None, *, wait: bool = False) -> None:
+        """Choose the embedding model, or None for none. Workers then embed the documents in the background.
+
+        With `wait`, this process embeds them too, and returns when all are done.
+        """
+        documents = self._writable()
+        if model is None and not vector_keeper_of(documents):
+            documents.set_language(self.name, self.language())  # creates it, without the setting's model
+            return
+        keeper = self._vector_keeper("An embedding model")
+        keeper.set_embedding_model(self.name, None if model is None else self._embeddings.check(model))
+        if wait:
+            self._embed_all(threading.Event())
+
+    def search(self, query: str, top_k: int = 5, where: Where | None = None) -> Hits:
         """The passages that fit the query best, best first. The query is plain words, with no syntax."""
-        from .lexical.queries import search
+        found, notice = search_together([self if where is None else self.restricted(where)], query, top_k)
+        return Hits((hit for _, hit in found), notice)
 
-        query = _check_text("query", query)[:MAX_QUERY_CHARS]
-        if not _check_count("top_k", top_k, MAX_PAGE) or not query.strip():
-            return []
-        return self._replica.get().query(lambda searcher, language: search(searcher, language, query, top_k)) or []
-
-    def grep(self, query: str, key: str | None = None, *, offset: int = 0, limit: int = 100) -> Matches:
+    def grep(
+        self, query: str, key: str | None = None, *, offset: int = 0, limit: int = 100, where: Where | None = None
+    ) -> Matches:
         """The lines that hold `query` literally, in any case, ordered by key and line. `key` names one document."""
         query, key = _check_text("query", query), None if key is None else _check_text("key", key)
-        offset, limit = _check_count("offset", offset), _check_count("limit", limit)
+        offset, limit, narrowed = _check_count("offset", offset), _check_count("limit", limit), self._narrowed(where)
         if len(query) > MAX_QUERY_CHARS:
             raise InvalidInput(f"The query is over the limit of {MAX_QUERY_CHARS:,} characters. Grep for a part of it.")
         if not query or "\n" in query:
             return Matches()
         needle = Needle(query)
         if self._scans:
-            held = [self._documents.get(self.name, each) for each in (self.keys() if key is None else [key])]
+            keys = sorted(self._documents.manifest(self.name)) if key is None else [key]
+            held = [self._get(each, narrowed) for each in keys]
             return needle.scan(lambda: filter(None, held), offset, limit)
-        from .lexical.queries import grep
+        from .lexical.indexed_grep import grep
 
-        found = self._replica.get().query(lambda searcher, _: grep(searcher, needle, key, offset, limit))
+        found = self._query(narrowed, lambda view: grep(view, needle, key, offset, limit))
         return Matches() if found is None else found
+
+    def _narrowed(self, where: Where | None) -> Filter:
+        narrowed = (self._filter or Filter()).narrowed(where)
+        if narrowed:
+            self._require_metadata("A filter")
+        return narrowed
+
+    def _get(self, key: str, where: Filter) -> Document | None:
+        document = self._documents.get(self.name, key)
+        return document if document and where.matches(document.metadata) else None
+
+    def _query(self, where: Filter, run: Callable[[View], T]) -> T | None:
+        return self._replica.get().query(where, run)
+
+    def _query_own(self, run: Callable[[View], T]) -> T | None:
+        """Query what this store, or this view of it, has."""
+        return self._query(self._filter or Filter(), run)
+
+    def _put(self, batch: Sequence[Document], seen: Manifest | None = None) -> int:
+        if not batch:
+            return 0
+        if any(document.metadata for document in batch):
+            self._require_metadata("Metadata")
+        # Embedding comes first, so that no worker finds the documents without vectors and embeds them too.
+        writer = self._vector_writer(self._head_for_write())
+        vectors = writer.make(batch) if writer else {}
+        changed = self._documents.put(self.name, batch, seen)
+        if writer and vectors:
+            writer.keeper.put_vectors(self.name, writer.model, vectors)
+        return changed
+
+    def _writable(self) -> DocumentStore:
+        if self._filter is not None:
+            raise InvalidInput(f"Collection {self.name!r} is open under a filter here, so it cannot be changed.")
+        return self._documents
+
+    def _head_for_write(self) -> Head | None:
+        """The head, after a new collection has taken the setting's embedding model."""
+        if (head := self._writable().head(self.name)) or not (model := self._embeddings.default):
+            return head
+        keeper = self._vector_keeper("A new collection takes AIRWING_EMBEDDING_MODEL, which")
+        keeper.set_embedding_model(self.name, model, if_new=True)
+        return self._documents.head(self.name)
+
+    def _require_metadata(self, what: str) -> None:
+        if not metadata_keeper_of(self._documents):
+            raise ConfigError(f"{what} needs a document store that is a MetadataKeeper, and {self._kind()} is not.")
+
+    def _vector_keeper(self, what: str) -> VectorKeeper:
+        if not (keeper := vector_keeper_of(self._documents)):
+            raise ConfigError(
+                f"{what} needs a document store that is a VectorKeeper, and {self._kind()} is not. "
+                "To search by words alone, call set_embedding_model(None)."
+            )
+        return keeper
+
+    def _kind(self) -> str:
+        return type(self._documents).__name__
+
+    def _vector_writer(self, head: Head | None) -> VectorWriter | None:
+        if not head or not (model := head.embedding_model) or not (keeper := vector_keeper_of(self._documents)):
+            return None
+        return VectorWriter(self._documents, keeper, self.name, model, self._embeddings, self._vector_cache)
+
+    def _embed_all(self, stop: threading.Event) -> None:
+        """Embed what lacks vectors, and wait for what others have claimed."""
+        while (writer := self._vector_writer(self._documents.head(self.name))) and not writer.catch_up(stop=stop):
+            if stop.wait(_POLL_SECONDS):
+                return
+
+    def _catch_up_in_memory(self) -> None:
+        if self._scans and (writer := self._vector_writer(self._documents.head(self.name))):
+            with suppress(EmbedderUnavailable):  # the search's notice tells of it
+                writer.catch_up(CATCH_UP_CHARS)
 
     def _release(self, live_id: str | None = None) -> None:
         if replica := self._replica.peek():
             replica.release(live_id)
+
+
+def search_together(
+    stores: Sequence[KnowledgeStore], query: str, top_k: int
+) -> tuple[list[tuple[int, Hit]], str | None]:
+    """Rank the passages of several stores as one. Returns each hit with its store's number, and `Hits.notice`."""
+    from .lexical.replica import is_damage
+    from .search import search_views
+
+    query = _check_text("query", query)[:MAX_QUERY_CHARS]
+    if not _check_count("top_k", top_k, MAX_PAGE) or not query.strip():
+        return [], None
+
+    def attempt() -> tuple[list[tuple[int, Hit]], str | None]:
+        views = {number: view for number, store in enumerate(stores) if (view := store._query_own(lambda it: it))}
+        numbers = list(views)
+        found, notice = search_views([*views.values()], [stores[at]._embeddings for at in numbers], query, top_k)
+        return [(numbers[source], hit) for source, hit in found], notice
+
+    for store in stores:
+        store._catch_up_in_memory()
+    try:
+        return attempt()
+    except BaseException as error:
+        if not is_damage(error):
+            raise
+    for store in stores:  # searched alone, a damaged index is found out and rebuilt
+        store._query_own(lambda view, store=store: search_views([view], [store._embeddings], query, top_k))
+    return attempt()
 
 
 def replicas_root(data_dir: Path | None) -> Path | None:
@@ -143,40 +302,3 @@ def _check_count(what: str, value: object, most: int = 1 << 53) -> int:
     if isinstance(value, bool) or not isinstance(value, int) or not 0 <= value <= most:
         raise InvalidInput(f"{what} must be a whole number from 0 to {most:,}, not {value!r:.60}.")
     return value
-
-
-def batches(documents: Documents) -> Iterator[list[Document]]:
-    """Group documents into batches. If one is invalid, or the iterable raises, those before it are still yielded."""
-    if isinstance(documents, str | bytes) or not isinstance(documents, Iterable):  # pyright: ignore[reportUnnecessaryIsInstance]
-        raise InvalidInput(
-            f"add_many takes an iterable of documents, not {type(documents).__name__}. For one, use add."
-        )
-    items = cast("Iterable[object]", documents.items() if isinstance(documents, Mapping) else documents)
-    batch: dict[str, Document] = {}
-    chars = 0
-    try:
-        for document in map(_as_document, items):
-            batch[document.key] = document
-            chars += len(document.text)
-            if len(batch) >= _BATCH_DOCUMENTS or chars >= _BATCH_CHARS:
-                yield list(batch.values())
-                batch, chars = {}, 0
-    except Exception:
-        yield list(batch.values())
-        raise
-    yield list(batch.values())
-
-
-def _as_document(item: Any) -> Document:
-    match item:
-        case Document():
-            return item
-        case [_, _] | [_, _, _]:
-            return Document(*item)
-        case {"key": _, "text": _} if set(item) <= {"key", "text", "title", "source"}:
-            return Document(**item)
-        case _:
-            raise InvalidInput(
-                "A document is a Document, a (key, text) or (key, text, title) tuple, "
-                f"or a dict with those names, not {item!r:.100}."
-            )

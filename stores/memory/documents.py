@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import copy
 import threading
+import time
 import uuid
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 from ...records.knowledge import Document
+from ...records.metadata import Metadata
 from ..protocols.documents import CHANGES_PAGE, DEFAULT_LANGUAGE, KEPT_DELETIONS, Changes, Head, Manifest, replaceable
+from ..protocols.vectors import Vectors
 
 
 @dataclass(slots=True)
@@ -24,6 +29,9 @@ class _Collection:
     removed: dict[str, None] = field(default_factory=dict[str, None])  # removed keys, oldest first
     position: int = 0
     floor: int = 0  # the position of the last deletion that was dropped
+    embedding_model: str | None = None
+    vectors: dict[str, Vectors] = field(default_factory=dict[str, Vectors])
+    unembedded: dict[str, float] = field(default_factory=dict[str, float])  # each key, and when it may be claimed
 
     def move_to_feed_end(self, key: str) -> None:
         self.drop_from_feed(key)
@@ -40,7 +48,7 @@ class _Collection:
 
 
 class InMemoryDocumentStore:
-    """A `DocumentStore` in this process's memory."""
+    """A `DocumentStore`, `MetadataKeeper` and `VectorKeeper` in this process's memory."""
 
     location = "memory"
 
@@ -59,6 +67,10 @@ class InMemoryDocumentStore:
                     continue
                 if old is None or old.digest != new.digest:
                     collection.move_to_feed_end(new.key)
+                    if collection.embedding_model:
+                        collection.unembedded[new.key] = 0
+                        if (held := collection.vectors.get(new.key)) and held.digest == new.digest:  # changed back
+                            del collection.unembedded[new.key]
                 elif old.source == new.source:
                     continue
                 collection.documents[new.key] = new
@@ -72,6 +84,8 @@ class InMemoryDocumentStore:
                 return False
             collection.move_to_feed_end(key)
             collection.removed[key] = None
+            collection.vectors.pop(key, None)
+            collection.unembedded.pop(key, None)
             if len(collection.removed) > self._kept_deletions:
                 oldest = next(iter(collection.removed))
                 collection.floor = collection.positions[oldest]
@@ -90,7 +104,9 @@ class InMemoryDocumentStore:
     def head(self, name: str) -> Head | None:
         with self._lock:
             found = self._collections.get(name)
-            return Head(found.id, found.language, found.cursor(found.position)) if found else None
+            return (
+                Head(found.id, found.language, found.cursor(found.position), found.embedding_model) if found else None
+            )
 
     def changes(self, name: str, cursor: str | None, goal: str | None = None) -> Changes | None:
         with self._lock:
@@ -118,5 +134,54 @@ class InMemoryDocumentStore:
         with self._lock:
             self._collections.pop(name, None)
 
+    def metadata(self, name: str, key: str) -> Metadata | None:
+        document = self.get(name, key)
+        return document and copy.deepcopy(document.metadata)
+
+    def set_embedding_model(self, name: str, model: str | None, *, if_new: bool = False) -> None:
+        with self._lock:
+            if if_new and name in self._collections:
+                return
+            if (collection := self._get_or_create(name)).embedding_model != model:
+                collection.embedding_model, collection.vectors = model, {}
+                collection.unembedded = dict.fromkeys(collection.documents if model else (), 0.0)
+                collection.floor = collection.position = collection.position + 1
+
+    def put_vectors(self, name: str, model: str, vectors: Mapping[str, Vectors]) -> None:
+        with self._lock:
+            if (collection := self._collections.get(name)) and collection.embedding_model == model:
+                for key, given in vectors.items():
+                    if key in collection.unembedded and collection.documents[key].digest == given.digest:
+                        collection.vectors[key] = given
+                        del collection.unembedded[key]
+                        collection.move_to_feed_end(key)
+
+    def vectors(self, name: str, keys: Sequence[str]) -> dict[str, Vectors]:
+        with self._lock:
+            held = self._collections[name].vectors if name in self._collections else {}
+            return {key: held[key] for key in keys if key in held}
+
+    def collections_to_embed(self, limit: int) -> list[str]:
+        with self._lock:
+            return [*islice((name for name, each in self._collections.items() if _claimable(each, 1)), limit)]
+
+    def claim_unembedded(self, name: str, limit: int, seconds: float) -> list[str] | None:
+        with self._lock:
+            if not (collection := self._collections.get(name)) or not collection.unembedded:
+                return None
+            keys = _claimable(collection, limit)
+            collection.unembedded.update(dict.fromkeys(keys, time.monotonic() + seconds))
+            return keys
+
+    def postpone_embedding(self, name: str, keys: Sequence[str], seconds: float) -> None:
+        with self._lock:
+            pending = self._collections[name].unembedded if name in self._collections else {}
+            pending.update((key, time.monotonic() + seconds) for key in keys if key in pending)
+
     def _get_or_create(self, name: str) -> _Collection:
         return self._collections.get(name) or self._collections.setdefault(name, _Collection())
+
+
+def _claimable(collection: _Collection, limit: int) -> list[str]:
+    now = time.monotonic()
+    return [*islice((key for key, due in collection.unembedded.items() if due <= now), limit)]

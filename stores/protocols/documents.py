@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, cast
 
 from ...records.knowledge import Document
+from ...records.metadata import Metadata
 
 DEFAULT_LANGUAGE = "english"
 KEPT_DELETIONS = 10_000
@@ -24,6 +25,8 @@ class Head:
     language: str
     cursor: str
     """What `changes` gives at the end of the feed."""
+    embedding_model: str | None = None
+    """Set only by a `VectorKeeper`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,3 +106,20 @@ class DocumentStore(Protocol):
     def delete(self, name: str) -> None:
         """Drop the collection and all that it holds. An unknown name is no error."""
         ...
+
+
+class MetadataKeeper(Protocol):
+    """An optional ability of a `DocumentStore`: keeping documents' metadata, which filters need.
+
+    `put` stores `Document.metadata` atomically with the text, and `get` and `changes` return it. The digest covers
+    it, so a change of metadata alone enters the feed. `airwing.testing.MetadataKeeperSuite` tests a store.
+    """
+
+    def metadata(self, name: str, key: str) -> Metadata | None:
+        """The document's metadata, without its text. None if there is no such document."""
+        ...
+
+
+def metadata_keeper_of(store: object) -> MetadataKeeper | None:
+    """Looks at the class, so that a wrapper which forwards unknown names does not pass for one."""
+    return cast("MetadataKeeper", store) if hasattr(type(store), "metadata") else None

@@ -8,17 +8,23 @@ from airwing.records.knowledge import Document
 from airwing.stores.memory.documents import InMemoryDocumentStore
 from airwing.stores.redis.connection import RedisConnection
 from airwing.stores.redis.documents import RedisDocumentStore
-from airwing.testing.document_suite import DocumentStoreSuite
+from airwing.testing import DocumentStoreSuite, MetadataKeeperSuite, VectorKeeperSuite
+
+
+@pytest.fixture(autouse=True)
+def short_grace(monkeypatch):
+    monkeypatch.setattr("airwing.stores.redis.documents._GRACE_MILLIS", 20)
+
 
 LARGE = "large é " * 200_000
 
 
-class TestInMemory(DocumentStoreSuite):
+class TestInMemory(DocumentStoreSuite, MetadataKeeperSuite, VectorKeeperSuite):
     def make_store(self):
         return InMemoryDocumentStore(kept_deletions=10)
 
 
-class TestRedis(DocumentStoreSuite):
+class TestRedis(DocumentStoreSuite, MetadataKeeperSuite, VectorKeeperSuite):
     @pytest.fixture(autouse=True)
     def connect(self, connection):
         self.connection = connection

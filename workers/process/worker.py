@@ -10,6 +10,7 @@ from typing import Self
 
 from ...records import StoreUnavailable, WorkerInfo
 from ...records.transitions import Ready
+from ..services.embedding import embed_in_background
 from ..services.sweeper import SWEEP_SECONDS, Sweeper, every
 from .claims import Claimer
 from .leases import LeaseKeeper
@@ -50,7 +51,12 @@ class Worker:
         lease_seconds, beat_seconds = registry.settings.lease_seconds, self._keeper.beat_seconds
         check_backlog = self._claimer.check_backlog if self._services.scheduler else None
         sweeper = Sweeper(stores, queue, registry.modes, lease_seconds, beat_seconds, check_backlog)
-        services = self._keep_leases(), sweeper.run(), every(SWEEP_SECONDS, self._claimer.fail_unserved_jobs)
+        services = (
+            self._keep_leases(),
+            sweeper.run(),
+            every(SWEEP_SECONDS, self._claimer.fail_unserved_jobs),
+            embed_in_background(stores.library),
+        )
         self._background = [asyncio.create_task(service) for service in services]
         return self
 

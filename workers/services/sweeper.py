@@ -96,4 +96,4 @@ async def every(seconds: float, task: Callable[[], Awaitable[None]]) -> None:
         except StoreUnavailable:
             continue
         except Exception:
-            logger.exception("The sweeper failed, and will try again.")
+            logger.exception("A background task failed, and will try again.")

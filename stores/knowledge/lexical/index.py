@@ -4,16 +4,27 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 import tantivy
 from tantivy import DocAddress, Query, Searcher, TextAnalyzerBuilder, Tokenizer
 
 from ....records.knowledge import Document
+from ....records.metadata import tags_of
 from ...protocols.documents import Changes, DocumentStore, Head
-from ..chunks import Place, passages
+from ...protocols.vectors import Vectors, vector_keeper_of
+from ..chunks import Place
+from ..vectors.rows import embedded_passages
 from .grep import Fragment, fold
 from .words import FIELDS, analyzers, passage_fields
+
+if TYPE_CHECKING:
+    from ..vectors.matrix import Matrix, MatrixWriter
+
+# The tags of an entry, beside those of its metadata, which begin with a quotation mark.
+ENTRY, PASSAGE, EMBEDDED, UNEMBEDDED = "entry", "passage", "embedded", "unembedded"
 
 # A passage's trigrams run this far into the next, where the two share a line.
 OVERLAP_CHARS = 100
@@ -27,6 +38,9 @@ _COMMIT_PASSAGES = 50_000
 # The only entry that is not a passage. It holds the cursor, so that one commit saves it with the data.
 # No document has an empty key.
 _STATE_KEY = ""
+# An index is rebuilt once it has this many more rows of removed passages than of live ones.
+_SPARE_ROWS = 10_000
+_VECTOR_BATCH = 100
 
 
 def _schema() -> tantivy.Schema:
@@ -35,6 +49,8 @@ def _schema() -> tantivy.Schema:
         .add_text_field("key", tokenizer_name="raw", index_option="basic")
         .add_text_field("grams", tokenizer_name="grams", index_option="basic")
         .add_text_field("order", fast=True, tokenizer_name="raw", index_option="basic")
+        .add_text_field("tags", tokenizer_name="raw", index_option="basic")
+        .add_unsigned_field("row", indexed=True, fast=True)
         .add_bytes_field("record", stored=True)
     )
     for name in FIELDS:
@@ -47,6 +63,10 @@ SCHEMA = _schema()
 
 def has_key(key: str) -> Query:
     return Query.term_query(SCHEMA, "key", key, "basic")
+
+
+def has_tag(tag: str) -> Query:
+    return Query.term_query(SCHEMA, "tags", tag, "basic")
 
 
 def read_record(searcher: Searcher, address: DocAddress) -> list[str]:
@@ -69,35 +89,56 @@ def _create(folder: Path) -> None:
     (folder / "meta.json").write_text(json.dumps(meta))
 
 
+class Layout(NamedTuple):
+    """What an index holds, beside its passages' words."""
+
+    grams: bool
+    """Trigrams, for grep."""
+    key_words: bool
+    """The words of the documents' keys."""
+
+
 class Index:
     """A tantivy index in `folder`, or in memory. The caller must lock it against other threads and processes."""
 
-    def __init__(self, folder: Path | None, language: str, *, grams: bool) -> None:
-        self.language = language
-        self._grams = grams
+    def __init__(self, folder: Path | None, head: Head, layout: Layout) -> None:
+        self._language, self._model = head.language, head.embedding_model
+        self._folder, self._layout = folder, layout
         self._writer: tantivy.IndexWriter | None = None
+        self._rows: MatrixWriter | None = None
         if folder and not (folder / "meta.json").exists():
             _create(folder)
         self._index = tantivy.Index.open(str(folder)) if folder else tantivy.Index(SCHEMA)
         self._index.config_reader("manual")
-        for name, analyzer in analyzers(language).items():
+        for name, analyzer in analyzers(head.language).items():
             self._index.register_tokenizer(name, analyzer)
         self._index.register_tokenizer("grams", TextAnalyzerBuilder(Tokenizer.ngram(3, 3)).build())
         self._load()
+
+    def suits(self, head: Head) -> bool:
+        return (self._language, self._model) == (head.language, head.embedding_model)
 
     def _load(self) -> None:
         self._index.reload()
         self.searcher = self._index.searcher()
         self.cursor: str | None = None
+        self.matrix: Matrix | None = None
         for _, address in self.searcher.search(has_key(_STATE_KEY), 1).hits:
-            language, cursor = read_record(self.searcher, address)
-            self.cursor = cursor if language == self.language else None
+            language, model, cursor, rows = json.loads(read_record(self.searcher, address)[0])
+            if (language, model) == (self._language, self._model):
+                if rows:
+                    from ..vectors.matrix import MatrixState, MatrixWriter  # loads numpy
+
+                    self._rows = self._rows or MatrixWriter(self._folder, MatrixState(*rows))
+                    self.matrix = self._rows.open()
+                self.cursor = cursor
 
     def follow(self, documents: DocumentStore, name: str, head: Head) -> None:
         """Apply every change up to `head`. Call `close_writer` afterwards, whatever happens."""
         if self.cursor == head.cursor:
             return
-        page = documents.changes(name, self.cursor, head.cursor) if self.cursor else None
+        wasteful = len(self.matrix or ()) > 2 * self.searcher.num_docs + _SPARE_ROWS
+        page = documents.changes(name, self.cursor, head.cursor) if self.cursor and not wasteful else None
         if page and page.cursor == self.cursor:
             return  # another process has been here since `head` was read
         rebuild = False
@@ -106,6 +147,9 @@ class Index:
                 return  # the collection was deleted meanwhile
             rebuild = True
         self._load()
+        for path in self._folder.glob("*.vectors") if self._folder and rebuild else ():
+            if not self._rows or path.name != self._rows.state.file:
+                path.unlink()
 
     def _writer_for(self, first: Changes, rebuild: bool) -> tantivy.IndexWriter:
         """The writer to use. A few changes reuse the open one, so that they need not wait for its merges."""
@@ -115,6 +159,7 @@ class Index:
             self._writer = self._index.writer(threads * _THREAD_HEAP_BYTES, threads)
         if rebuild:
             self._writer.delete_all_documents()
+            self._rows = None
         return self._writer
 
     @property
@@ -131,38 +176,72 @@ class Index:
         """Write and commit the pages from `first` on. False if the feed could not be followed to its end."""
         page, pending = first, 0
         while page:
-            for key, document in page.entries:
+            for key, document, vectors in self._with_vectors(page, store, name):
                 writer.delete_documents_by_term("key", key)
-                for entry in self._entries(document) if document else ():
+                for entry in self._entries(document, vectors) if document else ():
                     writer.add_document(entry)
                     pending += 1
             if pending >= _COMMIT_PASSAGES or not page.more:
-                writer.delete_documents_by_term("key", _STATE_KEY)
-                writer.add_document(_entry(_STATE_KEY, f"{self.language}\n{page.cursor}"))
-                writer.commit()
+                self._commit(writer, page.cursor)
                 pending = 0
             if not page.more:
                 return True
             page = store.changes(name, page.cursor, head.cursor)
         return False
 
-    def _entries(self, document: Document) -> Iterator[tantivy.Document]:
-        for place, headings in passages(document):
+    def _commit(self, writer: tantivy.IndexWriter, cursor: str) -> None:
+        if self._rows:
+            self._rows.flush()
+        state = json.dumps([self._language, self._model, cursor, self._rows and self._rows.state])
+        writer.delete_documents_by_term("key", _STATE_KEY)
+        writer.add_document(_entry(_STATE_KEY, state))
+        writer.commit()
+
+    def _with_vectors(
+        self, page: Changes, store: DocumentStore, name: str
+    ) -> Iterator[tuple[str, Document | None, Vectors | None]]:
+        keeper = vector_keeper_of(store) if self._model else None
+        entries = iter(page.entries)
+        while batch := list(islice(entries, _VECTOR_BATCH if keeper else 1)):
+            held = keeper.vectors(name, [key for key, document in batch if document]) if keeper else {}
+            for key, document in batch:
+                yield key, document, held.pop(key, None)
+
+    def _entries(self, document: Document, vectors: Vectors | None) -> Iterator[tantivy.Document]:
+        tags = (PASSAGE, *tags_of(document.metadata))
+        for place, headings, embeddable, row in embedded_passages(document, self._model, vectors):
             key, title, _, before, text, after = Fragment.cut(document, place, OVERLAP_CHARS)
             rest = json.dumps([title, headings, place.column, place.page, before], ensure_ascii=False)
             entry = _entry(key, f"{key}\n{place.start}\n{place.line}\n{rest}\n{after}\n{text}")
+            for tag in tags:
+                entry.add_text("tags", tag)
             if not text.isspace() or not place.start:
-                for name, words in passage_fields(key, title, headings, text, self.language).items():
+                searched_key = key if self._layout.key_words else ""
+                for name, words in passage_fields(searched_key, title, headings, text, self._language).items():
                     entry.add_text(name, words)
-            if self._grams:
+            if self._layout.grams:
                 entry.add_text("order", f"{key}\0{place.start:08x}")
                 # With the padding, every one or two characters begin some trigram.
                 entry.add_text("grams", fold(text + after[:OVERLAP_CHARS]) + "\n\n")
+            if embeddable:
+                number = self._append(row)
+                entry.add_text("tags", UNEMBEDDED if number is None else EMBEDDED)
+                if number is not None:
+                    entry.add_unsigned("row", number)
             yield entry
+
+    def _append(self, row: bytes | None) -> int | None:
+        """Add a row to the matrix, and return its number. None if there is no row, or it has other dimensions."""
+        if row and not self._rows:
+            from ..vectors.matrix import MatrixWriter
+
+            self._rows = MatrixWriter.create(self._folder, len(row))
+        return self._rows.append(row) if row and self._rows and len(row) == self._rows.state.width else None
 
 
 def _entry(key: str, record: str) -> tantivy.Document:
     entry = tantivy.Document()
     entry.add_text("key", key)
+    entry.add_text("tags", ENTRY)
     entry.add_bytes("record", record.encode())
     return entry

@@ -9,14 +9,19 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from tantivy import Searcher
 
 from ....records import AirwingError, StoreUnavailable
+from ....records.metadata import Filter
 from ...protocols.documents import DocumentStore, Head
 from .folders import IndexFolder, Stamps
-from .index import Index
+from .index import Index, Layout
+from .view import View
+
+if TYPE_CHECKING:
+    from ..vectors.matrix import Matrix
 
 T = TypeVar("T")
 
@@ -35,12 +40,14 @@ class _Snapshot(NamedTuple):
 
     head: Head
     searcher: Searcher
+    matrix: Matrix | None
     folder: IndexFolder | None
     stamps: Stamps
 
     def is_current(self, head: Head) -> bool:
         # The files are mapped into memory, where reading one that has been cut short would kill the process.
-        return self.head == head and (self.folder is None or self.folder.untouched(self.stamps))
+        intact = self.matrix is None or self.matrix.intact()
+        return self.head == head and intact and (self.folder is None or self.folder.untouched(self.stamps))
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,25 +63,26 @@ class _LockedIndex:
 class Replica:
     """This process's access to one collection's index. Safe across threads. A forked child makes its own."""
 
-    def __init__(self, documents: DocumentStore, name: str, root: Path | None, *, grams: bool) -> None:
-        self._documents, self._name, self._root, self._grams = documents, name, root, grams
+    def __init__(self, documents: DocumentStore, name: str, root: Path | None, layout: Layout) -> None:
+        self._documents, self._name, self._root, self._layout = documents, name, root, layout
         self._lock = threading.Lock()
         self._snapshot: _Snapshot | None = None
         self._in_memory: Index | None = None
         self._retry_disk_at = 0.0
         self._handoff: list[_LockedIndex] = []  # at most one, shared with the merge thread
 
-    def query(self, run: Callable[[Searcher, str], T]) -> T | None:
-        """Call `run` with a searcher that has every write so far, and its language. None if there is no collection."""
+    def query(self, where: Filter, run: Callable[[View], T]) -> T | None:
+        """Call `run` with a view that has every write so far. None if there is no collection."""
         rebuild = False
         while True:
             if (head := self._documents.head(self._name)) is None:
                 self.release()
                 return None
             try:
-                return run(self._snapshot_at(head, rebuild).searcher, head.language)
+                snapshot = self._snapshot_at(head, rebuild)
+                return run(View(head, snapshot.searcher, snapshot.matrix, where))
             except BaseException as error:
-                if not _is_damage(error):
+                if not is_damage(error):
                     raise
                 if rebuild:
                     raise StoreUnavailable(f"Cannot build the index of collection {self._name!r}: {error}") from error
@@ -107,7 +115,7 @@ class Replica:
             try:
                 snapshot = self._on_disk(IndexFolder.of(self._root, head.id), head, anew)
             except BaseException as error:
-                if not _is_damage(error):
+                if not is_damage(error):
                     raise
                 failure = failure or str(error)
             else:
@@ -134,7 +142,7 @@ class Replica:
             self._handoff = handoff  # not after a failure, which may leave half a page in the writer
             return snapshot
         except BaseException as error:
-            if rebuild and _is_damage(error):
+            if rebuild and is_damage(error):
                 folder.clear()  # half an index would keep the disk full
             raise
         finally:
@@ -155,22 +163,26 @@ class Replica:
                 folder.clear()
             folder.prepare(self._documents.location)
             folder.check()
-            index = Index(folder.index, head.language, grams=self._grams)
+            index = Index(folder.index, head, self._layout)
             return _LockedIndex(index, folder, stack.pop_all(), time.monotonic() + _RESUME_SECONDS)
 
     def _from_memory(self, head: Head, rebuild: bool) -> _Snapshot:
         index = self._in_memory
-        if rebuild or index is None or index.language != head.language:
-            index = self._in_memory = Index(None, head.language, grams=self._grams)
+        if rebuild or index is None or not index.suits(head):
+            index = self._in_memory = Index(None, head, self._layout)
         try:
             return self._catch_up(index, head, None)
+        except BaseException:
+            if head.embedding_model:  # its rows may be ahead of its last commit, or belong to a rebuild
+                self._in_memory = None
+            raise
         finally:
             index.close_writer()
 
     def _catch_up(self, index: Index, head: Head, folder: IndexFolder | None) -> _Snapshot:
         index.follow(self._documents, self._name, head)
         stamps = folder.stamps() if folder else {}
-        return _Snapshot(replace(head, cursor=index.cursor or ""), index.searcher, folder, stamps)
+        return _Snapshot(replace(head, cursor=index.cursor or ""), index.searcher, index.matrix, folder, stamps)
 
 
 def _take(handoff: list[_LockedIndex]) -> _LockedIndex | None:
@@ -193,11 +205,11 @@ def _unlock_after_merges(locked: _LockedIndex, handoff: list[_LockedIndex]) -> N
                 locked.index.close_writer()
                 locked.folder.check()
             except BaseException as error:
-                if not _is_damage(error):  # the next to open the index repairs any damage
+                if not is_damage(error):  # the next to open the index repairs any damage
                     raise
 
 
-def _is_damage(error: BaseException) -> bool:
+def is_damage(error: BaseException) -> bool:
     """tantivy raises ValueError, or a panic, which is not an Exception and whose class cannot be imported."""
     if isinstance(error, AirwingError | ConnectionError | TimeoutError):
         return False

@@ -1,5 +1,5 @@
 -- ARGV: cursor or '', goal or '', the most entries, the most bytes.
--- Returns the next cursor, 1 if there is more, and a list of {key, entry, text, pieces}; or nil.
+-- Returns the next cursor, 1 if there is more, and a list of {key, entry, text, pieces, metadata}; or nil.
 local id = redis.call('HGET', head, 'id')
 if not id then
   return false
@@ -28,9 +28,9 @@ end
 
 local page, room = {}, tonumber(ARGV[4])
 for _, key in ipairs(redis.call('ZRANGEBYSCORE', feed, '(' .. digits(position), '+inf', 'LIMIT', '0', ARGV[3])) do
-  local entry, text, pieces = read(key)
-  page[#page + 1] = { key, entry, text, pieces }
-  room = room - #text
+  local entry, text, pieces, fields = read(key)
+  page[#page + 1] = { key, entry, text, pieces, fields }
+  room = room - #text - #fields
   if room <= 0 or pieces ~= '' then
     break
   end

@@ -7,6 +7,7 @@ if redis.call('HDEL', entries, key) == 0 then
   return 0
 end
 drop_text(key)
+drop_metadata_and_vectors(key)
 record_write(ARGV[2])
 redis.call('ZADD', gone, move_to_feed_end(key), key)
 if redis.call('ZCARD', gone) > tonumber(ARGV[3]) then

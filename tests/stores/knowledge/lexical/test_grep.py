@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from airwing.stores.knowledge import chunks
-from airwing.stores.knowledge.lexical import grep, queries
+from airwing.stores.knowledge.lexical import grep, indexed_grep
 from airwing.stores.knowledge.store import KnowledgeStore
 from airwing.stores.memory.documents import InMemoryDocumentStore
 from airwing.stores.redis.documents import RedisDocumentStore
@@ -81,7 +81,7 @@ def test_the_total_counts_past_the_first_thousands_of_passages():
 def test_a_page_reads_only_the_passages_that_it_needs():
     store = KnowledgeStore(documents=Elsewhere())
     store.add_many((f"k{number:03}", "a needle") for number in reversed(range(500)))
-    with patch.object(queries, "read_record", wraps=queries.read_record) as read:
+    with patch.object(indexed_grep, "read_record", wraps=indexed_grep.read_record) as read:
         page = store.grep("needle", limit=3)
         assert ([hit.key for hit in page], page.total_up_to(4), read.call_count) == (["k000", "k001", "k002"], 4, 4)
         assert (page.total, page.total, read.call_count) == (500, 500, 504)
