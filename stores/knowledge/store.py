@@ -266,7 +266,7 @@ def search_together(
 ) -> tuple[list[tuple[int, Hit]], str | None]:
     """Rank the passages of several stores as one. Returns each hit with its store's number, and `Hits.notice`."""
     from .lexical.replica import is_damage
-    from .search import search_views
+    from .ranking.search import search_views
 
     query = _check_text("query", query)[:MAX_QUERY_CHARS]
     if not _check_count("top_k", top_k, MAX_PAGE) or not query.strip():

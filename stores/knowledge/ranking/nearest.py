@@ -12,7 +12,7 @@ from tantivy import DocAddress, Occur, Query
 
 from ..lexical.index import EMBEDDED, SCHEMA, has_tag
 from ..lexical.view import View, all_addresses, restrict
-from .matrix import Matrix
+from ..vectors.matrix import Matrix
 
 # Up to this many passages, it is quicker to list them than to compare the query with every row.
 _FEW_PASSAGES = 4_096

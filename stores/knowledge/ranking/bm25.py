@@ -8,9 +8,9 @@ from functools import cache
 
 from tantivy import Occur, Query
 
-from .index import ENTRY, SCHEMA
-from .view import View
-from .words import Term, query_terms
+from ..lexical.index import ENTRY, SCHEMA
+from ..lexical.view import View
+from ..lexical.words import Term, query_terms
 
 MAX_QUERY_TERMS = 256
 

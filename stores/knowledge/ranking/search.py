@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from .embedders.service import EmbedderUnavailable, Embeddings
-from .lexical.view import View
-from .ranking import Ranked, rank
+from ..embedders.service import EmbedderUnavailable, Embeddings
+from ..lexical.view import View
+from .ranker import Ranked, rank
 
 if TYPE_CHECKING:
     import numpy as np

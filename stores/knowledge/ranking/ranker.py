@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from tantivy import DocAddress
 
-from ...records.knowledge import Hit
-from .lexical.bm25 import bm25_query, weighted_terms
-from .lexical.index import has_key, read_passage
-from .lexical.view import View, address_id, restrict
-from .lexical.words import Term, text_terms
+from ....records.knowledge import Hit
+from ..lexical.index import has_key, read_passage
+from ..lexical.view import View, address_id, restrict
+from ..lexical.words import Term, text_terms
+from .bm25 import bm25_query, weighted_terms
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
-    from .vectors.nearest import Nearest
+    from .nearest import Nearest
 
 PASSAGES_PER_DOCUMENT = 2
 # The cosine is scaled from 1, for the nearest passage, to 0 for the one of this rank. Models differ in their range.
@@ -104,7 +104,7 @@ class _Source:
         self._seen: set[tuple[int, int]] = set()
         self._nearest: Nearest | None = None
         if view.matrix and (vector := vectors.get(view.embedding_model or "")) is not None:
-            from .vectors import nearest  # loads numpy
+            from . import nearest  # loads numpy
 
             self._nearest = nearest.Nearest(view, view.matrix, vector)
 
