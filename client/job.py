@@ -35,7 +35,7 @@ from ..stores.backend import Backend
 from ..stores.outages import CLIENT_SECONDS, retry_on_outage
 from ..stores.protocols.refusals import refusal
 from ..stores.protocols.sessions import read_all
-from ..stores.queue.results import load_job, read_success, wait_for_end
+from ..stores.queue.results import load_job, read_success, result_of, wait_for_end
 from ..stores.queue.submission import current_trace
 from .blocking import THREAD, Blocking, blocking, iterate
 from .following import Follower
@@ -75,8 +75,8 @@ class AsyncJob:
         timeout = None if timeout is None else bounds.check_seconds("timeout", timeout)
         job = await self._ended(timeout)
         end = await read_success(self._store, job)
-        output = end.output if output_type is None else _typed(end, output_type)
-        return JobResult(output=output, usage=job.info.usage, steps=job.info.steps)
+        result = result_of(job, end)
+        return result if output_type is None else replace(result, output=_typed(end, output_type))
 
     async def _ended(self, timeout: float | None) -> StoredJob:
         try:

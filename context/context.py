@@ -11,6 +11,7 @@ from ..records.bounds import check_text
 from ..stores.knowledge.store import KnowledgeStore
 from .log.changes import ChangeBuffer
 from .log.fold import Fold
+from .log.passages import Passages
 from .tokens import PROSE_CHARS_PER_TOKEN, within
 from .window.budget import DEFAULT_WINDOW_TOKENS, READERS, Budget
 from .workspace.workspace import Workspace
@@ -114,6 +115,11 @@ class Context:
         The user's messages, the state and the files stay. Raises ToolError for an id that cannot be used.
         """
         self._changes.rewind(checkpoint_id, check_text("message", message))
+
+
+def passages_of(context: Context) -> Passages:
+    """The passages that the session's searches have numbered."""
+    return context._fold.passages  # pyright: ignore[reportPrivateUsage]
 
 
 def attach(context: Context, fold: Fold, budget: Budget, changes: ChangeBuffer) -> None:

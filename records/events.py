@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from typing import Any, ClassVar, Literal
 
 from .codec import plain
-from .jobs import JobStatus, WaitKind
+from .jobs import Citation, JobStatus, WaitKind
 from .messages import Opaque, ToolCall
 from .usage import Limits, Usage
 
@@ -84,6 +84,18 @@ class JobEnded(Event):
     output: Any = None
     raw_output: str | None = None
     """A typed output's JSON as the model wrote it, where validation changed it."""
+    citations: tuple[Citation, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class KnowledgeFiltered(Event):
+    """A submit changed the session's knowledge filter. The store logs it between two jobs.
+
+    A worker from before filters does not know this event, and so runs no job of the session.
+    """
+
+    type: ClassVar[str] = "knowledge_filtered"
+    where: dict[str, list[Any]]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -173,6 +185,22 @@ class ChildEnded(Event):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class ShownPassage:
+    """A passage that a result shows under a number. The fields that it shares with `Citation` mean the same."""
+
+    number: int
+    collection: str | None = None
+    key: str
+    line: int
+    page: int | None = None
+    start: int = 0
+    stop: int = 0
+    """With `start`, where the passage stands in the result's `content`, indented."""
+    text: str | None = None
+    """Only for a passage that `content` does not hold."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class CallFinished(Event):
     """A call's result."""
 
@@ -188,6 +216,8 @@ class CallFinished(Event):
     seconds: float = 0.0
     interrupted: bool = False
     """The outcome is unknown because the job lost its worker while the tool ran."""
+    passages: tuple[ShownPassage, ...] | None = None
+    """What a search showed, or a child's answer cites."""
 
     @property
     def is_error(self) -> bool:

@@ -89,6 +89,8 @@ class JobInfo(Record):
     worker: str | None
     unread: int = 0
     """Messages from `send` that no job has read yet. If this job has ended, its session's next job reads them."""
+    knowledge_filter: dict[str, list[Any]] | None = None
+    """The values that each field of a document's metadata must have one of. `{}` if an earlier filter was lifted."""
 
 
 class _JobError(AirwingError):
@@ -120,12 +122,27 @@ class JobCancelled(_JobError):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Citation(Record):
+    """A passage that an answer cites as `[number]`."""
+
+    number: int
+    collection: str | None
+    """None for a file of the workspace, whose path is `key`."""
+    key: str
+    line: int
+    page: int | None = None
+    text: str
+    """The passage as the model saw it."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class JobResult(Record):
-    """A successful job's output, and what it spent."""
+    """A successful job's output, the passages that it cites, and what it spent."""
 
     output: Any
     usage: Usage
     steps: int
+    citations: list[Citation] = field(default_factory=list[Citation], hash=False)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

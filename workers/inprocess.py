@@ -18,7 +18,7 @@ from ..stores.knowledge.store import KnowledgeStore
 from ..stores.loop_thread import LoopThread, PerProcess
 from ..stores.queue.broker import LocalBroker
 from ..stores.queue.job_queue import JobQueue
-from ..stores.queue.results import load_job, read_success, wait_for_end
+from ..stores.queue.results import load_job, read_success, result_of, wait_for_end
 from ..stores.queue.submission import JobOptions, SubmitOptions, enqueue, new_job_id
 from .definition import AgentDefinition, groups_of
 from .process.local import local_worker
@@ -66,7 +66,7 @@ async def run(agent: AgentDefinition, prompt: str, options: RunOptions, executor
         queued_id = await enqueue(queue, settings, job_id, prompt, cast("SubmitOptions", given))
         try:
             job = await wait_for_end(store, queued_id, lambda: load_job(store, queued_id))
-            return JobResult(output=(await read_success(store, job)).output, usage=job.info.usage, steps=job.info.steps)
+            return result_of(job, await read_success(store, job))
         finally:
             if queued_id == job_id:  # and not an earlier job with the same idempotency key
                 with suppress(NotFound):

@@ -14,6 +14,7 @@ from ...records import (
     Event,
     JobEnded,
     JobStarted,
+    KnowledgeFiltered,
     MessageAdded,
     ModelReplied,
     RunItem,
@@ -33,6 +34,7 @@ from ...records.context_events import (
     WindowCorrected,
 )
 from ..tokens import as_json, clip
+from .passages import Passages
 from .state import patch
 from .view import Kind, ViewEntry, WorkingView
 
@@ -81,6 +83,7 @@ class Fold:
         self.history: list[RunItem] = []
         self.paths: dict[str, str] = {}
         """For each call whose output was offloaded, the file that holds it."""
+        self.passages = Passages()
         self.view = WorkingView()
         self.prompt: int | None = None
         """The current prompt's index in the history."""
@@ -109,6 +112,7 @@ class Fold:
                 self._open_step(event)
             case CallFinished() if self._step:
                 self._step.results.setdefault(event.call_id, event)
+                self.passages.apply(event, self._step.unanswered)
                 self._advance(self._step)
             case CallStarted() | CallWaiting(kind="question" | "child") if self._step:
                 self._step.started.add(event.call_id)
@@ -129,6 +133,8 @@ class Fold:
                 self.view = self.view.summarised(event.stop, event.kept, summary)
             case WindowCorrected():
                 self.window_tokens, self.ceiling = event.window_tokens, event.ceiling or self.ceiling
+            case KnowledgeFiltered():
+                self.passages.clear()  # they may be outside the new filter
             case UnknownEvent():
                 raise UnsupportedVersion(
                     f"Event {self.position + 1} of this session is a {event.tag!r:.80}, "

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
 
-from ...records import JobCancelled, JobEnded, JobFailed, JobStatus, UnsupportedVersion
+from ...records import JobCancelled, JobEnded, JobFailed, JobResult, JobStatus, UnsupportedVersion
 from ...records.transitions import StoredJob
 from ..outages import CLIENT_SECONDS, retry_on_outage
 from ..protocols.refusals import refusal
@@ -24,6 +24,10 @@ async def wait_for_end(store: SessionStore, job_id: str, load: Callable[[], Awai
         while not (job := await load()).info.status.ended:
             await watch.wait()
         return job
+
+
+def result_of(job: StoredJob, end: JobEnded) -> JobResult:
+    return JobResult(output=end.output, usage=job.info.usage, steps=job.info.steps, citations=list(end.citations))
 
 
 async def read_success(store: SessionStore, job: StoredJob) -> JobEnded:

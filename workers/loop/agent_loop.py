@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from ...context.log.passages import Passages
 from ...records import JobEnded, ModelReplied
+from .citations import citations_in
 from .final_reply import Correction
 from .limits import JobLimits
 from .model_call import ModelCaller
@@ -27,6 +30,7 @@ class AgentLoop:
     model: ModelCaller
     calls: CallDispatcher
     validate_final_reply: Callable[[ModelReplied], Awaitable[JobEnded | Correction]]
+    passages: Passages
 
     async def run(self) -> Outcome:
         """Work until the job ends or has to wait."""
@@ -56,6 +60,10 @@ class AgentLoop:
         """End the job with its final reply, or ask the model to correct it."""
         verdict = await self.validate_final_reply(reply)
         if isinstance(verdict, JobEnded):
+            if self.passages:
+                verdict = replace(
+                    verdict, citations=await asyncio.to_thread(citations_in, verdict.output, self.passages)
+                )
             raise Stop(verdict)
         if self.state.recent_notices[verdict.reason] >= MAX_CORRECTIONS:
             error = f"{verdict.problem} The model was asked {MAX_CORRECTIONS} times to mend that."

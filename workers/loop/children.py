@@ -5,12 +5,15 @@ from __future__ import annotations
 import asyncio
 from dataclasses import dataclass, replace
 
-from ...context import Workspace
+from ...context import Context
+from ...context.context import passages_of
+from ...context.log.passages import stored
 from ...records import (
     CallFinished,
     FileWritten,
     InvalidInput,
     JobCancelled,
+    JobEnded,
     JobFailed,
     Limits,
     NotFound,
@@ -27,6 +30,7 @@ from ...stores.queue.job_queue import JobQueue
 from ...stores.queue.results import load_job, read_success
 from ...stores.queue.submission import current_trace, title_of
 from ...tools.define.outcomes import Delegate
+from .citations import renumber
 from .state import JobState
 
 MAX_DEPTH = 2
@@ -41,7 +45,7 @@ class Children:
     parent: StoredJob
     limits: Limits
     groups: tuple[str, ...]
-    workspace: Workspace
+    context: Context
     state: JobState
     queue: JobQueue
     store: SessionStore
@@ -84,21 +88,33 @@ class Children:
     async def result_of(self, call: ToolCall) -> CallFinished:
         """The result of a call whose child has ended."""
 
-        async def output() -> str:
-            child = await load_job(self.store, self._child_id(call))
-            return str((await read_success(self.store, child)).output)
+        async def ending() -> JobEnded:
+            return await read_success(self.store, await load_job(self.store, self._child_id(call)))
 
         try:
-            return CallFinished(call_id=call.id, name=call.name, content=await retry_on_outage(output))
+            return await self._answer(call, await retry_on_outage(ending))
         except (JobFailed, JobCancelled) as error:
             content = f"The sub-agent gave no answer ({error.reason}). {error.info.error or ''}".strip()
         except NotFound:
             content = "The sub-agent was deleted before its answer was read."
         return CallFinished(call_id=call.id, name=call.name, content=content, outcome="error")
 
+    async def _answer(self, call: ToolCall, end: JobEnded) -> CallFinished:
+        """The child numbered its own passages. Left as they are, its numbers would cite the parent's."""
+        result, passages = (
+            CallFinished(call_id=call.id, name=call.name, content=str(end.output)),
+            passages_of(self.context),
+        )
+        if not end.citations and not passages:
+            return result
+        cited = {citation.number: passages.number(citation) for citation in end.citations}
+        content = await asyncio.to_thread(renumber, result.content, {old: new.number for old, new in cited.items()})
+        return replace(result, content=content, passages=tuple(map(stored, cited.values())))
+
     def _child_id(self, call: ToolCall) -> str:
         """The same after a crash, so that a call has one child however often it is run."""
         return f"{self.parent.info.id}-{call.id}"
 
     def _copy_files(self, paths: tuple[str, ...]) -> dict[FileWritten, bytes]:
-        return dict(encode_file(path, self.workspace.read(path)) for path in dict.fromkeys(map(check_path, paths)))
+        read = self.context.workspace.read
+        return dict(encode_file(path, read(path)) for path in dict.fromkeys(map(check_path, paths)))

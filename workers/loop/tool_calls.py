@@ -9,12 +9,15 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
+from ...context.context import passages_of
 from ...context.engine import Engine
+from ...context.log.passages import stored
 from ...records import (
     CallDecided,
     CallFinished,
     CallStarted,
     CallWaiting,
+    Citation,
     Conflict,
     Event,
     ModelReplied,
@@ -157,6 +160,7 @@ class CallDispatcher:
         """Run the tool, and commit its outcome together with its changes to the context."""
         outcome = await call_chain(self.hooks, lambda _: retry_on_outage(invocation.run))(call)
         changes: list[Event] = []
+        shown = passages_of(self.engine.context).take() if invocation.serial else None
         try:
             for change in self.engine.take_changes() if invocation.serial else ():
                 changes += await self.window.admit(change)
@@ -167,14 +171,19 @@ class CallDispatcher:
                     child_id = await self.children.spawn(call, outcome)
                     await self.journal.commit(*changes, replace(self._waiting(call, "child", {}), child_id=child_id))
                 case CallFinished():
-                    await self._finish(outcome, changes)
+                    await self._finish(outcome, changes, shown)
         except ToolError as error:
             await self._finish(_result(call, str(error), "error"), changes)
 
-    async def _finish(self, result: CallFinished, changes: Sequence[Event] = ()) -> None:
+    async def _finish(
+        self, result: CallFinished, changes: Sequence[Event] = (), shown: Sequence[Citation] | None = None
+    ) -> None:
         # Storing a result copies it, so large ones take turns.
         async with self._storing if len(result.content) > LARGE_RESULT_BYTES else nullcontext():
-            await self.journal.commit(*changes, *await self.window.admit(result))
+            *files, logged = await self.window.admit(result)
+            if shown is not None and isinstance(logged, CallFinished):  # only now is its content final
+                logged = replace(logged, passages=tuple(stored(passage, logged.content) for passage in shown))
+            await self.journal.commit(*changes, *files, logged)
 
     def _now(self) -> datetime:
         """The store's time as of the latest commit: deadlines must not depend on any one worker's clock."""

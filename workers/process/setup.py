@@ -6,6 +6,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from ...context.context import passages_of
 from ...context.engine import Engine
 from ...models.catalog import context_window, has_price
 from ...models.resolve import is_remote
@@ -38,7 +39,7 @@ from ..loop.state import JobState
 from ..loop.tool_calls import CallDispatcher
 from ..loop.window import Window
 from .instructions import agent_instructions, file_list, output_rule
-from .knowledge import job_knowledge
+from .knowledge import job_knowledge, with_session_filter
 from .mcp_servers import bind_servers
 from .worker_services import WorkerServices
 
@@ -52,7 +53,7 @@ async def open_job(worker: WorkerServices, claim: Claim, journal: Journal) -> Ag
     own = log[job.first - 1 :] if job.first else []
     started = next((event for event in own if isinstance(event, JobStarted)), None)
 
-    setup = _JobSetup(worker, claim, journal, started)
+    setup = _JobSetup(worker, with_session_filter(claim, log), journal, started)
     mcp_tools, notices = await bind_servers(worker, setup.agent, setup.config, setup.groups)
     toolbox = setup.bind_tools(mcp_tools)
     await _replay(log, setup.engine.apply)
@@ -167,7 +168,7 @@ class _JobSetup:
         calls = CallDispatcher(
             toolbox=toolbox,
             hooks=hooks,
-            children=Children(self.job, self.limits, self.groups, engine.context.workspace, state, worker.queue, store),
+            children=Children(self.job, self.limits, self.groups, engine.context, state, worker.queue, store),
             engine=engine,
             window=self.window,
             journal=journal,
@@ -179,7 +180,7 @@ class _JobSetup:
         )
         names = {spec.name for spec in toolbox.specs}
         validate = partial(validate_final_reply, tools=names, output=self.output, threads=self.threads)
-        return AgentLoop(state, limits, self.window, model, calls, validate)
+        return AgentLoop(state, limits, self.window, model, calls, validate, passages_of(engine.context))
 
     def _hooks(self, limits: JobLimits, slot: SlotWait) -> list[Hook]:
         """Outermost first, so the wait for a turn counts in no timing. A hook that is not in use is left out."""
