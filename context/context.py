@@ -9,6 +9,7 @@ from ..config.modes import ContextConfig
 from ..records import ConfigError, MessageAdded, RunItem, UserMessage
 from ..records.bounds import check_text
 from ..stores.knowledge.store import KnowledgeStore
+from .indexes import Indexes
 from .log.changes import ChangeBuffer
 from .log.fold import Fold
 from .log.passages import Passages
@@ -45,6 +46,7 @@ class Context:
         self._budget.readers = READERS
         self._changes = ChangeBuffer(self._fold, standalone=True)
         self._history: tuple[RunItem, ...] = ()
+        self._indexes = Indexes()
 
     @property
     def system_prompt(self) -> str:
@@ -122,6 +124,6 @@ def passages_of(context: Context) -> Passages:
     return context._fold.passages  # pyright: ignore[reportPrivateUsage]
 
 
-def attach(context: Context, fold: Fold, budget: Budget, changes: ChangeBuffer) -> None:
+def attach(context: Context, fold: Fold, budget: Budget, changes: ChangeBuffer, indexes: Indexes) -> None:
     """Make a standalone Context share the state of an Engine."""
-    context._fold, context._budget, context._changes = fold, budget, changes  # pyright: ignore[reportPrivateUsage]
+    context._fold, context._budget, context._changes, context._indexes = fold, budget, changes, indexes  # pyright: ignore[reportPrivateUsage]

@@ -26,6 +26,7 @@ from ..records.context_events import FileWritten, Rewound, WindowCorrected
 from ..stores.knowledge.store import KnowledgeStore
 from ..stores.protocols.blobs import BlobStore, RoomCheck, assume_room
 from .context import Context, attach
+from .indexes import Indexes
 from .log.changes import ChangeBuffer
 from .log.fold import Fold
 from .tokens import MESSAGE_TOKENS, item_tokens, text_tokens, tools_tokens, within
@@ -59,7 +60,9 @@ class Engine:
         knowledge: Sequence[KnowledgeStore] = (),
         window_tokens: int,
         require_room: RoomCheck = assume_room,
+        indexes: Indexes | None = None,
     ) -> None:
+        indexes = indexes or Indexes()
         self._fold = Fold()
         self._files = Files(blobs, scope, require_room)
         self._offloading = asyncio.Lock()  # an offload holds an encoded copy of its text, so one runs at a time
@@ -67,8 +70,8 @@ class Engine:
         self._fallback_budget = self._budget
         self._changes = ChangeBuffer(self._fold, standalone=False)
         self._tools: tuple[ToolSpec, ...] = ()
-        self.context = Context(task_id, config, workspace=workspace_over(self._files), knowledge=knowledge)
-        attach(self.context, self._fold, self._budget, self._changes)
+        self.context = Context(task_id, config, workspace=workspace_over(self._files, indexes), knowledge=knowledge)
+        attach(self.context, self._fold, self._budget, self._changes, indexes)
 
     def offer(self, tools: Sequence[ToolSpec], reply_tokens: int | None = None, own: Collection[str] = ()) -> None:
         """Name the bound tools, the agent's cap on a reply, and the tools that are not built in."""

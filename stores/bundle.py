@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncGenerator, Iterable
+from collections import defaultdict
+from collections.abc import AsyncGenerator, Callable, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,16 +15,24 @@ from ..records import Conflict, NotFound
 from .knowledge.embedders.fleet import Fleet
 from .knowledge.embedders.service import Embeddings
 from .knowledge.library import Library
+from .knowledge.scratch.store import ScratchVectors
 from .memory.blobs import InMemoryBlobStore
 from .memory.documents import InMemoryDocumentStore
 from .memory.notes import InMemoryNoteStore
+from .memory.vector_cache import InMemoryVectorCache
 from .protocols.blobs import BlobStore, RoomCheck, assume_room
 from .protocols.notes import MAX_NOTES, NoteStore, NoteStoreFactory, check_factory
 from .protocols.sessions import SessionStore
+from .protocols.vector_cache import VectorCache
 
 if TYPE_CHECKING:
     from ..config.settings import Settings
     from .redis.connection import RedisConnection
+
+
+def owner_name(notebook: str | None, scope: str) -> str:
+    """The name under which notes and cached vectors are kept: a named notebook's, or else a session's."""
+    return f"named:{notebook}" if notebook else f"session:{scope}"
 
 
 @dataclass
@@ -36,10 +45,14 @@ class Stores:
     library: Library
     require_room: RoomCheck = assume_room
     embeddings: Embeddings = field(default_factory=Embeddings)
+    vector_cache: Callable[[str], VectorCache] = lambda _: InMemoryVectorCache()
 
     def notebook(self, name: str | None, scope: str = "", max_notes: int = MAX_NOTES) -> NoteStore:
         """The named notebook, or else the session's own."""
-        return self.notes(f"named:{name}" if name else f"session:{scope}", max_notes)
+        return self.notes(owner_name(name, scope), max_notes)
+
+    def scratch_vectors(self, owner: str) -> ScratchVectors:
+        return ScratchVectors(self.embeddings, self.vector_cache(owner))
 
     @asynccontextmanager
     async def reserve(self, session: str) -> AsyncGenerator[str]:
@@ -69,6 +82,7 @@ class Stores:
 
     def _drop(self, scope: str) -> None:
         self.blobs.delete(scope)
+        self.vector_cache(owner_name(None, scope)).clear()
         notes = self.notebook(None, scope)
         for key in list(notes.keys()):
             notes.delete(key)
@@ -84,6 +98,8 @@ class MemoryStores(Stores):
         library = Library(InMemoryDocumentStore(), None, embeddings)
         super().__init__(InMemorySessionStore(), InMemoryBlobStore(), self._open, library, embeddings=embeddings)
         self._notebooks: dict[str, InMemoryNoteStore] = {}
+        self._caches = defaultdict[str, VectorCache](InMemoryVectorCache)
+        self.vector_cache = self._caches.__getitem__
 
     def _open(self, name: str, max_notes: int) -> NoteStore:
         notes = self._notebooks.setdefault(name, InMemoryNoteStore())
@@ -92,7 +108,8 @@ class MemoryStores(Stores):
 
     def _drop(self, scope: str) -> None:
         self.blobs.delete(scope)
-        self._notebooks.pop(f"session:{scope}", None)
+        self._notebooks.pop(owner_name(None, scope), None)
+        self._caches.pop(owner_name(None, scope), None)
 
 
 def redis_stores(connection: RedisConnection, settings: Settings) -> Stores:
@@ -103,6 +120,7 @@ def redis_stores(connection: RedisConnection, settings: Settings) -> Stores:
     from .redis.notes import RedisNoteStore
     from .redis.room import require_room
     from .redis.sessions import RedisSessionStore
+    from .redis.vector_cache import RedisVectorCache
 
     def own(name: str) -> Any:
         path: str | None = getattr(settings, name)
@@ -122,4 +140,5 @@ def redis_stores(connection: RedisConnection, settings: Settings) -> Stores:
         library=Library(documents, settings.data_dir.resolve(), embeddings),
         require_room=assume_room if settings.blob_store else partial(require_room, connection),
         embeddings=embeddings,
+        vector_cache=partial(RedisVectorCache, connection),
     )

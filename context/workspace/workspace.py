@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import threading
 from contextlib import suppress
+from functools import partial
 
 from ...records import FileWritten, InvalidInput
-from ...records.knowledge import Hit, Matches
+from ...records.knowledge import Hits, Matches
 from ...records.paths import check_path
+from ...stores.knowledge.scratch.index import Part, Text, search_parts
+from ...stores.knowledge.scratch.store import ScratchStore
 from ...stores.knowledge.store import KnowledgeStore
 from ...stores.memory.blobs import InMemoryBlobStore
+from ..indexes import Indexes
 from .files import FileInfo, Files
-from .scan_search import scan_search
-
-MAX_INDEXED_BYTES = 2 << 20
-"""The index is rebuilt each time a worker claims the job, so a larger workspace is scanned instead."""
-MAX_SEARCHED_BYTES = 256 << 20
-"""`search` covers the newest files up to this size. `grep` covers all."""
 
 
 class Workspace:
@@ -28,8 +26,7 @@ class Workspace:
     def __init__(self, knowledge_store: KnowledgeStore | None = None) -> None:
         self._files = Files(InMemoryBlobStore(), "")
         self._shared = knowledge_store
-        self._store: KnowledgeStore | None = None
-        self._indexed: dict[str, str] = {}
+        self._indexes = Indexes()
         self._indexing = threading.Lock()
 
     def write(self, path: str, text: str) -> FileInfo:
@@ -58,30 +55,19 @@ class Workspace:
             return self.read(path)
         return self._shared.get(key) if self._shared else None
 
-    def search(self, query: str, top_k: int = 5) -> list[Hit]:
+    def search(self, query: str, top_k: int = 5) -> Hits:
         """The best passages of the latest versions. A hit's key is its path."""
-        if self._shared:
-            return self._shared.search(query, top_k)
-        files = [written for _, written in self._files.latest().values()]
-        if sum(file.size for file in files) <= MAX_INDEXED_BYTES:
-            return self._index().search(query, top_k)
-        newest: list[FileWritten] = []
-        room = MAX_SEARCHED_BYTES
-        for file in reversed(files):
-            if file.size <= room:
-                newest.append(file)
-                room -= file.size
-        return scan_search(newest[::-1], self._files.text, query, top_k)
+        return search_parts(self._parts(query), query, top_k)
 
     def grep(self, query: str, key: str | None = None, *, offset: int = 0, limit: int = 100) -> Matches:
         """The lines that hold `query`, whatever their case, in all files or in one."""
         key = self._path_of(key) or key
-        matches, total = (self._shared or KnowledgeStore()).grep(query, key, offset=offset, limit=limit), 0
+        matches, total = (self._shared or ScratchStore()).grep(query, key, offset=offset, limit=limit), 0
         if self._shared:
             return matches
         for path, (_, written) in sorted(self._files.latest().items()):
             if key in (None, path):  # one file at a time, so that the workspace is never in memory whole
-                (store := KnowledgeStore()).add(path, self._files.text(written))
+                (store := ScratchStore()).add(path, self._files.text(written))
                 found = store.grep(query, offset=max(0, offset - total), limit=limit - len(matches))
                 matches.extend(found)
                 total += found.total
@@ -100,22 +86,16 @@ class Workspace:
                 self._shared.add(info.path, self.read(info.path))
         return info
 
-    def _index(self) -> KnowledgeStore:
-        """The index, brought up to the latest versions."""
-        with self._indexing:
-            self._store = store = self._store or KnowledgeStore()
-            wanted = self._files.latest()
-            for path in self._indexed.keys() - wanted.keys():
-                store.remove(path)
-                del self._indexed[path]
-            for path, (_, written) in wanted.items():
-                if self._indexed.get(path) != written.blob:
-                    store.add(path, self._files.text(written))
-                    self._indexed[path] = written.blob
-            return store
+    def _parts(self, query: str) -> list[Part]:
+        """What to search for this query, alone or together with collections."""
+        if self._shared:
+            return [Part(self._shared)]
+        files = [written for _, written in reversed(self._files.latest().values())]
+        texts = [Text(file.path, file.blob, file.size, partial(self._files.text, file)) for file in files]
+        return self._indexes.files.parts(texts, query)
 
 
-def workspace_over(files: Files) -> Workspace:
+def workspace_over(files: Files, indexes: Indexes) -> Workspace:
     workspace = Workspace()
-    workspace._files = files  # pyright: ignore[reportPrivateUsage]
+    workspace._files, workspace._indexes = files, indexes  # pyright: ignore[reportPrivateUsage]
     return workspace

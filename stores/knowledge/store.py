@@ -39,7 +39,7 @@ LANGUAGES = (
 )
 MAX_QUERY_CHARS = 32_000
 # No worker looks after a collection in memory, so each search first embeds this much of what lacks vectors.
-CATCH_UP_CHARS = 512 << 10
+CATCH_UP_CHARS = 256 << 10
 
 _POLL_SECONDS = 0.2
 
@@ -268,7 +268,7 @@ def search_together(
     from .lexical.replica import is_damage
     from .ranking.search import search_views
 
-    query = _check_text("query", query)[:MAX_QUERY_CHARS]
+    query = check_query(query)
     if not _check_count("top_k", top_k, MAX_PAGE) or not query.strip():
         return [], None
 
@@ -288,6 +288,10 @@ def search_together(
     for store in stores:  # searched alone, a damaged index is found out and rebuilt
         store._query_own(lambda view, store=store: search_views([view], [store._embeddings], query, top_k))
     return attempt()
+
+
+def check_query(query: object) -> str:
+    return _check_text("query", query)[:MAX_QUERY_CHARS]
 
 
 def replicas_root(data_dir: Path | None) -> Path | None:

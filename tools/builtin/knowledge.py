@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from ...context.tokens import as_json
-from ...context.workspace.matching import best_start, excerpt, lowered, terms_of
 from ...records import ToolError
 from ...records.knowledge import Hit
 from ...stores.knowledge.lexical.grep import EXCERPT_MARGIN
 from ..define.tool import ContextAwareTool
 from .base import BuiltinTool, at_least, in_thread
+from .excerpts import best_start, excerpt, lowered
 from .paging import SCAN_CHARS, line_span, page_of_hits, page_of_text, position, with_footer
 from .sources import Sources
 
@@ -115,25 +115,25 @@ def _grep_block(label: str, hit: Hit, query: str, whole_lines: bool, width: int)
 
 
 class SearchKnowledge(BuiltinTool):
-    """Ranks passages of the job's documents and files by keywords."""
+    """Ranks passages of the job's documents and files."""
 
     name = "search_knowledge"
 
     @in_thread
     def execute(self, query: str, top_k: int = 5, offset: int = 0) -> str:
-        """Find the passages of documents and files that best fit some keywords."""
+        """Find the passages of documents and files that best fit a question or keywords."""
         at_least(0, offset=offset)
         at_least(1, top_k=top_k)
         sources, depth = Sources(self.context), min(offset + min(top_k, MAX_TOP_K), MAX_RANK)
-        lists = [[(name, hit) for hit in store.search(query, depth)] for name, store in sources.stores.items()]
-        found = _merge(lists)[offset:depth]
+        ranked, notice = sources.search(query, depth)
+        found, head = ranked[offset:], f"{notice}\n\n" if notice else ""
         if not found:
             advice = "Try other words, or grep_knowledge for exact text."
-            return f"No {'more ' * bool(offset)}passages match. {sources.advise(advice)}"
+            return f"{head}No {'more ' * bool(offset)}passages match. {sources.advise(advice)}"
 
         def render(blocks: Sequence[str]) -> str:
             more = f"\n\nFor more, call again with offset={offset + len(blocks)}." * (len(blocks) < len(found))
-            return "\n\n".join(blocks) + more
+            return head + "\n\n".join(blocks) + more
 
         hits = [
             partial(_search_block, rank, sources.label(name, hit.key), hit, query)
@@ -142,17 +142,10 @@ class SearchKnowledge(BuiltinTool):
         return page_of_hits(self.context, hits, render, max(len(hit.text) for _, hit in found))
 
 
-def _merge(lists: list[list[tuple[str, Hit]]]) -> list[tuple[str, Hit]]:
-    """Merge by score, with each source's best first: a small index scores low however well its passage fits."""
-    ranked = [(rank > 0, -(hit.score or 0), name, hit) for hits in lists for rank, (name, hit) in enumerate(hits)]
-    return [(name, hit) for _, _, name, hit in sorted(ranked, key=lambda entry: entry[:2])]
-
-
 def _search_block(rank: int, label: str, hit: Hit, query: str, width: int) -> str:
     passage = hit.text.strip("\n")
     if len(passage) > width:
-        terms = terms_of(query)
-        passage = excerpt(passage, best_start(passage, terms, [len(term.text) for term in terms], width), width)
+        passage = excerpt(passage, best_start(passage, query, width), width)
     place = f"line {hit.line}" if hit.page is None else f"page {hit.page}"
     lines = "".join(f"\n  {line}" for line in passage.splitlines())
     return f"[{rank}] {label} ({place}, score {hit.score or 0:.2f}){lines}"

@@ -14,7 +14,7 @@ from ..define.contexts import ExecutionAwareToolContext, HistoryAwareToolContext
 from ..define.tool import FunctionTool
 from .base import at_least, in_thread
 from .history import HistorySearch
-from .paging import most_that_fits, page_of_text
+from .recall import recall
 
 MAX_HISTORY_HITS = 50
 
@@ -99,18 +99,8 @@ class _MemoryTools:
 
     @in_thread
     def recall_notes(self, ctx: ExecutionAwareToolContext, query: str | None = None, offset: int = 0) -> str:
-        """Read your notes: all, or those with every word of the query."""
-        store, context = self._store(ctx), _context(ctx)
-        if notes := sorted(store.recall((query or "").strip() or None), key=lambda note: -note.importance):
-            text = "\n".join(f"[{note.key}] (importance {note.importance}) {note.content}" for note in notes)
-            return page_of_text(context, text, offset)
-        if not (keys := sorted(store.keys())):
-            return "No notes yet."
-
-        def render(count: int) -> str:
-            return f"No notes match. Leave the query out to read all {len(keys)}. Keys: {', '.join(keys[:count])}"
-
-        return render(most_that_fits(context, len(keys[:DEFAULT_MAX_NOTES]), render))
+        """Read your notes: all, or those that best fit a question or keywords."""
+        return recall(self._store(ctx), _context(ctx), (query or "").strip(), offset)
 
     @in_thread
     def search_history(
@@ -122,7 +112,7 @@ class _MemoryTools:
         item: int | None = None,
         offset: int = 0,
     ) -> str:
-        """Search this whole conversation by keywords, also what was removed from view. Or read one item whole."""
+        """Search this whole conversation, also what was removed from view. Or read one item whole."""
         at_least(0, offset=offset)
         at_least(1, limit=limit)
         history = HistorySearch(ctx.history, _context(ctx))

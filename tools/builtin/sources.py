@@ -8,8 +8,10 @@ from difflib import get_close_matches
 
 from ...context import Context, Workspace
 from ...records import InvalidInput, ToolError
+from ...records.knowledge import Hit
 from ...records.paths import check_path
-from ...stores.knowledge.store import KnowledgeStore
+from ...stores.knowledge.scratch.index import Part
+from ...stores.knowledge.store import KnowledgeStore, search_together
 
 WORKSPACE = "workspace"
 _KEYS_COMPARED = 5_000
@@ -28,6 +30,16 @@ class Sources:
                 name += "+"
             self.stores[name] = store
         self.stores[WORKSPACE] = context.workspace
+
+    def search(self, query: str, top_k: int) -> tuple[list[tuple[str, Hit]], str | None]:
+        """The best passages of all sources, ranked together, each with its source's name. Also `Hits.notice`."""
+        parts: dict[KnowledgeStore, tuple[str, Part]] = {}  # a workspace may write to one of the collections
+        for name, source in self.stores.items():
+            for part in source._parts(query) if isinstance(source, Workspace) else [Part(source)]:
+                parts.setdefault(part.store, (name, part))
+        found, notice = search_together(list(parts), query, top_k)
+        named = list(parts.values())
+        return [(named[number][0], named[number][1].locate(hit)) for number, hit in found], notice
 
     def advise(self, advice: str) -> str:
         """What to say after a miss. Where there is nothing to find, another try would be a waste."""

@@ -8,11 +8,14 @@ from functools import partial
 
 from ...context.context import passages_of
 from ...context.engine import Engine
+from ...context.indexes import Indexes, Owner
 from ...models.catalog import context_window, has_price
 from ...models.resolve import is_remote
 from ...records import Event, JobResumed, JobStarted, Limits, MessageAdded, ModelRequest
 from ...records.transitions import Claim, JobInput
 from ...records.usage import DEFAULT_MAX_STEPS
+from ...stores.bundle import owner_name
+from ...stores.knowledge.scratch.store import ScratchVectors
 from ...stores.outages import retry_on_outage, retrying
 from ...stores.protocols.call_gate import call_gate_of
 from ...stores.protocols.notes import NoteStore
@@ -114,8 +117,13 @@ class _JobSetup:
             knowledge=job_knowledge(worker, claim.job, journal.released),
             window_tokens=self.window_tokens,
             require_room=retrying(worker.stores, journal.released).require_room,
+            indexes=Indexes(self._vectors),
         )
         self.window = Window(self.engine, journal)
+
+    def _vectors(self, owner: Owner) -> ScratchVectors:
+        notebook = self.job.info.notebook if owner == "notebook" else None
+        return self.worker.stores.scratch_vectors("tools" if owner == "tools" else owner_name(notebook, self.job.scope))
 
     def bind_tools(self, mcp_tools: Sequence[Tool]) -> Toolbox:
         info, journal = self.job.info, self.journal

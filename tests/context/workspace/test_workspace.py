@@ -114,8 +114,8 @@ def test_a_large_workspace_is_searched_without_indexing_it(monkeypatch, gap, at)
 
 
 def test_search_covers_the_newest_files_up_to_its_limit_and_grep_covers_all(monkeypatch):
-    monkeypatch.setattr("airwing.context.workspace.workspace.MAX_INDEXED_BYTES", 6)
-    monkeypatch.setattr("airwing.context.workspace.workspace.MAX_SEARCHED_BYTES", 12)
+    monkeypatch.setattr("airwing.stores.knowledge.scratch.index.MAX_INDEXED_SIZE", 6)
+    monkeypatch.setattr("airwing.stores.knowledge.scratch.index.MAX_SEARCHED_SIZE", 12)
     workspace = Workspace()
     for name in "abc":
         workspace.write(name, "walrus")

@@ -1,0 +1,1 @@
+"""The one ranker, for collections, workspaces, histories, notes and tools."""
