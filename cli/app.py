@@ -129,7 +129,7 @@ add_group(
     DATA,
     "collections",
     "List, read, change and delete collections.",
-    *(knowledge.keys, knowledge.get, knowledge.add, knowledge.remove, knowledge.language, knowledge.delete),
+    *knowledge.COLLECTION_COMMANDS,
     list=knowledge.list_collections,
 )
 add_group(

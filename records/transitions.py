@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from .context_events import FileWritten
 from .events import CallWaiting, Event, JobEnded, JobPaused, ModelReplied
@@ -66,7 +66,7 @@ class JobInput:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Submission:
-    """A new job. `agent`, `mode`, `knowledge`, `notebook` and `retention` default to the session's."""
+    """A new job. `agent`, `mode`, `knowledge` and its filter, `notebook` and `retention` default to the session's."""
 
     id: str
     session: str
@@ -77,6 +77,8 @@ class Submission:
     agent: str | None = None
     mode: str | None = None
     knowledge: tuple[str, ...] | None = None
+    knowledge_filter: dict[str, list[Any]] | None = None
+    """In canonical form, so equal filters have equal JSON. See `FilterKeeper`."""
     notebook: str | None = None
     retention: float | None = None
     default_mode: str = "copilot"

@@ -17,6 +17,7 @@ from .memory.notes import InMemoryNoteStore
 from .protocols.blobs import BlobRemover, BlobStore
 from .protocols.call_gate import CallGate
 from .protocols.documents import Changes, DocumentStore, Head, MetadataKeeper
+from .protocols.filters import FilterKeeper
 from .protocols.notes import NoteEntry, NoteStore
 from .protocols.scheduler import Scheduler
 from .protocols.sessions import SessionStore
@@ -38,6 +39,7 @@ __all__ = [
     "Changes",
     "DocumentStore",
     "Embedder",
+    "FilterKeeper",
     "Head",
     "InMemoryBlobStore",
     "InMemoryDocumentStore",

@@ -8,6 +8,7 @@ from .document_suite import DocumentStoreSuite, MetadataKeeperSuite
 from .note_suite import NoteStoreSuite
 from .scheduler_suite import SchedulerSuite
 from .scripted import ScriptedModel
+from .session_filter_suite import FilterKeeperSuite
 from .session_suite import SessionStoreSuite
 from .tool_context import tool_context
 from .unread_suite import UnreadKeeperSuite
@@ -19,6 +20,7 @@ __all__ = [
     "BlobStoreSuite",
     "CallGateSuite",
     "DocumentStoreSuite",
+    "FilterKeeperSuite",
     "InMemoryClient",
     "MetadataKeeperSuite",
     "NoteStoreSuite",

@@ -1,7 +1,7 @@
 """The commands for collections: `ingest`, `search`, `grep` and `collections`."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -45,7 +45,7 @@ def ingest(
             note((f"Left out {count(len(report.ignored), 'hidden or git-ignored path')}. --hidden takes those.", "dim"))
 
 
-def ingest_with_progress(collection: "Collection", paths: Sequence[str], **options: bool) -> "IngestReport":
+def ingest_with_progress(collection: "Collection", paths: Sequence[str], **options: Any) -> "IngestReport":
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
     from rich.table import Column
 
@@ -206,3 +206,6 @@ def delete(name: Name) -> None:
     with connect() as client:
         _existing(client, name).delete()
     note("Deleted.")
+
+
+COLLECTION_COMMANDS = keys, get, add, remove, language, delete

@@ -19,6 +19,10 @@ _REFUSALS: dict[str, tuple[type[AirwingError], str]] = {
     "session_replaced": (Conflict, "Session {!r} was deleted while its files were being stored. Submit again."),
     "session_exists": (Conflict, "Session {!r} exists already. Fork to a new name."),
     "busy": (SessionBusy, "Session {!r} has an unfinished job. Wait for it, or cancel it."),
+    "filter_busy": (
+        SessionBusy,
+        "Session {!r} has an unfinished job, so its knowledge_filter cannot change yet. Wait for it, or interrupt it.",
+    ),
     "session_full": (InvalidInput, f"Session {{!r}} has {MAX_JOBS_PER_SESSION:,} jobs, the limit. Fork it to go on."),
     "inbox_full": (InvalidInput, f"Job {{}} has {MAX_UNREAD_MESSAGES:,} unread messages, the limit."),
     "input_lost": (StoreUnavailable, "Redis lost the prompt of job {} while it was sent. Submit it again."),

@@ -48,7 +48,7 @@ class JobOperations(Protocol):
         session's agent is "assistant" and its knowledge ("default",). With `key_in_session`, each session has its own
         idempotency keys. `if_busy="interrupt"` first cancels the session's running and waiting jobs ("interrupted"),
         but not those that are still delayed. A job that ends before it starts should not hand on an agent or a mode
-        that no worker has had.
+        that no worker has had. Only a `FilterKeeper` is given a `knowledge_filter` that restricts anything.
 
         Raises `Conflict` if the key was used with another fingerprint, or `scope` is not the session's.
         Raises `SessionBusy` for `if_busy="reject"`, `LeaseLost` if the parent has ended, and `InvalidInput` if the

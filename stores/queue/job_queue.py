@@ -6,9 +6,10 @@ import asyncio
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from ...records import CallDecided, FileWritten
+from ...records import CallDecided, ConfigError, FileWritten
 from ...records.transitions import RESUMED, Backlog, Commit, Lane, Lease, Ready, Standing, Submission, Swept, Terms
 from ..bundle import Stores
+from ..protocols.filters import filter_keeper_of
 from ..protocols.scheduler import scheduler_of
 from .attachments import submit_with_files
 from .broker import Broker
@@ -26,6 +27,11 @@ class JobQueue:
 
     async def submit(self, submission: Submission, contents: Mapping[FileWritten, bytes] | None = None) -> str:
         """Store the files' contents and then the job. Returns the job's id, which is an earlier job's for a repeat."""
+        if submission.knowledge_filter and not filter_keeper_of(self._sessions):
+            raise ConfigError(
+                f"The session store {type(self._sessions).__name__} cannot keep a knowledge_filter, so the job would "
+                "run without it. Give the store the method and the rules of airwing.stores.FilterKeeper."
+            )
         if contents:
             job_id, ready = await submit_with_files(self._stores, submission, contents)
         else:

@@ -66,6 +66,7 @@ def parse_job(job_id: str, fields: dict[str, str]) -> StoredJob:
         title=spec.title,
         metadata=spec.metadata,
         knowledge=tuple(json.loads(fields["knowledge"])) if "knowledge" in fields else DEFAULT_KNOWLEDGE,
+        knowledge_filter=json.loads(fields["filter"]) if "filter" in fields else None,
         notebook=fields.get("notebook"),
         group=fields.get("group"),
         parent=fields.get("parent"),

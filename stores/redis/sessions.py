@@ -79,6 +79,7 @@ class LuaSessionStore:
             "agent": s.agent,
             "mode": s.mode,
             "knowledge": None if s.knowledge is None else json.dumps(s.knowledge),
+            "filter": None if s.knowledge_filter is None else json.dumps(s.knowledge_filter),
             "notebook": s.notebook,
             "retention": _millis(s.retention),
             "default_agent": t.DEFAULT_AGENT,
@@ -153,6 +154,10 @@ class LuaSessionStore:
     async def session(self, name: str) -> t.StoredSession | None:
         _, *found = await run(self._connection, "read_session", {"name": name})
         return parse_session(*found) if found else None
+
+    async def knowledge_filter(self, session: str) -> dict[str, list[Any]] | None:
+        data = await self._connection.acall("HGET", self._keys("session", session), "filter")
+        return json.loads(data) if data else None
 
     async def reserve(self, name: str) -> str:
         return (await run(self._connection, "reserve", {"name": name, "new_scope": _nonce()}))[1].decode()

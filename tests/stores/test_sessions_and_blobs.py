@@ -9,6 +9,7 @@ from airwing.stores.redis.sessions import RedisSessionStore
 from airwing.testing.blob_suite import BlobRemoverSuite, BlobStoreSuite
 from airwing.testing.call_gate_suite import CallGateSuite
 from airwing.testing.scheduler_suite import SchedulerSuite
+from airwing.testing.session_filter_suite import FilterKeeperSuite
 from airwing.testing.session_suite import SessionStoreSuite
 from airwing.testing.unread_suite import UnreadKeeperSuite
 
@@ -55,6 +56,16 @@ class TestUnreadInMemory(UnreadKeeperSuite):
 
 
 class TestUnreadOnRedis(OnRedis, UnreadKeeperSuite):
+    def make_store(self):
+        return RedisSessionStore(self.connection)
+
+
+class TestFiltersInMemory(FilterKeeperSuite):
+    def make_store(self):
+        return InMemorySessionStore()
+
+
+class TestFiltersOnRedis(OnRedis, FilterKeeperSuite):
     def make_store(self):
         return RedisSessionStore(self.connection)
 

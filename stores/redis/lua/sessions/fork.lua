@@ -39,6 +39,12 @@ for _, field in ipairs(INHERITED) do
   fields[field] = name
   for _, also in ipairs(untried and {field .. '_source', 'earlier_' .. field} or {}) do fields[also] = source[also] end
 end
+fields.filter, fields.filter_at = source.filter, source.filter_at
+if number(source.filter_at) > tonumber(args.length) then -- the event that keeps the first release from the session
+  local event = call('XRANGE', key('log', source.scope), source.filter_at, source.filter_at)[1][2]
+  fields.filter_at = call('XLEN', copy) + 1
+  call('XADD', copy, string.format('%d-%d', fields.filter_at, now), unpack(event))
+end
 update(target, fields)
 if call('EXISTS', copy) == 1 then call('RENAME', copy, key('log', target.scope)) end
 call('ZREM', key('deferred'), task)

@@ -3,7 +3,7 @@
 -- Lets a sweep soon send the job's message again, for another worker.
 local function offer_again(job)
   update(job, {hints = false})
-  call('ZADD', key('ready', queue_name(job)), now + REPUBLISH_FIRST, job.id)
+  resend_after(job, REPUBLISH_FIRST)
 end
 
 local function grant_lease(job)
@@ -12,6 +12,8 @@ local function grant_lease(job)
     token = args.token, worker = args.worker, ready = false, started = job.started or now,
     attempts = number(job.attempts) + ((job.orphaned or not job.attempts) and 1 or 0),
     takeover = job.orphaned or false, orphaned = false, carries = inboxes_to_carry(job),
+    -- A job lacks its session's filter if the first release submitted it, or the filter came during its delay.
+    filter = not job.filter and call('HGET', key('session', job.session), 'filter') or nil,
   })
   set_status(job, 'running')
 end

@@ -26,9 +26,17 @@ local function queue_name(job)
   return job.mode .. ':' .. job.rank
 end
 
--- Adds the job to those that the caller must publish. The score is the time after which a sweep may resend its message.
+-- Added to the score of a job with a filter. The first release's sweeps would resend it to workers that cannot run it.
+local FILTERED_OFFSET = 1e15
+
+-- The score is the time after which a sweep may resend the job's message.
+local function resend_after(job, delay)
+  call('ZADD', key('ready', queue_name(job)), now + delay + (job.filter and FILTERED_OFFSET or 0), job.id)
+end
+
+-- Adds the job to those that the caller must publish.
 local function enqueue(job, resend_delay, agent)
-  call('ZADD', key('ready', queue_name(job)), now + resend_delay, job.id)
+  resend_after(job, resend_delay)
   to_publish[#to_publish + 1] = {job.id, job.mode, tonumber(job.rank), now, agent or false}
 end
 
@@ -43,7 +51,7 @@ local function make_ready(job, reason)
   call('SADD', key('modes'), job.mode)
   update(job, {ready = now, hints = false, rank = job.first and 0 or job.rank})
   set_status(job, 'queued', reason)
-  local by_lane = all_workers_use_lanes()
+  local by_lane = job.filter or all_workers_use_lanes() -- the first release reads no agent's messages
   if by_lane then join_lane(job) end
   enqueue(job, REPUBLISH_FIRST, by_lane and job.agent)
 end

@@ -85,6 +85,6 @@ local function update(record, fields)
 end
 
 -- The members of a sorted set whose time is at most `until_millis`, earliest first.
-local function due(kind, name, until_millis, limit)
-  return call('ZRANGEBYSCORE', key(kind, name), '-inf', until_millis, 'LIMIT', 0, limit)
+local function due(kind, name, until_millis, limit, from_millis)
+  return call('ZRANGEBYSCORE', key(kind, name), from_millis or '-inf', until_millis, 'LIMIT', 0, limit)
 end

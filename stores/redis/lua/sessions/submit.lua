@@ -18,6 +18,12 @@ end
 local scope = session.scope or args.new_scope
 if args.if_busy == 'reject' and call('LLEN', key('line', scope)) > 0 then return {'busy', args.session} end
 
+-- A change of filter is an event, and an event from anyone but its worker would fence out a job that is running.
+local new_filter = args.filter ~= (session.filter or '{}') and args.filter
+if new_filter and args.if_busy ~= 'interrupt' and call('EXISTS', key('line', scope)) == 1 then
+  return {'filter_busy', args.session}
+end
+
 if list[1] then
   call('SET', key('input', args.id), list[1]) -- the first write, so that a full Redis stores nothing of the job
 elseif call('PERSIST', key('input', args.id)) == 0 then
@@ -27,12 +33,13 @@ local session_fields = {
   scope = scope,
   open = number(session.open) + 1,
   knowledge = args.knowledge or session.knowledge,
+  filter = new_filter or session.filter,
   notebook = args.notebook or session.notebook,
   retention = args.retention or session.retention or args.default_retention,
 }
 local new_fields = {
   serial = call('INCR', key('serial')), created = now, session = args.session, scope = scope, spec = args.spec,
-  knowledge = session_fields.knowledge, notebook = session_fields.notebook,
+  knowledge = session_fields.knowledge, filter = session_fields.filter, notebook = session_fields.notebook,
   priority = args.priority, rank = args.rank, group = args.group, parent = args.parent, notice = args.notice,
 }
 for _, field in ipairs(INHERITED) do
@@ -49,6 +56,10 @@ end
 
 local job = {key = key('job', args.id), id = args.id}
 update(job, new_fields)
+if new_filter then -- the first release runs no job past this event, whichever client submits it
+  update(session, {filter_at = log_length(job) + 1})
+  append_event(job, session.filter_at, 'knowledge_filtered/1 {"where":' .. new_filter .. '}')
+end
 if args.idempotency_key then
   call('HSET', idempotency, args.idempotency_key, job.id)
   update(job, {fingerprint = args.fingerprint, idempotency_key = not args.key_in_session and args.idempotency_key})

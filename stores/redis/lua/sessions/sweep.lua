@@ -4,8 +4,8 @@
 run_even_if_full()
 
 -- Iterates over the due members of a sorted set until the batch is full. Each must add a unit of work.
-local function batch(kind, name, until_millis)
-  local members, index = due(kind, name, until_millis, BATCH_UNITS), 0
+local function batch(kind, name, until_millis, from_millis)
+  local members, index = due(kind, name, until_millis, BATCH_UNITS, from_millis), 0
   return function()
     index = index + 1
     if not batch_full() then return members[index] end
@@ -16,10 +16,12 @@ end
 for i = 1, #list, 2 do
   local lost_before = list[i + 1] == '1' and now or number(call('HGET', key('claimed'), list[i]))
   lost_before = math.min(lost_before, now) -- after the clock has stepped back, a resent job would be due again at once
-  for id in batch('ready', list[i], lost_before) do
-    local job = load('job', id)
-    update(job, {hints = number(job.hints) + 1})
-    enqueue(job, math.min(REPUBLISH_FIRST * 2 ^ job.hints, REPUBLISH_LAST))
+  for _, offset in ipairs({0, FILTERED_OFFSET}) do
+    for id in batch('ready', list[i], offset + lost_before, offset) do
+      local job = load('job', id)
+      update(job, {hints = number(job.hints) + 1})
+      enqueue(job, math.min(REPUBLISH_FIRST * 2 ^ job.hints, REPUBLISH_LAST))
+    end
   end
 end
 
