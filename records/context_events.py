@@ -55,6 +55,8 @@ class Rewound(Event):
     type: ClassVar[str] = "rewound"
     checkpoint: int
     message: str
+    quote_chars: int = 0
+    """How much the view repeats of the answers and the reasons for denials that were given since the checkpoint."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -83,6 +85,8 @@ class Summarised(Event):
     content: str
     stop: int
     kept: tuple[int, ...] = ()
+    quote_chars: int = 0
+    """How many characters at the end of `content` quote the user, and are not part of the summary itself."""
     fallback: str | None = None
     """Why `content` is made of excerpts and not by the model: "failed", "empty", "too_long" or "no_room"."""
     usage: Usage = field(default_factory=Usage)

@@ -17,6 +17,7 @@ from .state import diff
 
 MAX_STATE_BYTES = 1 << 20
 MAX_CHANGES_PER_CALL = 1_000
+REWIND_QUOTE_CHARS = 4_000
 
 
 class ChangeBuffer:
@@ -61,7 +62,7 @@ class ChangeBuffer:
             if type(number) is not int or number not in usable:
                 choices = "".join(f", {known}" for known in usable[1:][-20:])
                 raise ToolError(f"There is no checkpoint {number!r:.40} to go back to. Use 0 (the start){choices}.")
-            self.stage(Rewound(checkpoint=number, message=message))
+            self.stage(Rewound(checkpoint=number, message=message, quote_chars=REWIND_QUOTE_CHARS))
 
     def _uncommitted(self) -> list[Checkpointed | Rewound]:
         return [event for event in (*self._in_flight, *self._staged) if isinstance(event, Checkpointed | Rewound)]

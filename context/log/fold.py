@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from ...records import (
     AssistantMessage,
+    CallDecided,
     CallFinished,
     CallStarted,
     CallWaiting,
@@ -35,6 +36,7 @@ from ...records.context_events import (
 )
 from ..tokens import as_json, clip
 from .passages import Passages
+from .said import SHORTEST_CHARS, Said, SaidLog
 from .state import patch
 from .view import Kind, ViewEntry, WorkingView
 
@@ -54,10 +56,11 @@ class Count(NamedTuple):
 
 
 class _Checkpoint(NamedTuple):
-    """The view at a checkpoint, and how many messages from the user and side effects there had been."""
+    """The view at a checkpoint, and the counts by then of `Fold._steering`, `Fold.said` and `Fold._effects`."""
 
     view: WorkingView
     length: int
+    steering: int
     said: int
     effects: int
 
@@ -68,6 +71,7 @@ class _Step:
 
     unanswered: deque[ToolCall]
     results: dict[str, CallFinished] = field(default_factory=dict[str, CallFinished])
+    decisions: dict[str, CallDecided] = field(default_factory=dict[str, CallDecided])
     started: set[str] = field(default_factory=set[str])
     deferred: list[Deferred] = field(default_factory=list[Deferred])
 
@@ -84,6 +88,7 @@ class Fold:
         self.paths: dict[str, str] = {}
         """For each call whose output was offloaded, the file that holds it."""
         self.passages = Passages()
+        self.said = SaidLog()
         self.view = WorkingView()
         self.prompt: int | None = None
         """The current prompt's index in the history."""
@@ -96,8 +101,8 @@ class Fold:
         self.checkpoints = [0]
         """The ids that a rewind may name, those of the open step included."""
         self.last_checkpoint = 0
-        self._marks = {0: _Checkpoint(self.view, 0, 0, 0)}
-        self._said: list[ViewEntry] = []
+        self._marks = {0: _Checkpoint(self.view, 0, 0, 0, 0)}
+        self._steering: list[ViewEntry] = []
         self._effects: list[tuple[ToolCall, ToolMessage]] = []
         self._step: _Step | None = None
         self._job = JobStarted(prompt="")
@@ -116,6 +121,8 @@ class Fold:
                 self._advance(self._step)
             case CallStarted() | CallWaiting(kind="question" | "child") if self._step:
                 self._step.started.add(event.call_id)
+            case CallDecided(verdict="answered" | "denied") if self._step and event.text.strip():
+                self._step.decisions[event.call_id] = event
             case MessageAdded() | Checkpointed() | Rewound():
                 self._defer(event)
             case JobStarted():
@@ -130,6 +137,7 @@ class Fold:
                 self.view = self.view.masked(event, self.prompt)
             case Summarised():
                 summary = self._record("summary", UserMessage(event.content, notice=True))
+                summary = replace(summary, quote_chars=event.quote_chars)
                 self.view = self.view.summarised(event.stop, event.kept, summary)
             case WindowCorrected():
                 self.window_tokens, self.ceiling = event.window_tokens, event.ceiling or self.ceiling
@@ -166,7 +174,8 @@ class Fold:
         self.system_prompt, self.ceiling = job.instructions, None
         if not job.continues or self.prompt is None:
             self.prompt = self._show("prompt", UserMessage(job.prompt, path=job.path)).index
-            self._said, self._effects = [], []
+            self.said.add(Said(self.prompt, "prompt", job.prompt, job.path))
+            self._steering, self._effects = [], []
             self.checkpoints, self._marks = [0], {0: self._mark()}
 
     def _open_step(self, reply: ModelReplied) -> None:
@@ -183,7 +192,10 @@ class Fold:
         while step.unanswered and (result := step.results.get(step.unanswered[0].id)):
             call = step.unanswered.popleft()
             message = ToolMessage(result.content, call.id, call.name, result.is_error)
-            self._show("result", message, result.path)
+            index = self._show("result", message, result.path).index
+            if (decision := step.decisions.get(call.id)) and result.outcome != "unknown":
+                kind = "answer" if decision.verdict == "answered" else "denial"
+                self.said.add(Said(index, kind, decision.text, result.path, call))
             if result.path:
                 self.paths[call.id] = result.path
             if call.id in step.started:
@@ -220,17 +232,18 @@ class Fold:
                 message = UserMessage(event.content, path=event.path, notice=event.source != "user")
                 fresh.append(self._show("notice" if message.notice else "user", message))
                 if not message.notice:
-                    self._said.append(fresh[-1])
+                    self._steering.append(fresh[-1])
+                    self.said.add(Said(fresh[-1].index, "message", event.content, event.path))
 
     def _mark(self) -> _Checkpoint:
-        return _Checkpoint(self.view, len(self.view), len(self._said), len(self._effects))
+        return _Checkpoint(self.view, len(self.view), len(self._steering), len(self.said.items), len(self._effects))
 
     def _rewind(self, event: Rewound, fresh: list[ViewEntry]) -> ViewEntry:
         """Restore the checkpoint's view. What the user said since stays, and so does what no model has read yet."""
         mark = self._marks[event.checkpoint]
         self._marks = {number: kept for number, kept in self._marks.items() if number <= event.checkpoint}
         restored = mark.view.entries[: mark.length]
-        carried = {*self._said[mark.said :], *fresh}.difference(restored)
+        carried = {*self._steering[mark.steering :], *fresh}.difference(restored)
         self.view = WorkingView([*restored, *sorted(carried, key=lambda entry: entry.index)])
         lines = [f"[You rewound to checkpoint {event.checkpoint}, and left yourself this message.]", event.message]
         if count := len(self._effects) - mark.effects:
@@ -238,6 +251,8 @@ class Fold:
             if count > MAX_LISTED_EFFECTS:
                 lines.append(f"- {count - MAX_LISTED_EFFECTS} earlier calls")
             lines += [_effect(call, result) for call, result in self._effects[-min(count, MAX_LISTED_EFFECTS) :]]
+        if event.quote_chars:
+            lines += _decisions([said for said in self.said.items[mark.said :] if said.call], event.quote_chars)
         return self._show("notice", UserMessage("\n".join(lines), notice=True))
 
 
@@ -247,6 +262,18 @@ def track_checkpoints(usable: list[int], event: Checkpointed | Rewound) -> None:
         usable.append(event.checkpoint)
     while usable[-1] > event.checkpoint:
         usable.pop()
+
+
+def _decisions(decisions: list[Said], chars: int) -> list[str]:
+    """The lines that quote as many of the latest answers and denials as fit in `chars`."""
+    width, lines = max(chars // (2 * len(decisions) or 1), SHORTEST_CHARS), list[str]()
+    for said in reversed(decisions):
+        line = f"- {said.label}: {said.excerpt(width)}"
+        if (chars := chars - len(line)) < 0:
+            lines.append(f"- {len(decisions) - len(lines)} earlier ones, which did not fit")
+            break
+        lines.append(line)
+    return ["[The user said this since the checkpoint, and it still holds.]", *reversed(lines)] if lines else []
 
 
 def _effect(call: ToolCall, result: ToolMessage) -> str:

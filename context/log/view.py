@@ -25,6 +25,8 @@ class ViewEntry:
     whole: RunItem
     shown: RunItem
     path: str | None = None
+    quote_chars: int = 0
+    """For a summary: how many characters at its end quote the user."""
     _tokens: int = field(default=0, init=False)
 
     @property

@@ -15,6 +15,7 @@ from ..log.view import ViewEntry, masked, tokens_of
 from ..tokens import MAX_CHARS_PER_TOKEN, largest
 from .budget import Budget
 from .summary import Summariser, write_summary
+from .user_quotes import UserQuotes
 
 # Shares of the room that the instructions and the tools leave for messages.
 MASK_DOWN_TO = 1 / 3
@@ -22,7 +23,13 @@ ENOUGH = 2 / 3
 RECENT = 1 / 4
 SUMMARY = 1 / 6
 USER_MESSAGES = 1 / 10
+QUOTES = 1 / 6
+"""For the quotes of the user's other messages. This one is a share of what the current prompt leaves of the room."""
 
+MIN_QUOTE_TOKENS = 250
+MAX_QUOTE_TOKENS = 16_000
+MAX_MASKS = 32
+"""How many ranges one round masks. Each is an event, and costs a pass over the view."""
 MAX_SUMMARY_TOKENS = 3_000
 MIN_SUMMARY_TOKENS = 60
 KEPT_CHARS = 200
@@ -35,6 +42,7 @@ class Shrinker:
 
     def __init__(self, fold: Fold, budget: Budget) -> None:
         self._view, self._prompt, self._seen = fold.view, fold.prompt, fold.seen
+        self._said = fold.said
         self._next_index = len(fold.history)
         self._budget, self._room = budget, budget.room
         self._summary_tokens = max(MIN_SUMMARY_TOKENS, min(int(self._room * SUMMARY), MAX_SUMMARY_TOKENS))
@@ -44,8 +52,10 @@ class Shrinker:
         if self._room <= 0:
             raise self._overflow()
         await asyncio.to_thread(self._mask_old)
-        if self._exceeds(ENOUGH) and (stop := await asyncio.to_thread(self._summary_stop)):
-            await self._summarise(stop, summarise)
+        if self._exceeds(ENOUGH):
+            quotes = self._quotes()
+            if stop := await asyncio.to_thread(self._summary_stop, quotes):
+                await self._summarise(stop, quotes, summarise)
         if self._exceeds():
             await asyncio.to_thread(self._cut_new)
         if self._exceeds():
@@ -70,19 +80,31 @@ class Shrinker:
         return start
 
     def _mask_oldest(self, what: Maskable, keep_chars: int, end: int) -> None:
+        """Mask in ranges around the user's answers and denials. Those stay until a summary quotes them."""
         mask, excess = self._mask(what, keep_chars), self._view.tokens() - self._room * MASK_DOWN_TO
-        stop = 0
-        while stop < end and excess > 0:
-            entry = self._view.entries[stop]
-            excess -= entry.tokens - masked(entry, mask, self._prompt).tokens
-            stop += 1
-        self._apply(replace(mask, stop=stop))
+        start, stops = 0, dict[int, int]()
+        for position, entry in enumerate(self._view.entries[:end]):
+            if excess <= 0 or (len(stops) == MAX_MASKS and start not in stops):
+                break
+            if (stub := masked(entry, mask, self._prompt)) is entry:
+                continue
+            if entry.index in self._said.decisions:
+                start = position + 1
+            else:
+                stops[start], excess = position + 1, excess - (entry.tokens - stub.tokens)
+        for start, stop in stops.items():
+            self._apply(replace(mask, start=start, stop=stop))
 
-    def _summary_stop(self) -> int:
+    def _quotes(self) -> UserQuotes:
+        left = self._room - tokens_of(entry for entry in self._view.entries if entry.index == self._prompt)
+        tokens = min(max(int(left * QUOTES), MIN_QUOTE_TOKENS), MAX_QUOTE_TOKENS, left // 3)
+        return UserQuotes(self._said, self._prompt, self._budget.readers, tokens)
+
+    def _summary_stop(self, quotes: UserQuotes) -> int:
         """How many of the first messages to summarise: none where that frees too little to pay for itself."""
         entries, stop = self._view.entries, self._last_step()
-        recent = tokens_of(entries[stop:])
-        spare = self._room - self._summary_tokens - tokens_of(entries[position] for position in self._kept(stop))
+        recent, added = tokens_of(entries[stop:]), self._summary_tokens + quotes.most_tokens()
+        spare = self._room - added - tokens_of(entries[position] for position in self._kept(stop))
         for position in reversed(range(stop)):
             recent += entries[position].tokens
             if recent > min(self._room * RECENT, spare):
@@ -90,7 +112,7 @@ class Shrinker:
             if entries[position].kind != "result":
                 stop = position
         kept = tokens_of(entries[position] for position in self._kept(stop))
-        freed = tokens_of(entries[:stop]) - kept - self._summary_tokens
+        freed = tokens_of(entries[:stop]) - kept - added
         if not self._exceeds():
             return stop if freed >= self._room * SUMMARY else 0
         if tokens_of(map(self._shortest, entries)) - max(0, self._freed_after_cuts(stop, kept)) > self._room:
@@ -120,11 +142,19 @@ class Shrinker:
                 spare -= entry.tokens
         return tuple(reversed(kept))
 
-    async def _summarise(self, stop: int, summarise: Summariser) -> None:
+    async def _summarise(self, stop: int, quotes: UserQuotes, summarise: Summariser) -> None:
         event = await write_summary(self._view.entries[:stop], self._summary_tokens, self._budget, summarise)
-        before, kept, message = self._budget.used(self._view), self._kept(stop), UserMessage(event.content)
+        entries, before, kept = self._view.entries, self._budget.used(self._view), self._kept(stop)
+        staying = (*(entries[position] for position in kept), *entries[stop:])
+        in_view = {entry.index for entry in staying if self._is_from_user(entry)}
+        quoted = await asyncio.to_thread(quotes.render, in_view)
+        event = replace(event, content=event.content + quoted, quote_chars=len(quoted))
+        message = UserMessage(event.content)
         self._view = self._view.summarised(stop, kept, ViewEntry(self._next_index, "summary", message, message))
         self._events.append(replace(event, kept=kept, tokens_before=before, tokens_after=self._budget.used(self._view)))
+
+    def _is_from_user(self, entry: ViewEntry) -> bool:
+        return entry.kind in ("prompt", "user") or entry.index in self._said.decisions
 
     def _cut_new(self) -> None:
         """The last resort: cut the longest parts of each kind to one length, and no more than it takes."""
