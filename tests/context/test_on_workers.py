@@ -1,7 +1,9 @@
 """The engine and the tools together, in real workers on a real Redis."""
 
+import itertools
 import json
 import re
+import signal
 import threading
 
 import pytest
@@ -9,7 +11,7 @@ import pytest
 from airwing.client import Client
 from support.agents import call, script
 from support.forking import ForkingFleet
-from support.model_server import Call, ModelServer, Reply
+from support.model_server import Call, HttpError, ModelServer, Reply
 from support.redis_server import wait_until
 
 KILL = object()
@@ -64,6 +66,31 @@ def test_a_checkpoint_an_offload_a_summary_and_a_rewind_outlive_a_killed_worker(
     assert "walrus-4711" in found and "musing musing" in recalled and todos == "1. [ ] Look"
     bodies = [request.body for request in server.requests]
     assert all(bodies.count(request.body) > 1 for request in killed_in) and not server.refusals
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL], ids=["drain", "takeover"])
+def test_a_summary_that_met_a_429_is_written_for_the_next_worker(fleet, stop):
+    stopped, steps = threading.Event(), itertools.count()
+
+    def reply(request):
+        if not request.tools:
+            return "What happened so far." if stopped.is_set() else HttpError(429, headers={"Retry-After": "1"})
+        if any("[Summary of" in message.content for message in request.messages):
+            return "Done."
+        return Reply("musing " * 400, [Call("report", {"words": 100 + next(steps)})])
+
+    with ModelServer(reply, window=6_000) as server:
+        env = {"AIRWING_MODEL": "openai:test", "AIRWING_CONTEXT_WINDOW": "6000", "AIRWING_LEASE_SECONDS": "2"}
+        fleet.env |= server.env | env
+        first = fleet.fork()
+        job = fleet.client.submit("Find the walrus.", agent="reporter")
+        next(event for event in job.events() if event.type == "model_failed")
+        first.send_signal(stop)
+        first.wait(60)
+        stopped.set()
+        fleet.fork(wait=False)
+        assert job.result(60).output == "Done."
+    assert [event.fallback for event in job.events() if event.type == "summarised"] == [None]
 
 
 def test_concurrent_jobs_each_get_their_own_context_at_every_level(fleet):

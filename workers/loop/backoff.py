@@ -12,12 +12,16 @@ MAX_BACKOFF_SECONDS = 60
 RATE_LIMIT_RETRY_SECONDS = 86_400
 
 
+def is_retryable(error: ModelError) -> bool:
+    return error.kind in ("transient", "rate_limited")
+
+
 def backoff(errors: Sequence[ModelError], earlier: Sequence[ModelFailed], retry_seconds: float) -> tuple[str, float]:
     """The reason to wait, and the seconds. Raises Stop if no error is worth a retry, or the retries took too long.
 
     `errors` are the model's and then its fallback's. `earlier` are the failures since the last reply.
     """
-    retryable = [error for error in errors if error.kind in ("transient", "rate_limited")]
+    retryable = [error for error in errors if is_retryable(error)]
     if not retryable:
         raise Stop(failed(f"model_{errors[0].kind}", " Then the fallback: ".join(map(str, errors))))
 

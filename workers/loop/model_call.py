@@ -1,14 +1,16 @@
-"""A step's model call: the fallback, a request that is too long, and retries."""
+"""A step's model calls, for its reply and for a summary: the fallback, a request that is too long, and retries."""
 
 from __future__ import annotations
 
 import asyncio
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, cast
 
 from ...context.engine import Engine
+from ...context.tokens import clip
 from ...models import Model
 from ...models.settings import for_summary
 from ...records import ModelError, ModelFailed, ModelReplied, ModelReply, ModelRequest, ToolCall, Usage
@@ -18,7 +20,7 @@ from ...records.errors import ModelFault
 from ...records.secrets import redact
 from ...stores.outages import retry_on_outage
 from ...stores.protocols.sessions import LeaseOperations
-from .backoff import backoff
+from .backoff import backoff, is_retryable
 from .drafts import DraftWriter
 from .journal import Journal
 from .model_attempt import Answer, ModelSender
@@ -27,7 +29,14 @@ from .slot_wait import SlotWait
 from .state import JobState
 
 MAX_OVERFLOWS = 4
+MIN_SUMMARY_REPLY_TOKENS = 1_000
 MAX_STOP_DETAIL_CHARS = 500
+
+Fault = tuple[Model, ModelError]
+
+
+class _StepAgain(Exception):
+    """Raised through the window policy after a back-off, to start the step again from its first model."""
 
 
 @dataclass(kw_only=True)
@@ -58,28 +67,75 @@ class ModelCaller:
                     answer = await self.sender.send(model, request, draft.add)
                 return _event(answer, model.name if faults else None, self.journal.position + 1, self.depth)
             except ModelError as error:
-                shrink = self._shrink_for_fallback if faults else self._shrink
+                shrink = partial(self._shrink_for_fallback, faults[0]) if faults else self._shrink
                 if error.kind == "overflow" and await shrink(model, error):
                     return None
                 faults.append((model, error))
                 if len(faults) < len(self.models):
                     await self.journal.commit(_failure(model, error))
-        await self._back_off(faults)
+        await self._back_off(faults[-1], *self._next_wait(faults))
         return None
 
-    def _fault_before_pause(self) -> list[tuple[Model, ModelError]]:
+    def _fault_before_pause(self) -> list[Fault]:
         """The model's failure, if the job then parked for its fallback's turn. Starting over would lose that turn."""
-        last = self.state.failures[-1] if self.state.failures and len(self.models) > 1 else None
-        if not last or last.retry_seconds or last.kind == "overflow":
+        last = self.state.last_failure if len(self.models) > 1 else None
+        if not last or last.retry_seconds or last.kind == "overflow" or last.model != self.models[0].name:
             return []
         return [(self.models[0], ModelError(last.error, cast("ModelFault", last.kind)))]
 
-    async def summarise(self, request: ModelRequest, model: Model | None = None) -> ModelReply:
-        """Call a model for a summary, paced and counted like any other call. The window policy handles a failure."""
-        request = replace(request, settings=for_summary(self.settings))
-        answer = await self.sender.send(model or self.models[0], request, lambda text: None)
-        await self.journal.commit(usage=answer.reply.usage)
-        return answer.reply
+    async def summarise(self, request: ModelRequest) -> ModelReply:
+        """Get a summary, with the fallback and the back-off of any other call. Raises ModelError if those do not help.
+
+        If the job parks, nothing of the planned edits is logged, and the worker that resumes it plans them again.
+        """
+        while True:
+            faults = self._fault_before_pause()
+            for model in self.models[len(faults) :]:
+                try:
+                    return await self._send_summary(model, request)
+                except ModelError as error:
+                    if error.kind == "overflow" and not faults:
+                        raise
+                    faults.append((model, error))
+                    if len(faults) < len(self.models):
+                        await self.journal.commit(_failure(model, error))
+            await self._back_off_from_summary(faults)
+
+    async def _summarise_for_fallback(self, first: Fault, model: Model, request: ModelRequest) -> ModelReply:
+        """After a back-off the step starts again, since the first model may be back, and it needs no summary."""
+        try:
+            return await self._send_summary(model, request)
+        except ModelError as error:
+            if not is_retryable(error):
+                raise
+            await self._back_off_from_summary([first, (model, error)])
+            raise _StepAgain from None
+
+    async def _send_summary(self, model: Model, request: ModelRequest) -> ModelReply:
+        """Paced and counted like any other call. A transcript that the model refuses as too long is halved."""
+        request, cuts = replace(request, settings=for_summary(self.settings)), 0
+        while True:
+            try:
+                with self.slot.without_parking() if cuts else nullcontext():  # a pause would forget the cuts
+                    answer = await self.sender.send(model, request, lambda text: None)
+            except ModelError as error:
+                if error.kind != "overflow" or cuts == MAX_OVERFLOWS:
+                    raise
+                request, cuts = _halved(request), cuts + 1
+            else:
+                await self.journal.commit(usage=answer.reply.usage)
+                return answer.reply
+
+    async def _back_off_from_summary(self, faults: Sequence[Fault]) -> None:
+        """Where a reply's failure would end the job, this raises ModelError, and excerpts replace the summary."""
+        model, error = faults[-1]
+        try:
+            wait = self._next_wait(faults)
+        except Stop:
+            if error.kind != "overflow":  # a logged one would use up one of the step's own cuts
+                await self.journal.commit(_failure(model, error))
+            raise error from None
+        await self._back_off(faults[-1], *wait)
 
     async def _shrink(self, model: Model, error: ModelError) -> bool:
         """Log a smaller window, which the next step fits the view into."""
@@ -88,14 +144,16 @@ class ModelCaller:
         await self.journal.commit(_failure(model, error), *self.engine.overflowed(error.window))
         return True
 
-    async def _shrink_for_fallback(self, model: Model, error: ModelError) -> bool:
+    async def _shrink_for_fallback(self, first: Fault, model: Model, error: ModelError) -> bool:
         """Cut the view once, and leave the main model's window as it is. False if no cut makes it fit the fallback."""
         if self._overflows(model) >= MAX_OVERFLOWS:
             return False
-        summarise = partial(self.summarise, model=model)
+        summarise = partial(self._summarise_for_fallback, first, model)
         try:
             with self.slot.without_parking():  # after a pause, the fallback would be sent the same long request
                 edits = await retry_on_outage(lambda: self.engine.fit_fallback(error.window, summarise))
+        except _StepAgain:
+            return True
         except ModelError:
             return False
         await self.journal.commit(_failure(model, error), *edits)
@@ -104,9 +162,11 @@ class ModelCaller:
     def _overflows(self, model: Model) -> int:
         return sum(failure.kind == "overflow" and failure.model == model.name for failure in self.state.failures)
 
-    async def _back_off(self, faults: Sequence[tuple[Model, ModelError]]) -> None:
-        reason, seconds = backoff([error for _, error in faults], self.state.failures, self.retry_seconds)
-        await self.journal.commit(_failure(*faults[-1], seconds))
+    def _next_wait(self, faults: Sequence[Fault]) -> tuple[str, float]:
+        return backoff([error for _, error in faults], self.state.failures, self.retry_seconds)
+
+    async def _back_off(self, fault: Fault, reason: str, seconds: float) -> None:
+        await self.journal.commit(_failure(*fault, seconds))
         with self.slot.patience() as patience:
             if seconds <= patience:
                 await self.slot.sleep(seconds)
@@ -117,6 +177,13 @@ class ModelCaller:
 def _failure(model: Model, error: ModelError, retry_seconds: float = 0.0) -> ModelFailed:
     text = error_text(str(error))
     return ModelFailed(model=model.name, kind=error.kind, error=text, retry_seconds=round(retry_seconds, 3))
+
+
+def _halved(request: ModelRequest) -> ModelRequest:
+    """The room for the reply is halved too, since a provider may count it toward the window."""
+    messages = tuple(replace(item, content=clip(item.content, len(item.content) // 2)) for item in request.messages)
+    reply = request.reply_tokens and max(request.reply_tokens // 2, min(request.reply_tokens, MIN_SUMMARY_REPLY_TOKENS))
+    return replace(request, messages=messages, reply_tokens=reply)
 
 
 def _event(answer: Answer, fallback: str | None, position: int, depth: int) -> ModelReplied:

@@ -30,11 +30,11 @@ class SlotWait:
     @contextmanager
     def without_parking(self) -> Generator[None]:
         """For a model call that the job could not get back to from its log. It waits for its turn, however far away."""
-        self.may_park = False
+        before, self.may_park = self.may_park, False
         try:
             yield
         finally:
-            self.may_park = True
+            self.may_park = before
 
     @contextmanager
     def patience(self) -> Generator[float]:

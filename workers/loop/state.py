@@ -19,6 +19,7 @@ from ...records import (
     ToolCall,
     Usage,
 )
+from ...records.context_events import Summarised
 from .repeats import Repeats
 
 
@@ -48,7 +49,9 @@ class JobState:
         """The latest reply, if it has no calls and nothing has been said since."""
         self.last_usage = Usage()
         self.failures: list[ModelFailed] = []
-        """The model's failures since its latest reply."""
+        """The model's failures since its latest reply. A summary that it wrote clears all but the overflows."""
+        self.last_failure: ModelFailed | None = None
+        """The latest failure, until the reply or the summary that was asked for is logged."""
         self.notices = Counter[str]()
         self.recent_notices = Counter[str]()
         """The notices since the model last did something useful."""
@@ -77,6 +80,11 @@ class JobState:
                 self._add_message(event.source)
             case ModelFailed():
                 self.failures.append(event)
+                self.last_failure = event
+            case Summarised():
+                self.last_failure = None
+                if not event.fallback:
+                    self.failures = [failure for failure in self.failures if failure.kind == "overflow"]
             case FileWritten():
                 self._last_blob = event.blob
             case _:
@@ -86,7 +94,8 @@ class JobState:
         self.steps += 1
         self.open_calls = {call.id: OpenCall(call) for call in reply.calls}
         self.final_reply = None if reply.calls else reply
-        self.last_usage, self.failures, self.step_intact = reply.usage, [], True
+        self.last_usage, self.step_intact = reply.usage, True
+        self.failures, self.last_failure = [], None
 
     def _finish(self, call: ToolCall, result: CallFinished) -> None:
         self.repeats.add(call, result, self._last_blob)

@@ -91,7 +91,7 @@ def test_an_overflow_that_no_cut_mends_fails_by_name():
     assert len(model.requests) <= 5
 
 
-@pytest.mark.parametrize("summary", ["So far, so good.", ModelError("Broke.")])
+@pytest.mark.parametrize("summary", ["So far, so good.", ModelError("No.", "rejected")])
 def test_summaries_count_toward_usage_and_a_failed_one_fails_no_job(serve, summary):
     steps, summaries = iter(range(40)), []
 
