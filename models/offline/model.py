@@ -5,8 +5,9 @@ It keeps no state: each reply follows from the request alone, so any worker can 
 
 from __future__ import annotations
 
+import asyncio
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 from ...records.messages import AssistantMessage, ModelReply, ModelRequest, RunItem, ToolCall, ToolMessage, UserMessage
 from .quotes import Passage, best_quotes, digest
@@ -14,7 +15,8 @@ from .quotes import Passage, best_quotes, digest
 MAX_QUERY_CHARS = 1_000
 PASSAGES = 8
 
-_HIT = re.compile(r"^\[\d+\] (.+) \(((?:line|page) \d+), score [^()\n]*\).*\n((?:(?:  .*)?(?:\n|\Z))*)", re.MULTILINE)
+_HIT = re.compile(r"^\[(\d+)\] (.+) \(((?:line|page) \d+), score [^()\n]*\).*\n((?:(?:  .*)?(?:\n|\Z))*)", re.MULTILINE)
+_CITATION = re.compile(r"\[(\d+(?: *[,;–-] *\d+)*)\]")
 _TODOS = ("Search the knowledge", "Quote the best passages")
 
 
@@ -30,7 +32,8 @@ class OfflineModel:
             gist = digest("\n".join(item.content for item in request.messages))
             text = f"With no language model and no tools, I can only repeat the main lines:\n\n{gist}"
         else:
-            text = _answer(question, since) if "search_knowledge" in offered else _CANNOT_SEARCH
+            searches = "search_knowledge" in offered
+            text = await asyncio.to_thread(_answer, question, since) if searches else _CANNOT_SEARCH
             # The n-th reply since the question is the plan's n-th step, so that a failing tool is never called again.
             taken = sum(isinstance(item, AssistantMessage) for item in since)
             steps = [kept for step in _plan(question, text) if (kept := [c for c in step if c.name in offered])]
@@ -68,11 +71,17 @@ def _answer(question: str, since: Sequence[RunItem]) -> str:
     if found and found.is_error:
         return f"The search failed: {found.content}"
     hits = _HIT.findall(found.content) if found else []
-    passages = [Passage(key, place, re.sub(r"(?m)^  ", "", text)) for key, place, text in hits]
+    passages = [Passage(number, key, place, re.sub(r"(?m)^  ", "", text)) for number, key, place, text in hits]
     if quotes := best_quotes(question, passages):
-        return "\n\n".join(map(_cite, quotes))
+        return "\n\n".join(_cite(quote, {passage.number for passage in passages}) for quote in quotes)
     return "I found nothing about that in the documents. Try other words, or add documents with `--ingest PATH`."
 
 
-def _cite(quote: Passage) -> str:
-    return "\n".join([f"From {quote.key} ({quote.place}):", *(f"> {line}".rstrip() for line in quote.text.split("\n"))])
+def _cite(quote: Passage, numbers: Collection[str]) -> str:
+    """The quote, and its citation below it. A footnote mark is escaped where it would cite one of `numbers`."""
+
+    def escaped(mark: re.Match[str]) -> str:
+        return rf"\[{mark[1]}\]" if any(number in numbers for number in re.findall(r"\d+", mark[1])) else mark[0]
+
+    lines = [f"From {quote.key} ({quote.place}):", *(f"> {line}".rstrip() for line in quote.text.split("\n"))]
+    return _CITATION.sub(escaped, "\n".join(lines)) + f"\n[{quote.number}]"

@@ -1,74 +1,77 @@
-"""Picks the few lines of a text that are worth quoting, by the words that they share with a question."""
+"""Picks the few lines of some passages that are worth quoting. The knowledge store's ranker orders them."""
 
 from __future__ import annotations
 
-import math
 import re
-import unicodedata
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import zip_longest
+
+from ...records.bounds import MAX_PAGE
+from ...stores.knowledge.lexical.words import Term, query_terms, text_terms
+from ...stores.knowledge.store import KnowledgeStore
+from ...stores.protocols.documents import DEFAULT_LANGUAGE
+from .blocks import Block, blocks_of
 
 MAX_QUOTES = 3
 QUOTE_CHARS = 420
 DIGEST_CHARS = 1_200
+NEAR_BEST = 0.8
+"""A further quote needs this share of the best one's score."""
+RANK_PENALTY = 0.12
+"""What a quote loses for each passage that the search put before its own. The search saw the whole collection."""
+CODE_WEIGHT = 0.6
+"""Code repeats its names, and so would outscore the sentence that explains it."""
 
-_STOP_WORDS = frozenset(
-    re.findall(
-        r"\w+",
-        """a about an and any are as at be been but by can could did do does for from had has have how i if in into is
-        it its many me much my of on or our please s should so t tell than that the their them then there these they
-        this to us was we were what when where which who whom why will with would you your""",
-    )
-)
-# Scripts that are written without spaces count by the character.
-_WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W_\u3040-\u30ff\u3400-\u9fff]+")
-_ENDING = re.compile(r"(?<=\w{3})(?:ations?|ments?|ings?|ies|ied|ed|es|ly|al|(?<!s)s|e|y)$")
+_TITLE_CHARS = 200
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?![a-z])|(?<=[。！？])")
-_BLOCK = re.compile(
-    r"^ *```.*\n(?:.*\n)*?(?: *```.*|\Z)|^#{1,6} .*|^.*\S.*(?:\n(?! *(?:[-*+] |\d+\. |\||#|```)).*\S.*)*", re.M
-)
+_NO_WORDS = str.maketrans("01", "-=")
 
 
 @dataclass(frozen=True, slots=True)
 class Passage:
     """A piece of the document `key`."""
 
+    number: str
+    """The number by which an answer cites it."""
     key: str
     place: str
     """`line N` or `page N`, where the text begins."""
     text: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class _Candidate:
-    """A possible quote, with the stems of its words and of its heading."""
+    """A possible quote."""
 
     quote: Passage
     rank: int
     """The rank of its passage in the search."""
-    words: frozenset[str]
-    heading: frozenset[str]
+    block: Block
+    title: str
+    """Its document's key, its heading and, for a row, the table's header."""
+
+    @property
+    def weight(self) -> float:
+        return (CODE_WEIGHT if self.block.kind == "code" else 1) / (1 + RANK_PENALTY * self.rank)
+
+    @cached_property
+    def terms(self) -> set[Term]:
+        return text_terms(self.quote.text, DEFAULT_LANGUAGE)
 
 
 def best_quotes(question: str, passages: Sequence[Passage]) -> list[Passage]:
-    """The parts of `passages`, which come best first, that have most of the question's rarer words."""
-    asked = _stems(question)
-    candidates = [found for rank, passage in enumerate(passages) for found in _candidates(passage, rank, asked)]
-    spread = Counter(word for candidate in candidates for word in asked & (candidate.words | candidate.heading))
-    weight = {word: math.log(2 + len(candidates) / count) for word, count in spread.items()}
-
-    def score(candidate: _Candidate) -> float:
-        own = math.fsum(weight[word] for word in asked & candidate.words)
-        above = math.fsum(weight[word] for word in (asked & candidate.heading) - candidate.words)
-        return (own + 0.8 * above) / (1 + 0.08 * candidate.rank)
-
-    ranked = sorted(candidates, key=score, reverse=True)
+    """The parts of `passages`, which come best first, that best fit the question. Blocks."""
+    candidates = [found for rank, passage in enumerate(passages) for found in _candidates(passage, rank)]
+    if not (ranked := _without_neighbours(question, _ranked(question, candidates))):
+        # The search may have matched by meaning, or by the stems of another language.
+        return [candidate.quote for candidate in candidates[:1]]
     best: list[_Candidate] = []
-    for candidate in ranked:
-        if len(best) == MAX_QUOTES or (best and score(candidate) <= 0.8 * score(best[0])):
+    for score, candidate in ranked:
+        if len(best) == MAX_QUOTES or score < NEAR_BEST * ranked[0][0]:
             break
-        if not any(len(candidate.words & kept.words) >= 0.8 * len(candidate.words) for kept in best):  # hits overlap
+        if not any(_overlap(candidate, kept) for kept in best):
             best.append(candidate)
     return [candidate.quote for candidate in best]
 
@@ -82,39 +85,70 @@ def digest(text: str) -> str:
     return "\n".join([*head, *(["…"] if len(head) + len(tail) < len(lines) else []), *tail])
 
 
-def _candidates(passage: Passage, rank: int, asked: frozenset[str]) -> Iterator[_Candidate]:
-    """Each paragraph, list item, table row and code block, with the words of the heading above it."""
-    heading = _stems(passage.key)
-    blocks = list(_BLOCK.finditer(passage.text))
-    for block, following in zip(blocks, [*blocks[1:], None], strict=False):
-        text = block[0].strip()
-        if re.match(r"#{1,6} ", text) and len(blocks) > 1:
-            heading = _stems(f"{passage.key} {text}")
+def _ranked(question: str, candidates: Sequence[_Candidate]) -> list[tuple[float, _Candidate]]:
+    """The candidates that match, with their scores, best first."""
+    if not candidates:
+        return []
+    # Keys are searched too, so these are made of punctuation. They sort in order, which settles ties.
+    by_key = {f"{number:016b}".translate(_NO_WORDS): candidate for number, candidate in enumerate(candidates)}
+    store = KnowledgeStore()
+    store.set_embedding_model(None)  # whatever the settings say: this model loads nothing and calls nobody
+    store.add_many((key, candidate.quote.text, candidate.title) for key, candidate in by_key.items())
+    hits = store.search(question, min(len(candidates), MAX_PAGE))
+    scored = [((hit.score or 0) * by_key[hit.key].weight, by_key[hit.key]) for hit in hits]
+    return sorted(scored, key=lambda pair: -pair[0])
+
+
+def _without_neighbours(question: str, ranked: list[tuple[float, _Candidate]]) -> list[tuple[float, _Candidate]]:
+    """Drop each row that matches only a part of what another row of its document matches.
+
+    The rows of a table share their column names, so the wrong ones score nearly as well as the right one.
+    """
+    asked = query_terms(question, DEFAULT_LANGUAGE, lambda term: sum(term in found.terms for _, found in ranked))
+
+    def matched(row: _Candidate) -> tuple[str, frozenset[Term]]:
+        return row.quote.key, frozenset(row.terms.intersection(asked))
+
+    rows = {matched(found) for _, found in ranked if found.block.kind == "row"}
+    beaten = {(key, terms) for key, terms in rows if any(key == other and terms < more for other, more in rows)}
+    return [(score, found) for score, found in ranked if found.block.kind != "row" or matched(found) not in beaten]
+
+
+def _overlap(one: _Candidate, other: _Candidate) -> bool:
+    return one.block is other.block or one.quote.text in other.quote.text or other.quote.text in one.quote.text
+
+
+def _candidates(passage: Passage, rank: int) -> Iterator[_Candidate]:
+    blocks, heading = list(blocks_of(passage.text, passage.key)), ""
+    unit, first = passage.place.split()
+    for block, following in zip_longest(blocks, blocks[1:]):
+        if block.kind == "heading" and len(blocks) > 1:
+            heading = block.text
             continue
-        skipped, text = (0, _truncate(text)) if text.startswith("```") else _best_sentences(text, asked)
-        if text.endswith(":") and following:  # the block that it introduces is the answer
-            text = f"{text}\n{_truncate(following[0].rstrip())}"
-        kind, number = passage.place.split()
-        line = int(number) + passage.text.count("\n", 0, block.start()) + skipped
-        if words := _stems(text):
-            quote = Passage(passage.key, f"line {line}" if kind == "line" else passage.place, text)
-            yield _Candidate(quote, rank, words, heading)
+        title = " ".join(part[-_TITLE_CHARS:] for part in (passage.key, heading, block.columns))
+        for skipped, text in _extracts(block):
+            if text.endswith(":") and following and following.kind != "row":  # what it introduces is the answer
+                text = f"{text}\n{_truncate(following.text)}"
+            place = f"line {int(first) + block.line + skipped}" if unit == "line" else passage.place
+            yield _Candidate(replace(passage, place=place, text=text), rank, block, title)
 
 
-def _best_sentences(paragraph: str, asked: frozenset[str]) -> tuple[int, str]:
-    """The run of sentences that fits a quote and matches best, and how many lines lie before it."""
-    sentences = [" ".join(part.split()) for part in _SENTENCE_END.split(paragraph)]
-    if len(paragraph) <= QUOTE_CHARS:
-        return 0, " ".join(paragraph.split())
-    matches = [asked & _stems(sentence) for sentence in sentences]
-    runs = [_leading(sentences[at : at + 20], QUOTE_CHARS) or [sentence] for at, sentence in enumerate(sentences)]
-    at = max(range(len(runs)), key=lambda n: (len(set[str]().union(*matches[n : n + len(runs[n])])), len(matches[n])))
-    start = [0, *(end.end() for end in _SENTENCE_END.finditer(paragraph))][at]
-    text = " ".join(runs[at])
-    if len(text) > QUOTE_CHARS:  # one endless sentence: begin shortly before the first match
-        first = next((word.start() for word in _WORD.finditer(text) if asked & _stems(word[0])), 0)
-        text = f"…{text[first - QUOTE_CHARS // 4 :]}" if first > QUOTE_CHARS // 2 else text
-    return paragraph.count("\n", 0, start), _truncate(text)
+def _extracts(block: Block) -> Iterator[tuple[int, str]]:
+    """The ways to quote a block, each with the number of its lines that lie before. A row is never cut."""
+    if block.kind != "prose":
+        yield 0, block.text if block.kind == "row" else _truncate(block.text)
+        return
+    starts = [0, *(end.end() for end in _SENTENCE_END.finditer(block.text))]
+    sentences = [" ".join(part.split()) for part in _SENTENCE_END.split(block.text)]
+    for at, sentence in enumerate(sentences):
+        skipped, run = block.text.count("\n", 0, starts[at]), _leading(sentences[at:], QUOTE_CHARS)
+        if run:
+            yield skipped, " ".join(run).strip()
+        else:  # one endless sentence
+            for start in range(0, len(sentence) - QUOTE_CHARS // 2, QUOTE_CHARS // 2):
+                yield skipped, "…" * bool(start) + _truncate(sentence[start:])
+        if at + len(run) == len(sentences):
+            return
 
 
 def _leading(parts: Sequence[str], room: int) -> list[str]:
@@ -128,9 +162,3 @@ def _leading(parts: Sequence[str], room: int) -> list[str]:
 
 def _truncate(text: str) -> str:
     return text if len(text) <= QUOTE_CHARS else f"{text[:QUOTE_CHARS]}…"
-
-
-def _stems(text: str) -> frozenset[str]:
-    bare = re.sub(r"[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text.casefold()))
-    stems = (_ENDING.sub("", word) for word in _WORD.findall(bare) if word not in _STOP_WORDS)
-    return frozenset(re.sub(r"([a-z])\1$", r"\1", stem) for stem in stems)

@@ -31,7 +31,7 @@ def test_run_answers_with_no_key_and_no_redis_server(cli):
     filler = "Nothing of interest stands on this line.\n" * 100_000
     folder = documents("docs", refunds="Refunds take nine days.", large=filler)
     done = cli("run", "-", "-i", folder, "-f", "docs/large.md", stdin="How long do refunds take?", PATH="")
-    assert done.stdout == "From refunds.md (line 1):\n> Refunds take nine days.\n"
+    assert done.stdout == "From refunds.md (line 1):\n> Refunds take nine days.\n[1]\n"
     for words in ("nothing is kept", "offline model", "→ search_knowledge", "Succeeded"):
         assert words in done.stderr
     assert not cli.processes()

@@ -1,6 +1,12 @@
 """The offline model, through the real loop and the real tools."""
 
+import io
+import zipfile
+
+import pytest
+
 from airwing.models import ToolSpec, UserMessage, resolve_model
+from airwing.testing import InMemoryClient
 from airwing.workers import Agent
 from support.model_server.asking import ask, step
 
@@ -17,7 +23,8 @@ def answer(question, **options):
 
 
 def test_it_quotes_the_lines_that_answer_with_their_key():
-    assert answer("How many days do refunds take?") == "From refunds.md (line 7):\n> A refund takes five working days."
+    quoted = answer("How many days do refunds take?")
+    assert quoted == "From refunds.md (line 7):\n> A refund takes five working days.\n[1]"
     quoted = answer("What does shipping to Norway cost?")
     assert quoted.startswith("From shipping (EU).md") and "12 euros" in quoted and len(quoted) < 500
 
@@ -40,10 +47,98 @@ async def test_each_job_of_a_session_gets_one_plan_whatever_the_loop_remarks():
             ]
         history += step(reply)
         assert list(dict.fromkeys(call.name for call in made)) == [tool.name for tool in TOOLS]
-        assert made[2].arguments["query"] == question and reply.content == "From doc (page 2):\n> A question."
+        assert made[2].arguments["query"] == question and reply.content == "From doc (page 2):\n> A question.\n[1]"
 
 
 async def test_with_no_tools_it_gives_the_start_and_the_end():
     text = "\n".join(f"Line number {n}." for n in range(1_000))
     content = (await ask(OFFLINE, UserMessage(text), tools=())).content
     assert "number 0." in content and "number 999." in content and len(content) < 1_500
+
+
+ROWS = [
+    ["Country", "Carrier", "Shipping price"],
+    ["Sweden", "Post", "9"],
+    ["North Macedonia", "Post", "14"],
+    ["Norway", "Fjord Freight, which also takes parcels of any size", "12"],
+    ["North Korea", "Post", "99"],
+    ["Peru", "Post", "20"],
+]
+
+
+def delimited(row_form, separator):
+    return "".join(row_form.format(separator.join(row)) for row in ROWS)
+
+
+def office(files):
+    with zipfile.ZipFile(data := io.BytesIO(), "w") as archive:
+        for name, text in files.items():
+            archive.writestr(name, text)
+    return data.getvalue()
+
+
+def docx():
+    cell = "</w:t></w:r></w:p></w:tc><w:tc><w:p><w:r><w:t>"
+    rows = delimited("<w:tr><w:tc><w:p><w:r><w:t>{}</w:t></w:r></w:p></w:tc></w:tr>", cell)
+    space = "http://schemas.openxmlformats.org/wordprocessingml/2006/main"
+    body = f'<w:document xmlns:w="{space}"><w:body><w:tbl>{rows}</w:tbl></w:body></w:document>'
+    return office({"word/document.xml": body})
+
+
+def xlsx():
+    book = pytest.importorskip("openpyxl").Workbook()
+    for row in ROWS:
+        book.active.append(row)
+    book.save(data := io.BytesIO())
+    return data.getvalue()
+
+
+TABLES = {
+    "rates.md": lambda: "Our rates:\n" + delimited("| {} |\n", " | ").replace("\n", "\n|---|:-:|--:|\n", 1),
+    "bare.md": lambda: delimited("{}\n", " | ").replace("\n", "\n--- | --- | ---\n", 1),
+    "rates.csv": lambda: delimited('"{}"\n', '","'),
+    "rates.tsv": lambda: delimited("{}\n", "\t"),
+    "rates.html": lambda: "<table>" + delimited("<tr><td>{}</td></tr>", "</td><td>") + "</table>",
+    "rates.docx": docx,
+    "rates.xlsx": xlsx,
+}
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_it_quotes_the_matching_row_of_a_table_and_not_its_neighbours(tmp_path, name):
+    data = TABLES[name]()
+    (tmp_path / name).write_bytes(data if isinstance(data, bytes) else data.encode())
+    with InMemoryClient([Agent("a", model="offline")]) as client:
+        client.knowledge("rates").ingest(tmp_path / name)
+        lines = client.knowledge("rates").get(name).split("\n")
+        for countries in (["Norway"], ["North Macedonia"], ["Sweden", "Peru"]):
+            question = f"What is the shipping price for {' and '.join(countries)}?"
+            output = client.submit(question, agent="a", knowledge="rates").result(60).output
+            rows = [(number, line) for number, line in enumerate(lines, 1) if any(c in line for c in countries)]
+            assert sorted(output.split("\n\n")) == [f"From {name} (line {n}):\n> {line}\n[1]" for n, line in rows]
+
+
+async def quoted(question, found):
+    search = await ask(OFFLINE, UserMessage(question), tools=TOOLS[1:2])
+    return (await ask(OFFLINE, UserMessage(question), *step(search, found), tools=TOOLS[1:2])).content
+
+
+async def test_a_quote_cites_its_own_passage_and_no_other():
+    found = "A notice.\n\n[7] a (line 1, score 2.00)\n  Cats.\n\n[8] b (line 4, score 1.00)\n  Owls hunt.[7][90]\nMore."
+    assert await quoted("owls", found) == "From b (line 4):\n> Owls hunt.\\[7\\][90]\n[8]"
+    assert (await quoted("owls", "[3] c (line 1, score 1.00)\n  ```\n  owls()\n  ```")).endswith("> ```\n[3]")
+
+
+async def test_a_passage_that_shares_no_word_with_the_question_is_still_quoted():
+    assert await quoted("money back", "[1] a (line 1, score 0.70)\n  Refunds.") == "From a (line 1):\n> Refunds.\n[1]"
+
+
+async def test_the_match_in_an_endless_sentence_is_quoted():
+    output = await quoted("owls", f"[1] a (line 1, score 1.00)\n  {'cats and ' * 120}owls {'and cats ' * 30}")
+    assert "owls" in output and len(output) < 500
+
+
+async def test_it_ranks_by_words_though_an_embedding_model_is_set(monkeypatch):
+    monkeypatch.setenv("AIRWING_EMBEDDING_MODEL", "no_such_module.embedder")
+    output = await quoted("owls", "[1] a (line 1, score 1.00)\n  Cats nap.\n\n  Owls hunt.")
+    assert output == "From a (line 3):\n> Owls hunt.\n[1]"
