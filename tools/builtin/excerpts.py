@@ -37,9 +37,11 @@ def best_start(passage: str, query: str, width: int) -> int:
         matches = [(at, terms) for at, terms in pieces if terms]
         starts = [at for at, _ in matches]
 
-        def coverage(first: int) -> int:
+        def coverage(first: int) -> tuple[int, int]:
+            """How much of the query is shown from this match on, and how soon."""
             shown = matches[first : bisect_left(starts, starts[first] + width - lead)]
-            return sum(len(term.text) for term in {term for _, terms in shown for term in terms})
+            places = {term: at for at, terms in reversed(shown) for term in terms}
+            return sum(len(term.text) for term in places), starts[first] - max(places.values(), default=0)
 
         best = starts[max(range(len(starts)), key=coverage)] if starts else 0
     return max(0, min(best - lead, len(passage) - width))

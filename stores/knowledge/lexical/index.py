@@ -23,8 +23,8 @@ from .words import FIELDS, analyzers, passage_fields
 if TYPE_CHECKING:
     from ..vectors.matrix import Matrix, MatrixWriter
 
-# The tags of an entry, beside those of its metadata, which begin with a quotation mark.
-ENTRY, PASSAGE, EMBEDDED, UNEMBEDDED = "entry", "passage", "embedded", "unembedded"
+# The tags of a passage, beside those of its metadata, which begin with a quotation mark.
+PASSAGE, EMBEDDED, UNEMBEDDED = "passage", "embedded", "unembedded"
 
 # A passage's trigrams run this far into the next, where the two share a line.
 OVERLAP_CHARS = 100
@@ -35,12 +35,10 @@ _BULK_THREADS = 2
 _MERGE_SEGMENTS = 8
 # A killed process loses no more work than this.
 _COMMIT_PASSAGES = 50_000
-# The only entry that is not a passage. It holds the cursor, so that one commit saves it with the data.
-# No document has an empty key.
-_STATE_KEY = ""
 # An index is rebuilt once it has this many more rows of removed passages than of live ones.
 _SPARE_ROWS = 10_000
 _VECTOR_BATCH = 100
+_STATE_FILE = "state.json"
 
 
 def _schema() -> tantivy.Schema:
@@ -98,6 +96,16 @@ class Layout(NamedTuple):
     """The words of the documents' keys."""
 
 
+class _State(NamedTuple):
+    """Where a commit stands in the feed. It is kept beside the index, since an entry for it would skew the scores."""
+
+    opstamp: int
+    language: str
+    model: str | None
+    cursor: str
+    rows: tuple[str, int, int, int] | None
+
+
 class Index:
     """A tantivy index in `folder`, or in memory. The caller must lock it against other threads and processes."""
 
@@ -113,25 +121,29 @@ class Index:
         for name, analyzer in analyzers(head.language).items():
             self._index.register_tokenizer(name, analyzer)
         self._index.register_tokenizer("grams", TextAnalyzerBuilder(Tokenizer.ngram(3, 3)).build())
-        self._load()
+        self._load(self._saved_state())
 
     def suits(self, head: Head) -> bool:
         return (self._language, self._model) == (head.language, head.embedding_model)
 
-    def _load(self) -> None:
+    def _saved_state(self) -> _State | None:
+        """None if the state is not that of the last commit, since a process was killed between writing the two."""
+        if not self._folder or not (path := self._folder / _STATE_FILE).exists():
+            return None
+        state = _State(*json.loads(path.read_bytes()))
+        current = (json.loads((self._folder / "meta.json").read_bytes())["opstamp"], self._language, self._model)
+        return state if (state.opstamp, state.language, state.model) == current else None
+
+    def _load(self, state: _State | None) -> None:
         self._index.reload()
         self.searcher = self._index.searcher()
-        self.cursor: str | None = None
+        self.cursor = state and state.cursor
         self.matrix: Matrix | None = None
-        for _, address in self.searcher.search(has_key(_STATE_KEY), 1).hits:
-            language, model, cursor, rows = json.loads(read_record(self.searcher, address)[0])
-            if (language, model) == (self._language, self._model):
-                if rows:
-                    from ..vectors.matrix import MatrixState, MatrixWriter  # loads numpy
+        if state and state.rows:
+            from ..vectors.matrix import MatrixState, MatrixWriter  # loads numpy
 
-                    self._rows = self._rows or MatrixWriter(self._folder, MatrixState(*rows))
-                    self.matrix = self._rows.open()
-                self.cursor = cursor
+            self._rows = self._rows or MatrixWriter(self._folder, MatrixState(*state.rows))
+            self.matrix = self._rows.open()
 
     def follow(self, documents: DocumentStore, name: str, head: Head) -> None:
         """Apply every change up to `head`. Call `close_writer` afterwards, whatever happens."""
@@ -142,11 +154,11 @@ class Index:
         if page and page.cursor == self.cursor:
             return  # another process has been here since `head` was read
         rebuild = False
-        while not (page and self._write(self._writer_for(page, rebuild), page, documents, name, head)):
+        while not (state := page and self._write(self._writer_for(page, rebuild), page, documents, name, head)):
             if not (page := documents.changes(name, None, head.cursor)):
                 return  # the collection was deleted meanwhile
             rebuild = True
-        self._load()
+        self._load(state)
         for path in self._folder.glob("*.vectors") if self._folder and rebuild else ():
             if not self._rows or path.name != self._rows.state.file:
                 path.unlink()
@@ -172,8 +184,10 @@ class Index:
         if writer:
             writer.wait_merging_threads()
 
-    def _write(self, writer: tantivy.IndexWriter, first: Changes, store: DocumentStore, name: str, head: Head) -> bool:
-        """Write and commit the pages from `first` on. False if the feed could not be followed to its end."""
+    def _write(
+        self, writer: tantivy.IndexWriter, first: Changes, store: DocumentStore, name: str, head: Head
+    ) -> _State | None:
+        """Write and commit the pages from `first` on. None if the feed could not be followed to its end."""
         page, pending = first, 0
         while page:
             for key, document, vectors in self._with_vectors(page, store, name):
@@ -181,21 +195,22 @@ class Index:
                 for entry in self._entries(document, vectors) if document else ():
                     writer.add_document(entry)
                     pending += 1
-            if pending >= _COMMIT_PASSAGES or not page.more:
+            if not page.more:
+                return self._commit(writer, page.cursor)
+            if pending >= _COMMIT_PASSAGES:
                 self._commit(writer, page.cursor)
                 pending = 0
-            if not page.more:
-                return True
             page = store.changes(name, page.cursor, head.cursor)
-        return False
+        return None
 
-    def _commit(self, writer: tantivy.IndexWriter, cursor: str) -> None:
+    def _commit(self, writer: tantivy.IndexWriter, cursor: str) -> _State:
         if self._rows:
             self._rows.flush()
-        state = json.dumps([self._language, self._model, cursor, self._rows and self._rows.state])
-        writer.delete_documents_by_term("key", _STATE_KEY)
-        writer.add_document(_entry(_STATE_KEY, state))
-        writer.commit()
+        state = _State(writer.commit(), self._language, self._model, cursor, self._rows and self._rows.state)
+        if self._folder:
+            (draft := self._folder / f"{_STATE_FILE}.new").write_text(json.dumps(state))
+            draft.replace(self._folder / _STATE_FILE)
+        return state
 
     def _with_vectors(
         self, page: Changes, store: DocumentStore, name: str
@@ -212,7 +227,9 @@ class Index:
         for place, headings, embeddable, row in embedded_passages(document, self._model, vectors):
             key, title, _, before, text, after = Fragment.cut(document, place, OVERLAP_CHARS)
             rest = json.dumps([title, headings, place.column, place.page, before], ensure_ascii=False)
-            entry = _entry(key, f"{key}\n{place.start}\n{place.line}\n{rest}\n{after}\n{text}")
+            entry = tantivy.Document()
+            entry.add_text("key", key)
+            entry.add_bytes("record", f"{key}\n{place.start}\n{place.line}\n{rest}\n{after}\n{text}".encode())
             for tag in tags:
                 entry.add_text("tags", tag)
             if not text.isspace() or not place.start:
@@ -237,11 +254,3 @@ class Index:
 
             self._rows = MatrixWriter.create(self._folder, len(row))
         return self._rows.append(row) if row and self._rows and len(row) == self._rows.state.width else None
-
-
-def _entry(key: str, record: str) -> tantivy.Document:
-    entry = tantivy.Document()
-    entry.add_text("key", key)
-    entry.add_text("tags", ENTRY)
-    entry.add_bytes("record", record.encode())
-    return entry

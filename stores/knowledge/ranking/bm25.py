@@ -8,7 +8,7 @@ from functools import cache
 
 from tantivy import Occur, Query
 
-from ..lexical.index import ENTRY, SCHEMA
+from ..lexical.index import PASSAGE, SCHEMA
 from ..lexical.view import View
 from ..lexical.words import Term, query_terms
 
@@ -35,7 +35,7 @@ def weighted_terms(views: Sequence[View], text: str) -> list[dict[Term, float]]:
 def bm25_query(view: View, terms: dict[Term, float]) -> Query:
     """tantivy multiplies each term by its IDF in the whole of its own index, so the boost divides that out."""
     searcher = view.searcher
-    entries = searcher.doc_freq("tags", ENTRY)  # as tantivy counts them: with those that are removed but not merged
+    entries = searcher.doc_freq("tags", PASSAGE)  # as tantivy counts them: with those that are removed but not merged
     boosts = {term: weight / _idf(n, entries) for term, weight in terms.items() if (n := searcher.doc_freq(*term))}
     boosted = (Query.boost_query(Query.term_query(SCHEMA, *term, "freq"), boost) for term, boost in boosts.items())
     return Query.boolean_query([(Occur.Should, each) for each in boosted]) if boosts else Query.empty_query()
