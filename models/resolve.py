@@ -6,12 +6,13 @@ import os
 from collections.abc import Mapping
 from functools import lru_cache
 
+from ..config.providers import PROVIDERS
 from ..config.settings import BUILT_IN_PROVIDERS, ProviderSettings, load_settings
 from ..records.errors import ConfigError, unknown
 from .offline.model import OfflineModel
 from .protocol import Model
 from .providers import azure, bedrock, vertex
-from .providers.endpoints import PROVIDERS, endpoint_of, named_endpoint
+from .providers.endpoints import endpoint_of, named_endpoint
 
 _CLOUDS = {"azure": azure, "bedrock": bedrock, "vertex": vertex}
 

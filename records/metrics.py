@@ -5,5 +5,28 @@ A count's name is its kind and its labels, joined by colons. Only the last label
 
 from __future__ import annotations
 
+from bisect import bisect_left
+
+from .usage import Usage
+
 BUCKET_SECONDS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900)
 """`<histogram>:<n>:<label>` counts the durations in bucket n, and `<histogram>:sum:<label>` adds their microseconds."""
+
+
+def timing_counts(histogram: str, label: str, seconds: float) -> dict[str, int]:
+    bucket = bisect_left(BUCKET_SECONDS, seconds)
+    return {f"{histogram}:{bucket}:{label}": 1, f"{histogram}:sum:{label}": round(seconds * 1e6)}
+
+
+def model_call_counts(model: str, usage: Usage, seconds: float) -> dict[str, int]:
+    return {
+        f"tokens:input:{model}": usage.input_tokens,
+        f"tokens:cached:{model}": usage.cached_tokens,
+        f"tokens:output:{model}": usage.output_tokens,
+        f"nanodollars:{model}": round((usage.cost or 0) * 1e9),
+        **timing_counts("model", model, seconds),
+    }
+
+
+def model_fault_counts(model: str, kind: str) -> dict[str, int]:
+    return {f"model_faults:{kind}:{model}": 1}

@@ -19,10 +19,10 @@ from yarl import URL
 
 from ...records import ModelError, ModelReply
 from ...records.codec import clean_text
+from ...records.provider_errors import MAX_ERROR_BYTES, ProviderError, scrub, secrets_in
 from . import pool
 from .codec import Json, encode, parse
 from .endpoint import Endpoint
-from .errors import MAX_ERROR_BYTES, ProviderError, scrub
 from .signing import HttpRequest
 
 MAX_RESPONSE_BYTES = 128 << 20
@@ -134,8 +134,7 @@ class Transport:
         return await post()
 
     def _explain(self, error: Exception, headers: Mapping[str, str]) -> ModelError:
-        keys = [value for name, value in headers.items() if any(word in name for word in ("auth", "key", "token"))]
-        secrets = [word for key in keys for word in key.removeprefix("Bearer ").split() if len(word) >= 6]
+        secrets = secrets_in(headers)
         if isinstance(error, ProviderError):
             return error.explain(self.name, self._endpoint.key_variable, secrets)
         if isinstance(error, ModelError):

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any, cast
 
 from ...records import AssistantMessage, ModelError, ModelRequest, ToolCall, ToolMessage, Usage
+from ...records.provider_errors import ProviderError
 from ..http.codec import UNSTREAMED, Json
-from ..http.errors import ProviderError
 from .history import CONTINUE_PROMPT, CallIds, ReplyParts, filled, restore_parts, split_parts, wire_name
 from .profiles import THINKING_CAP, Profile
 from .remote_model import RemoteModel

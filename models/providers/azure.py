@@ -7,11 +7,12 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
+from ...config.providers import Provider, check_url
 from ...config.settings import WireProtocol
 from ...records.errors import ConfigError
 from ..http.endpoint import Endpoint
 from ..http.signing import Sign, Signer
-from .endpoints import Provider, check_url, first_set, import_extra, make_endpoint
+from .endpoints import first_set, import_extra, make_endpoint
 
 VARIABLE_PREFIXES = ("AZURE_", "OPENAI_API_VERSION", "IDENTITY_")
 SCOPE = "https://cognitiveservices.azure.com/.default"

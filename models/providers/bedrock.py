@@ -9,12 +9,13 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import quote, urlsplit
 
+from ...config.providers import Provider, check_url
 from ...config.settings import WireProtocol
 from ...records.errors import ConfigError
 from ..http.codec import Json, parse
 from ..http.endpoint import Endpoint, Headers
 from ..http.signing import HttpRequest, Sign, Signer
-from .endpoints import Provider, anthropic_version, check_url, first_set, import_extra, make_endpoint, with_version
+from .endpoints import anthropic_version, first_set, import_extra, make_endpoint, with_version
 
 VARIABLE_PREFIXES = ("AWS_", "ANTHROPIC_BEDROCK_")
 

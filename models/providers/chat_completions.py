@@ -6,8 +6,8 @@ import re
 from typing import Any
 
 from ...records import AssistantMessage, ModelRequest, ToolMessage, Usage
+from ...records.provider_errors import ProviderError
 from ..http.codec import DONE, UNSTREAMED, Json
-from ..http.errors import ProviderError
 from .history import CONTINUE_PROMPT, CallIds, filled, wire_call
 from .profiles import Profile
 from .remote_model import RemoteModel

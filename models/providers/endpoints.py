@@ -1,16 +1,25 @@
-"""Where each provider is, and the headers that it wants. The official SDKs work these out from their own variables."""
+"""Each provider's `Endpoint`. The official SDKs work out the address and the headers from their own variables."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from importlib import import_module
 from typing import Any
 from urllib.parse import urlsplit
 
-from ...config.settings import PREFIX, URL_RULE, ProviderSettings, WireProtocol, is_http_url
+from ...config.providers import (
+    PROVIDERS,
+    Provider,
+    compatible_address,
+    given_url,
+    named_provider,
+    require_key,
+    sendable_headers,
+)
+from ...config.settings import ProviderSettings, WireProtocol
 from ...records.errors import ConfigError
 from ..http.codec import Json
 from ..http.endpoint import Endpoint
@@ -18,53 +27,21 @@ from ..http.signing import HttpRequest, Sign, Signer
 from .profiles import SAMPLING
 
 
-@dataclass(frozen=True, slots=True)
-class Provider:
-    """The variables that configure a provider. Errors name the first two."""
-
-    key_variable: str
-    url_variable: str
-    preset_url: str = ""
-    other_variables: tuple[str, ...] = ()
-
-    @property
-    def variables(self) -> tuple[str, ...]:
-        return (self.key_variable, self.url_variable, *self.other_variables)
-
-
-_OPENAI = Provider("OPENAI_API_KEY", "OPENAI_BASE_URL", "", ("OPENAI_ORG_ID", "OPENAI_PROJECT_ID"))
-PROVIDERS = {
-    "openai": _OPENAI,
-    "openai-chat": _OPENAI,
-    "anthropic": Provider("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "", ("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_PROFILE")),
-    "gemini": Provider("GEMINI_API_KEY", "GEMINI_BASE_URL", "https://generativelanguage.googleapis.com/v1beta/openai"),
-    "ollama": Provider("OLLAMA_API_KEY", "OLLAMA_BASE_URL", "http://localhost:11434/v1"),
-    "openrouter": Provider("OPENROUTER_API_KEY", "OPENROUTER_BASE_URL", "https://openrouter.ai/api/v1"),
-}
-
-
 def endpoint_of(name: str) -> Endpoint:
     """The endpoint of one of `PROVIDERS`."""
     provider = PROVIDERS[name]
-    if (url := os.environ.get(provider.url_variable)) is not None:
-        check_url(provider.url_variable, url)
-    if provider.preset_url:
-        # Not through OpenAI's SDK, which would add OpenAI's key, organisation and custom headers.
-        key = os.environ.get(provider.key_variable, "").strip()
-        endpoint = make_endpoint(provider, "chat", url or provider.preset_url, {"authorization": f"Bearer {key}"})
-    else:
-        endpoint = _anthropic(provider) if name == "anthropic" else _openai("responses" if name == "openai" else "chat")
-    keyed = endpoint.signer or endpoint.headers.keys() & {"authorization", "x-api-key", "api-key"}
-    if not keyed and not url and name != "ollama":  # a server of one's own may need no key
-        raise ConfigError(f"'{name}:' models need a key. Set {provider.key_variable}.")
+    if name != "anthropic":
+        protocol = "responses" if name == "openai" else "chat"
+        return make_endpoint(provider, protocol, *compatible_address(name, os.environ))
+    url = given_url(provider, os.environ)
+    if not (endpoint := _anthropic(provider)).signer:
+        require_key(name, url, endpoint.headers)
     return endpoint
 
 
 def named_endpoint(name: str, given: ProviderSettings) -> Endpoint:
     """An endpoint from `AIRWING_PROVIDERS`. It is sent its own key, and nothing from any SDK's variables."""
-    where = f"{PREFIX}PROVIDERS__{name.upper()}__"
-    provider, url = Provider(f"{where}API_KEY", f"{where}BASE_URL"), given.base_url.get_secret_value()
-    key = given.api_key.get_secret_value() if given.api_key else ""
+    provider, url, key = named_provider(name, given)
     if given.protocol != "messages":
         return make_endpoint(provider, given.protocol, url, {"authorization": f"Bearer {key}"})
     endpoint = make_endpoint(provider, "messages", url, {"x-api-key": key, "anthropic-version": anthropic_version()})
@@ -73,22 +50,8 @@ def named_endpoint(name: str, given: ProviderSettings) -> Endpoint:
 
 
 def make_endpoint(provider: Provider, protocol: WireProtocol, url: object, headers: Mapping[str, Any]) -> Endpoint:
-    # An SDK marks a header to leave out with an object. A key read from a file often ends in a newline.
-    given = {name.lower(): value.strip() for name, value in headers.items() if isinstance(value, str)}
-    sent = {name: value for name, value in given.items() if value not in ("", "Bearer")}
-    for header, value in sent.items():
-        if not (value.isascii() and value.isprintable()):
-            raise ConfigError(
-                f"The {header} header cannot be sent. Check {provider.key_variable} for stray characters."
-            )
-    sent["content-type"] = "application/json"
+    sent = sendable_headers(provider, headers)
     return Endpoint(str(url), sent, protocol, provider.key_variable, provider.url_variable)
-
-
-def check_url(variable: str, url: str) -> str:
-    if not is_http_url(url):
-        raise ConfigError(f"{variable} must be {URL_RULE}. Mend or unset it.")
-    return url
 
 
 def first_set(*variables: str) -> tuple[str, str]:
@@ -120,14 +83,6 @@ def anthropic_version() -> str:
 def with_version(body: Json, sampling_version: str) -> Json:
     """A Messages request for a cloud, which takes the version in the body. The SDK's version refuses a temperature."""
     return {"anthropic_version": sampling_version if body.keys() & SAMPLING else anthropic_version()} | body
-
-
-def _openai(protocol: WireProtocol) -> Endpoint:
-    import openai
-
-    # A blank in place of a missing key keeps the SDK from raising, and is dropped from the headers.
-    with openai.OpenAI(api_key=os.environ.get("OPENAI_API_KEY") or " ", max_retries=0) as sdk:
-        return make_endpoint(_OPENAI, protocol, sdk.base_url, {**sdk.auth_headers, **sdk.default_headers})
 
 
 def _anthropic(provider: Provider) -> Endpoint:

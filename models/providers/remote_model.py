@@ -10,9 +10,9 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 from ...records import AssistantMessage, ConfigError, ModelError, ModelReply, ModelRequest, Opaque, RunItem, Usage
+from ...records.provider_errors import MalformedCallError, StaleThinkingError
 from ..http.codec import Json, encode
 from ..http.endpoint import Endpoint
-from ..http.errors import MalformedCallError, StaleThinkingError
 from ..http.transport import Transport
 from ..settings import check_settings
 from .profiles import SAMPLING, THINKING_CAP, Profile, adapted, profile_for

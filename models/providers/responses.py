@@ -6,8 +6,8 @@ import re
 from typing import Any
 
 from ...records import AssistantMessage, ModelRequest, ToolCall, ToolMessage, Usage
+from ...records.provider_errors import ProviderError
 from ..http.codec import UNSTREAMED, Json
-from ..http.errors import ProviderError
 from .history import CallIds, ReplyParts, filled, restore_parts, split_parts, wire_call
 from .profiles import Profile
 from .remote_model import RemoteModel

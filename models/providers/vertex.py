@@ -8,11 +8,12 @@ from functools import partial
 from typing import Any
 from urllib.parse import quote
 
+from ...config.providers import Provider, check_url
 from ...records.errors import ConfigError
 from ..http.codec import Json
 from ..http.endpoint import Endpoint, Headers
 from ..http.signing import HttpRequest, Sign, Signer
-from .endpoints import Provider, anthropic_version, check_url, first_set, import_extra, make_endpoint, with_version
+from .endpoints import anthropic_version, first_set, import_extra, make_endpoint, with_version
 
 VARIABLE_PREFIXES = ("GOOGLE_", "GCLOUD_", "CLOUD_ML_", "CLOUDSDK_", "ANTHROPIC_VERTEX_")
 SCOPE = "https://www.googleapis.com/auth/cloud-platform"

@@ -12,7 +12,7 @@ import httpx2
 from mcp import MCPError, types
 
 from ...config.settings import McpSettings
-from ...models.http.errors import parse_retry_after
+from ...records.provider_errors import parse_retry_after
 
 _MAX_RETRY_AFTER = 1e12  # a longer wait is ignored as malformed
 

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import threading
 import time
-from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import TypeVar
 
 from ...records import CallFinished, Event, ModelError, ModelReplied, ModelReply, ModelRequest, ToolCall, Usage
-from ...records.metrics import BUCKET_SECONDS
+from ...records.metrics import model_call_counts, model_fault_counts, timing_counts
 from ...stores.write_ids import one_write, write_id
 from .chain import CallOutcome, Hook, RunCall, SendRequest
 
@@ -35,7 +34,7 @@ class Meter:
         def listen(event: Event) -> None:
             nonlocal began
             if isinstance(event, ModelReplied | CallFinished) and step_ended():
-                self.add(_timing("step", mode, clock() - began))
+                self.add(timing_counts("step", mode, clock() - began))
                 began = clock()
 
         return listen
@@ -72,27 +71,13 @@ class Metrics(Hook):
         try:
             reply = await proceed(request)
         except ModelError as error:
-            self._meter.add({f"model_faults:{error.kind}:{model}": 1})
+            self._meter.add(model_fault_counts(model, error.kind))
             raise
-        usage = reply.usage or Usage()
-        self._meter.add(
-            {
-                f"tokens:input:{model}": usage.input_tokens,
-                f"tokens:cached:{model}": usage.cached_tokens,
-                f"tokens:output:{model}": usage.output_tokens,
-                f"nanodollars:{model}": round((usage.cost or 0) * 1e9),
-                **_timing("model", model, time.monotonic() - began),
-            }
-        )
+        self._meter.add(model_call_counts(model, reply.usage or Usage(), time.monotonic() - began))
         return reply
 
     async def around_call(self, call: ToolCall, proceed: RunCall) -> CallOutcome:
         if isinstance(result := await proceed(call), CallFinished):
-            timing = _timing("tool", result.name, result.seconds)
+            timing = timing_counts("tool", result.name, result.seconds)
             self._meter.add({f"tool_calls:{result.outcome}:{result.name}": 1, **timing})
         return result
-
-
-def _timing(histogram: str, label: str, seconds: float) -> dict[str, int]:
-    bucket = bisect_left(BUCKET_SECONDS, seconds)
-    return {f"{histogram}:{bucket}:{label}": 1, f"{histogram}:sum:{label}": round(seconds * 1e6)}

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Mapping
 
+from ...config.rate_limits import seconds_for
 from ...config.settings import RateLimit
 from ...records import ModelReply, ModelRequest
 from ...stores.outages import retry_on_outage
 from ...stores.protocols.sessions import FleetOperations
 from ...stores.write_ids import one_write
 from .chain import Hook, SendRequest
-
-PACE_SHARE = 0.97
-"""The share of a rate limit that is used. The rest covers calls that arrive late, and so close to the next."""
 
 
 class Pacing(Hook):
@@ -33,17 +31,11 @@ class Pacing(Hook):
 
     async def around_model(self, model: str, request: ModelRequest, proceed: SendRequest) -> ModelReply:
         limit = self._limits.get(model.lower())
-        booked = _seconds_for(limit, self._expected_tokens(request)) if limit else 0
+        booked = seconds_for(limit, self._expected_tokens(request)) if limit else 0
         await self._admit(model, request, booked)
         reply = await proceed(request)
         if limit and limit.tokens_per_minute and reply.usage:  # correct the booking by what the call really used
-            correction = _seconds_for(limit, reply.usage.total_tokens) - booked
+            correction = seconds_for(limit, reply.usage.total_tokens) - booked
             with one_write():
                 await retry_on_outage(lambda: self._store.pace(model.lower(), correction))
         return reply
-
-
-def _seconds_for(limit: RateLimit, tokens: int) -> float:
-    """The time that one call takes up, under the stricter of the two rates."""
-    rates = ((1, limit.requests_per_minute), (tokens, limit.tokens_per_minute))
-    return max((60 * amount / (rate * PACE_SHARE) for amount, rate in rates if rate), default=0)

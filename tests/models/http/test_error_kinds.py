@@ -5,7 +5,7 @@ import json
 import pytest
 from multidict import CIMultiDict
 
-from airwing.models.http.errors import MalformedCallError, ProviderError
+from airwing.records.provider_errors import MalformedCallError, ProviderError
 
 
 def explain(status, body, **headers):

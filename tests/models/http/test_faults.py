@@ -6,8 +6,8 @@ import traceback
 import pytest
 
 from airwing.models import ModelError, ModelReply, Usage, UserMessage, resolve_model
-from airwing.models.http.errors import ProviderError
 from airwing.models.providers.anthropic_messages import MessagesReplyBuilder
+from airwing.records.provider_errors import ProviderError
 from support.model_server import KEY, MODELS, Call, HttpError, Reply
 from support.model_server.asking import ask
 

@@ -6,11 +6,11 @@ import pytest
 
 from airwing.client.blocking import inner
 from airwing.client.client import backend_of
+from airwing.config.rate_limits import PACE_SHARE
 from airwing.records import ModelError
 from airwing.stores.redis.sessions import LuaSessionStore
 from airwing.testing import InMemoryClient, ScriptedModel
 from airwing.workers import Agent
-from airwing.workers.hooks.pacing import PACE_SHARE
 from airwing.workers.loop import slot_wait
 from airwing.workers.loop.limits import JobLimits
 from airwing.workers.process import setup

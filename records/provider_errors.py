@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Any, cast
 
-from ...records.errors import ModelError, ModelFault
+from .errors import ModelError, ModelFault
 from .overflow import any_of, blames_output_cap, is_overflow, stated_window
 
 MAX_ERROR_CHARS = 500
@@ -132,6 +132,12 @@ class ProviderError(Exception):
         )
         fault.detail = detail
         return fault
+
+
+def secrets_in(headers: Mapping[str, str]) -> list[str]:
+    """The keys and tokens among a request's headers."""
+    keys = [value for name, value in headers.items() if any(word in name for word in ("auth", "key", "token"))]
+    return [word for key in keys for word in key.removeprefix("Bearer ").split() if len(word) >= 6]
 
 
 def scrub(text: str, secrets: Iterable[str]) -> str:
