@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 
-def environment() -> dict[str, str]:
-    """The variables that a worker started here would have."""
+def environment(names: Iterable[str]) -> dict[str, str]:
+    """Those of these variables that a worker started here would have."""
     saved: dict[str, str | None] = {}
     with suppress(OSError, UnicodeDecodeError):  # reading the settings reports a bad file
         if Path(".env").is_file():
             from dotenv import dotenv_values
 
             saved = dotenv_values(".env", encoding="utf-8-sig")
-    return {name: value for name, value in saved.items() if value is not None} | dict(os.environ)
-
-
-def variable(name: str) -> str:
-    """One `AIRWING_*` variable, whatever is wrong with the others. As in the settings, case is ignored."""
-    return {key.upper(): value for key, value in environment().items()}.get(name, "")
+    return {name: value for name in names if (value := os.environ.get(name, saved.get(name))) is not None}

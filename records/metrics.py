@@ -11,6 +11,16 @@ from .usage import Usage
 
 BUCKET_SECONDS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900)
 """`<histogram>:<n>:<label>` counts the durations in bucket n, and `<histogram>:sum:<label>` adds their microseconds."""
+TRACED_PROVIDERS = {
+    "openai-chat": "openai",
+    "gemini": "gcp.gemini",
+    "vertex": "gcp.vertex_ai",
+    "bedrock": "aws.bedrock",
+    "azure": "azure.ai.openai",
+    "mistral": "mistral_ai",
+    "xai": "x_ai",
+}
+"""The providers that OpenTelemetry's GenAI conventions know by another name."""
 
 
 def timing_counts(histogram: str, label: str, seconds: float) -> dict[str, int]:

@@ -11,6 +11,7 @@ from ...records import AirwingError
 from ..connection import read_settings
 from ..output.terminal import byte_size
 from .agents import check_agents
+from .embeddings import check_embeddings
 from .finding import Finding
 from .models import check_models
 from .redis import check_redis
@@ -25,12 +26,10 @@ def check_all(modes: Sequence[str], request: bool, *, only_models: bool = False)
         yield Finding("settings", "fail", str(error))
         return
     yield Finding("settings", "ok", f"Namespace {settings.namespace}.")
-    areas = {
-        "redis": check_redis(settings),
-        "data": _check_data(settings.data_dir),
-        "agents": check_agents(settings, modes, request),
-    }
-    for check, findings in ({"agents": check_models(settings, modes)} if only_models else areas).items():
+    areas = {} if only_models else {"redis": check_redis(settings), "data": _check_data(settings.data_dir)}
+    areas["agents"] = check_models(settings, modes) if only_models else check_agents(settings, modes, request)
+    areas["embeddings"] = check_embeddings(settings, request)
+    for check, findings in areas.items():
         try:
             yield from findings
         except AirwingError as error:

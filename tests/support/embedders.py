@@ -62,9 +62,9 @@ class Toy:
             raise ValueError("The toy cannot read this.")
         with (_folder() / "toy-calls").open("a") as calls:
             calls.write(json.dumps({"model": type(self).__name__, "kind": kind, "texts": list(texts)}) + "\n")
-        return [self._vector(text) for text in texts]
+        return [self.vector(text) for text in texts]
 
-    def _vector(self, text):
+    def vector(self, text):
         vector = [0.0] * self.dimensions
         for word in re.findall(r"\w+", text.lower()):
             vector[zlib.crc32(_MEANING.get(word, word).encode()) % self.dimensions] += 1

@@ -16,21 +16,13 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 
 from ...records import CallFinished, JobInfo, ModelError, ModelReply, ModelRequest, ToolCall, Usage
 from ...records.messages import RunItem, ToolMessage
+from ...records.metrics import TRACED_PROVIDERS
 from ...records.secrets import redact
 from .chain import CallOutcome, Hook, RunCall, SendRequest
 from .trace_export import configured_provider
 
 MAX_CONTENT_CHARS = 16_000
 
-_PROVIDERS = {
-    "openai-chat": "openai",
-    "gemini": "gcp.gemini",
-    "vertex": "gcp.vertex_ai",
-    "bedrock": "aws.bedrock",
-    "azure": "azure.ai.openai",
-    "mistral": "mistral_ai",
-    "xai": "x_ai",
-}
 _FINISH_REASONS = {"length": "length", "refusal": "content_filter", "unfinished": "error"}
 _REQUEST_SETTINGS = ("max_tokens", "temperature", "top_p", "top_k", "seed", "frequency_penalty", "presence_penalty")
 _tracer = trace.get_tracer("airwing")
@@ -97,7 +89,10 @@ class Tracing(Hook):
 
     async def around_model(self, model: str, request: ModelRequest, proceed: SendRequest) -> ModelReply:
         provider, _, name = model.partition(":")
-        attributes = {"gen_ai.provider.name": _PROVIDERS.get(provider, provider), "gen_ai.request.model": name or model}
+        attributes = {
+            "gen_ai.provider.name": TRACED_PROVIDERS.get(provider, provider),
+            "gen_ai.request.model": name or model,
+        }
         with _span("chat", name or model, attributes, SpanKind.CLIENT) as span:
             _record_reply(span, request, reply := await proceed(request))
         return reply

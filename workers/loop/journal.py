@@ -5,11 +5,12 @@ from __future__ import annotations
 import asyncio
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Generator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from ...records import Event
+from ...records import Event, Usage
 from ...records.log import stamp
 from ...records.transitions import Claim, Commit, Lease
 from ...stores.outages import retry_on_outage
@@ -63,6 +64,11 @@ class Journal:
         self._lock = asyncio.Lock()
         self._serial = 0
         self._in_doubt: Commit | None = None
+        self._uncommitted = deque[Usage]()
+
+    def spend(self, usage: Usage) -> None:
+        """Add usage that no event carries, such as a tool's embeddings, to the next commit of events. Thread-safe."""
+        self._uncommitted.append(usage)
 
     async def commit(self, *events: Event, **options: Any) -> bool:
         """`options` are fields of `Commit`. False if the store turned the commit down. Raises LeaseLost."""
@@ -72,6 +78,10 @@ class Journal:
                 await self._send(self._in_doubt)
             self._serial += 1
             options["seconds"] = round(self.clock.seconds, 3)
+            # Not without events, since usage frees what the job has reserved for its next model call.
+            if events and self._uncommitted:
+                spent = [self._uncommitted.popleft() for _ in range(len(self._uncommitted))]
+                options["usage"] = sum(spent, options.get("usage") or Usage())
             await self._send(Commit(serial=self._serial, position=self.position, events=events, **options))
             return self.standing.accepted
 
@@ -93,6 +103,8 @@ class Journal:
         self._in_doubt = commit
         standing = await retry_on_outage(lambda: self._queue.commit(self.lease, commit))
         self._in_doubt, self.standing = None, standing
+        if commit.usage and not standing.accepted:
+            self.spend(commit.usage)
         for event in commit.events if standing.accepted else ():
             self.position += 1
             stamp(event, self.position, self.lease.job_id, standing.millis)

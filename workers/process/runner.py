@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from ...records import CallFinished, ConfigError, JobEnded, JobPaused, JobStatus, ModelReplied, UnsupportedVersion
 from ...records.errors import LeaseLost, unknown
 from ...records.transitions import Claim, Lease
+from ...stores.knowledge.embedders.fleet import JobAccount, charged_to
 from ...stores.outages import retry_on_outage
 from ...stores.protocols.sessions import READ_PAGE, read_all
 from ...tools.run.threads import NoThread
@@ -67,8 +68,9 @@ class JobRunner:
                 raise RuntimeError(f"The job's code raised {error!r}") from error
 
         self.held[lease.token] = held_job = HeldJob(lease)
+        account = charged_to(JobAccount(job.info.session, journal.spend, self._services.meter.add))
         try:
-            with logs.job_context(job.info, journal), tracing.job_span(job.info, job.spec.trace) as span:
+            with logs.job_context(job.info, journal), account, tracing.job_span(job.info, job.spec.trace) as span:
                 while True:  # runs again if something reached the inbox before the release
                     held_job.task = task = asyncio.create_task(advance())
                     if await self._release(journal, outcome := await self._outcome(task, held_job, claim)):

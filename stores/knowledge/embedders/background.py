@@ -11,6 +11,8 @@ from typing import Generic, TypeVar
 
 T = TypeVar("T")
 
+THREAD_NAME = "airwing-embed"
+
 
 class Background(Generic[T]):
     """A call on a daemon thread. An executor's thread would keep the process from exiting while the call hangs."""
@@ -18,7 +20,7 @@ class Background(Generic[T]):
     def __init__(self, work: Callable[[], T]) -> None:
         self.future = Future[T]()
         self._began = time.monotonic()
-        threading.Thread(target=copy_context().run, args=(self._run, work), name="airwing-embed", daemon=True).start()
+        threading.Thread(target=copy_context().run, args=(self._run, work), name=THREAD_NAME, daemon=True).start()
 
     def _run(self, work: Callable[[], T]) -> None:
         try:

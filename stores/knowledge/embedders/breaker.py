@@ -8,7 +8,7 @@ import time
 from collections.abc import Generator
 from contextlib import contextmanager
 
-from .errors import Busy, EmbedderUnavailable, Skipped
+from .errors import EmbedderUnavailable, Skipped
 
 logger = logging.getLogger("airwing.knowledge")
 
@@ -58,7 +58,6 @@ class Breaker:
                 logger.warning("Cannot embed with %s. %s", self._model, error.explained())
             if trial or not self._failure:  # calls that fail side by side count as one
                 self._pause = min(2 * self._pause or FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS)
-            asked = (isinstance(error, Busy) and error.retry_after) or 0
-            self._until = time.monotonic() + min(max(self._pause, asked), LONGEST_PAUSE_SECONDS)
+            self._until = time.monotonic() + min(max(self._pause, error.retry_after or 0), LONGEST_PAUSE_SECONDS)
             # A copy, since the traceback would keep the texts in memory.
             self._failure = EmbedderUnavailable(str(error), permanent=error.permanent, detail=error.detail)

@@ -10,7 +10,7 @@ from ....config.imports import import_object
 from ....records import ConfigError
 from .adapter import Purpose
 from .background import Background
-from .errors import EmbedderUnavailable, Refused, describe
+from .errors import EmbedderUnavailable, Refused, describe, timed_out
 
 BATCH_TEXTS = 32
 MAX_HUNG_CALLS = 8
@@ -46,7 +46,7 @@ class CustomModel:
         if not call.ends_within(purpose.call_seconds):
             self._hung.add(call.future)
             call.future.add_done_callback(self._hung.discard)
-            raise EmbedderUnavailable(f"The embedding model did not answer in {purpose.call_seconds:g} seconds.")
+            raise timed_out(purpose.call_seconds)
         if error := call.future.exception():
             raise Refused(f"The embedding model raised {type(error).__name__}.", detail=describe(error)) from error
         return call.future.result()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ....records import AirwingError
+from ....records.errors import ModelFault
 from ....records.secrets import redact
 
 
@@ -12,8 +13,18 @@ class EmbedderUnavailable(AirwingError):
     `permanent` is true where waiting will not help: an unknown model, a missing extra or a refused key.
     """
 
-    def __init__(self, message: str, *, permanent: bool = False, detail: str = "") -> None:
+    def __init__(
+        self,
+        message: str,
+        *,
+        permanent: bool = False,
+        detail: str = "",
+        kind: ModelFault = "transient",
+        retry_after: float | None = None,
+    ) -> None:
         super().__init__(message)
+        self.kind: ModelFault = kind
+        self.retry_after = retry_after
         self.permanent = permanent
         self.detail = detail
         """What the server or the library said, without secrets. It is for the operator, not for a model."""
@@ -29,13 +40,20 @@ class Skipped(EmbedderUnavailable):
 class Busy(EmbedderUnavailable):
     """A failure that is worth a retry, after `retry_after` seconds if the server named a time."""
 
-    def __init__(self, message: str, *, retry_after: float | None = None, detail: str = "") -> None:
-        super().__init__(message, detail=detail)
-        self.retry_after = retry_after
-
 
 class Refused(EmbedderUnavailable):
     """A failure that the texts may have caused. With `permanent`, the same texts would fail again."""
+
+
+def timed_out(seconds: float) -> EmbedderUnavailable:
+    return EmbedderUnavailable(f"The embedding model did not answer in {seconds:g} seconds.")
+
+
+def misconfigured(error: Exception) -> EmbedderUnavailable:
+    """The cause goes in the detail, since it may name paths on this machine."""
+    return EmbedderUnavailable(
+        "The embedding model is not set up correctly.", permanent=True, detail=redact(str(error))
+    )
 
 
 def describe(error: BaseException) -> str:

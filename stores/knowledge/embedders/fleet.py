@@ -1,12 +1,17 @@
-"""What remote embedding calls share with other processes."""
+"""Whom a remote embedding call answers to: the fleet that shares its rate limit, and the job that caused it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Generator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 
+from ....records import Usage
 from ...loop_thread import LoopThread
 from ...protocols.sessions import FleetOperations
+
+AddCounts = Callable[[Mapping[str, int]], None]
 
 
 @dataclass(frozen=True)
@@ -15,4 +20,27 @@ class Fleet:
 
     store: FleetOperations
     thread: LoopThread
-    count: Callable[[Mapping[str, int]], None] | None
+    count: AddCounts | None
+
+
+@dataclass(frozen=True)
+class JobAccount:
+    """Where a job's embedding calls are charged. Both functions may be called from any thread."""
+
+    session: str
+    spend: Callable[[Usage], None]
+    count: AddCounts
+    """Adds to the worker's counts. It serves where no `Fleet` can."""
+
+
+current_account = ContextVar[JobAccount | None]("airwing_job_account", default=None)
+
+
+@contextmanager
+def charged_to(account: JobAccount) -> Generator[None]:
+    """Charge the calls that are made in the block, and in the tasks and tool threads that it starts."""
+    token = current_account.set(account)
+    try:
+        yield
+    finally:
+        current_account.reset(token)

@@ -7,60 +7,64 @@ from collections import OrderedDict
 from collections.abc import Callable, Generator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from ....records import ConfigError
-from ....records.secrets import redact
 from .adapter import DOCUMENTS, MAX_TEXT_CHARS, QUERY, Adapter, Purpose
 from .background import Background
 from .batches import Batches
 from .breaker import Breaker
-from .errors import EmbedderUnavailable, Skipped, describe
+from .errors import EmbedderUnavailable, Skipped, describe, misconfigured
 from .vectors import Vectors
 
 CACHED_QUERIES = 256
 
 
+Bind = Callable[[Any], Adapter]
+"""Makes the adapter of one call from what was loaded. Callers that share a model may differ in their rate limits."""
+
+
 class LoadedModel:
     """A model with its circuit breaker, its dimensions and its recent queries. It loads on first use."""
 
-    def __init__(self, name: str, load: Callable[[], Adapter]) -> None:
+    def __init__(self, name: str, load: Callable[[], object]) -> None:
         self._load = load
-        self._loading: Background[Adapter] | None = None
+        self._loading: Background[object] | None = None
         self._breaker = Breaker(name)
         self._dimensions = 0
         self._queries = OrderedDict[str, Vectors]()
         self._lock = threading.Lock()
 
-    def check(self) -> None:
+    def check(self, bind: Bind) -> None:
         """Try the model once, even just after a failure."""
-        once = replace(QUERY, load_seconds=DOCUMENTS.load_seconds, attempts=1)
-        with self._batches(once, force=True) as batches:
+        once = replace(QUERY, is_query=False, load_seconds=DOCUMENTS.load_seconds, attempts=1)
+        with self._batches(bind, once, force=True) as batches:
             batches.probe()
 
-    def embed(self, texts: Sequence[str], purpose: Purpose = DOCUMENTS) -> Vectors:
+    def embed(self, bind: Bind, texts: Sequence[str], purpose: Purpose = DOCUMENTS) -> Vectors:
         """A repeated text is embedded once. A blank one, which servers refuse, gets zeros."""
         cleaned = [_clean(text) for text in texts]
         distinct = sorted({text: None for text in cleaned if text}, key=len)  # like lengths need little padding
         if not distinct:
             if texts and not self._dimensions:
-                with self._batches(purpose) as batches:
+                with self._batches(bind, purpose) as batches:
                     batches.probe()
             return np.zeros((len(texts), self._dimensions), np.float32)
-        with self._batches(purpose) as batches:
+        with self._batches(bind, purpose) as batches:
             rows = batches.embed(distinct)
         row_of = {text: row for row, text in enumerate(distinct)}
         vectors = rows[[row_of.get(text, 0) for text in cleaned]]
         vectors[[not text for text in cleaned]] = 0
         return vectors
 
-    def embed_query(self, text: str) -> Vectors:
+    def embed_query(self, bind: Bind, text: str) -> Vectors:
         with self._lock:
             if (text := _clean(text)) in self._queries:
                 self._queries.move_to_end(text)
                 return self._queries[text].copy()
-        vector = self.embed([text], QUERY)[0]
+        vector = self.embed(bind, [text], QUERY)[0]
         with self._lock:
             self._queries[text] = vector.copy()
             if len(self._queries) > CACHED_QUERIES:
@@ -68,16 +72,16 @@ class LoadedModel:
         return vector
 
     @contextmanager
-    def _batches(self, purpose: Purpose, *, force: bool = False) -> Generator[Batches]:
+    def _batches(self, bind: Bind, purpose: Purpose, *, force: bool = False) -> Generator[Batches]:
         with self._breaker.guard(force=force) as trial:
-            batches = Batches(self._adapter(purpose), purpose, self._accept)
+            adapter = bind(self._loaded(purpose))
             if trial and not force:
                 # Other callers fail until this ends, so it is one short call however long the caller could wait.
-                Batches(self._adapter(purpose), replace(QUERY, attempts=1), self._accept).probe()
+                Batches(adapter, replace(QUERY, is_query=purpose.is_query, attempts=1), self._accept).probe()
                 self._breaker.close()
-            yield batches
+            yield Batches(adapter, purpose, self._accept)
 
-    def _adapter(self, purpose: Purpose) -> Adapter:
+    def _loaded(self, purpose: Purpose) -> object:
         with self._lock:
             loading = self._loading = self._loading or Background(self._load)
         if not loading.ends_within(purpose.load_seconds):
@@ -88,9 +92,8 @@ class LoadedModel:
             self._loading = None if self._loading is loading else self._loading
         if isinstance(error, EmbedderUnavailable):
             raise error
-        if isinstance(error, ConfigError):  # its text may name paths on this machine
-            message = "The embedding model is not set up correctly."
-            raise EmbedderUnavailable(message, permanent=True, detail=redact(str(error))) from error
+        if isinstance(error, ConfigError):
+            raise misconfigured(error) from error
         raise EmbedderUnavailable("The embedding model could not be loaded.", detail=describe(error)) from error
 
     def _accept(self, rows: Vectors) -> None:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import threading
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,12 +29,24 @@ _POOLING_FLAGS = {"cls_token": "cls", "mean_tokens": "mean", "mean_sqrt_len_toke
 _POOLED_OUTPUT = "sentence_embedding"
 _INPUTS = {"input_ids", "attention_mask", "token_type_ids", "position_ids"}
 _ERRORS_ONLY = 3
+_sessions = WeakSet[Any]()
+
+
+def _leak_sessions() -> None:
+    """Finalising a session that a fork inherited would wait for ever for threads that only the parent has."""
+    for session in list(_sessions):
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
+
+
+os.register_at_fork(after_in_child=_leak_sessions)
 
 
 class LocalModel:
     """A tokenizer and an ONNX session. Documents take turns, and queries run beside them."""
 
     def __init__(self, source: str) -> None:
+        # By default the runtime reports its use to Microsoft, from threads that hang or abort a forked child's exit.
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         runtime, tokenizers = import_extra("onnxruntime"), import_extra("tokenizers")
         folder = model_folder(source)
         weights = folder / weights_name(lambda name: (folder / name).is_file())
@@ -43,6 +57,7 @@ class LocalModel:
             self._session = runtime.InferenceSession(str(weights), _options(runtime), ["CPUExecutionProvider"])
         except Exception as error:
             raise ConfigError(f"Its files cannot be read. {describe(error)}") from None
+        _sessions.add(self._session)
         config = read_json(folder, "config.json")
         self._padding_id: int = config.get("pad_token_id") or 0
         # tokenizer.json often keeps the padding and the truncation of the model's training.

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING
 
+from ....config.environment import environment
 from ....records import ConfigError, InvalidInput
 from ...loop_thread import PerProcess
 from .errors import EmbedderUnavailable as EmbedderUnavailable
+from .errors import misconfigured
 
 if TYPE_CHECKING:
     from ....config.settings import Settings
-    from .adapter import Adapter
     from .fleet import Fleet
-    from .loaded import LoadedModel
+    from .loaded import Bind, LoadedModel
     from .names import ModelName
     from .vectors import Vectors
 
+_VARIABLE = "AIRWING_EMBEDDING_MODEL"
 # Shared by all clients and stores, so that a process holds one copy of a model and learns of an outage once.
 _models = PerProcess(dict[object, "LoadedModel"])
 
@@ -35,9 +37,7 @@ class Embeddings:
         """The model that AIRWING_EMBEDDING_MODEL names."""
         if self._given:
             return (self._given.embedding_model or "").strip() or None
-        from ....config.environment import variable
-
-        return variable("AIRWING_EMBEDDING_MODEL").strip() or None
+        return environment([_VARIABLE]).get(_VARIABLE, "").strip() or None  # whatever is wrong with other settings
 
     def canonical(self, model: str) -> str:
         """The name as `check` returns it, without trying the model. Raises InvalidInput."""
@@ -53,18 +53,21 @@ class Embeddings:
     def failure(self, model: str) -> EmbedderUnavailable | None:
         """Try the model once, and return what went wrong."""
         try:
-            self._model(model).check()
+            loaded, bind = self._model(model)
+            loaded.check(bind)
         except EmbedderUnavailable as error:
             return error
         return None
 
     def embed(self, model: str, texts: Sequence[str]) -> Vectors:
         """A row for each text. It is all zeros for a blank text, and for one that the model refuses."""
-        return self._model(model).embed(texts)
+        loaded, bind = self._model(model)
+        return loaded.embed(bind, texts)
 
     def embed_query(self, model: str, text: str) -> Vectors:
         """One vector, with short waits. Recent queries are cached."""
-        return self._model(model).embed_query(text)
+        loaded, bind = self._model(model)
+        return loaded.embed_query(bind, text)
 
     def is_remote(self, model: str) -> bool:
         try:
@@ -83,25 +86,37 @@ class Embeddings:
 
         return parse_name(model, lambda: self._settings.providers)
 
-    def _model(self, model: str) -> LoadedModel:
-        from .loaded import LoadedModel
+    def _model(self, model: str) -> tuple[LoadedModel, Bind]:
+        from .custom import CustomModel
+        from .local import LocalModel
 
         try:
-            name = self._parse(model)
+            if (name := self._parse(model)).kind == "remote":
+                return self._remote(name)
         except (InvalidInput, ConfigError) as error:
-            message = "The embedding model is not set up correctly."
-            raise EmbedderUnavailable(message, permanent=True, detail=str(error)) from None
-        models = _models.get()
-        return models.get(name) or models.setdefault(name, LoadedModel(str(name), lambda: _load(name)))
+            raise misconfigured(error) from None
+        load = LocalModel if name.kind == "local" else CustomModel
+        return _shared(name, None, lambda: load(name.name)), lambda adapter: adapter
+
+    def _remote(self, name: ModelName) -> tuple[LoadedModel, Bind]:
+        from ....config.providers import PROVIDERS
+        from .metered import Metered
+        from .remote import RemoteModel
+
+        named = (settings := self._settings).providers.get(name.provider)
+        found = {} if named else environment(PROVIDERS[name.provider].variables)
+        loaded = _shared(name, named or tuple(found.items()), lambda: RemoteModel(name, named, found))
+        return loaded, lambda remote: Metered(remote, name, settings, self._fleet)
+
+
+def _shared(name: ModelName, address: Hashable, load: Callable[[], object]) -> LoadedModel:
+    """The process's copy of a model. A changed key or address makes a new one."""
+    from .loaded import LoadedModel
+
+    models = _models.get()
+    return models.get((name, address)) or models.setdefault((name, address), LoadedModel(str(name), load))
 
 
 def forget_models() -> None:
     """Drop this process's models, with their failures and cached queries."""
     _models.get().clear()
-
-
-def _load(name: ModelName) -> Adapter:
-    from .custom import CustomModel
-    from .local import LocalModel
-
-    return LocalModel(name.name) if name.kind == "local" else CustomModel(name.name)
