@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from typing import Protocol
 
 MAX_DIMENSIONS = 8_192
+MAX_LOAD_SECONDS = 600
+"""After this a load counts as hung, and a later call starts another."""
 MAX_TEXT_CHARS = 16_000
 """A longer text is embedded by its start."""
 PROBE = "A short test."
@@ -29,7 +31,7 @@ class Purpose:
 
 
 QUERY = Purpose(True, load_seconds=30, call_seconds=10, turn_seconds=5, attempts=3, retry_seconds=2)
-DOCUMENTS = Purpose(False, load_seconds=600, call_seconds=120, turn_seconds=120, attempts=6, retry_seconds=60)
+DOCUMENTS = Purpose(False, load_seconds=120, call_seconds=120, turn_seconds=120, attempts=6, retry_seconds=60)
 
 
 class Adapter(Protocol):

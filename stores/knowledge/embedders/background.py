@@ -28,6 +28,10 @@ class Background(Generic[T]):
         except BaseException as error:
             self.future.set_exception(error)
 
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._began
+
     def ends_within(self, seconds: float) -> bool:
         """Wait until the call has ended, or has run for `seconds` in all."""
-        return self.future.done() or bool(wait([self.future], self._began + seconds - time.monotonic()).done)
+        return self.future.done() or bool(wait([self.future], seconds - self.seconds).done)

@@ -38,7 +38,8 @@ class Breaker:
         except Skipped:
             raise
         except EmbedderUnavailable as error:
-            self._open(error, trial)
+            if not (force and error.permanent):  # a check reports that to its own caller
+                self._open(error, trial)
             raise
         else:
             self.close()

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ....records import ConfigError
-from .adapter import DOCUMENTS, MAX_TEXT_CHARS, QUERY, Adapter, Purpose
+from .adapter import DOCUMENTS, MAX_LOAD_SECONDS, MAX_TEXT_CHARS, QUERY, Adapter, Purpose
 from .background import Background
 from .batches import Batches
 from .breaker import Breaker
@@ -39,7 +39,7 @@ class LoadedModel:
 
     def check(self, bind: Bind) -> None:
         """Try the model once, even just after a failure."""
-        once = replace(QUERY, is_query=False, load_seconds=DOCUMENTS.load_seconds, attempts=1)
+        once = replace(QUERY, is_query=False, load_seconds=MAX_LOAD_SECONDS, attempts=1)
         with self._batches(bind, once, force=True) as batches:
             batches.probe()
 
@@ -85,8 +85,10 @@ class LoadedModel:
         with self._lock:
             loading = self._loading = self._loading or Background(self._load)
         if not loading.ends_within(purpose.load_seconds):
-            raise Skipped("The embedding model is still loading.")
-        if not (error := loading.future.exception()):
+            if loading.seconds < MAX_LOAD_SECONDS:
+                raise Skipped("The embedding model is still loading.")
+            error = EmbedderUnavailable(f"The embedding model did not load in {MAX_LOAD_SECONDS} seconds.")
+        elif not (error := loading.future.exception()):
             return loading.future.result()
         with self._lock:
             self._loading = None if self._loading is loading else self._loading

@@ -170,6 +170,18 @@ def test_a_query_does_not_wait_for_a_slow_load_which_goes_on(own, monkeypatch):
     assert embeddings.embed(name, ["a"]).any() and embeddings.embed_query(name, "a").any()
 
 
+def test_a_load_that_hangs_is_started_again(own, monkeypatch, clock):
+    gates = [threading.Event(), hung := threading.Event()]
+    gates[0].set()
+    name = own(lambda: gates.pop().wait() and Toy())
+    with monkeypatch.context() as patch:
+        patch.setattr(loaded, "MAX_LOAD_SECONDS", 0.2)
+        assert "did not load" in str(embeddings.failure(name))
+    clock.now += breaker.FIRST_PAUSE_SECONDS
+    assert embeddings.embed(name, ["a"]).any()
+    hung.set()
+
+
 def test_one_bad_text_fails_neither_its_batch_nor_later_calls(toy, monkeypatch):
     monkeypatch.setattr(breaker, "FIRST_PAUSE_SECONDS", 60)
     assert embeddings.embed(TOY, ["car", POISON, "dog", "cat"]).any(axis=1).tolist() == [True, False, True, True]
