@@ -38,10 +38,6 @@ SYNONYMS = [
 _MEANING = {word: line.split()[0] for line in SYNONYMS for word in line.split()}
 
 
-def _folder():
-    return Path(os.environ.get("TOY_EMBEDDER_DIR", "."))
-
-
 class Toy:
     """A bag of hashed words, in which synonyms are one word. Texts that share no word are nearly orthogonal."""
 
@@ -54,13 +50,14 @@ class Toy:
         return self._vectors("query", [text])[0]
 
     def _vectors(self, kind, texts):
-        while (_folder() / "toy-hangs").exists():
+        folder = Path(os.environ.get("TOY_EMBEDDER_DIR", ".")).absolute()  # once, since a hang may outlive its test
+        while (folder / "toy-hangs").exists():
             time.sleep(0.01)
-        if (_folder() / "toy-down").exists():
+        if (folder / "toy-down").exists():
             raise ConnectionError("The toy is switched off.")
         if any(POISON in text for text in texts):
             raise ValueError("The toy cannot read this.")
-        with (_folder() / "toy-calls").open("a") as calls:
+        with (folder / "toy-calls").open("a") as calls:
             calls.write(json.dumps({"model": type(self).__name__, "kind": kind, "texts": list(texts)}) + "\n")
         return [self.vector(text) for text in texts]
 
