@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
 from enum import StrEnum
-from typing import Any
+from typing import Any, cast
 
 from ..records import ConfigError, Limits
 from ..records.errors import unknown
@@ -45,6 +47,8 @@ class ContextConfig:
     """Tools, or whole groups, whose calls wait for a person."""
     approval_seconds: float | None = None
     """How long an approval or a question may wait before it is denied. None means for ever."""
+    skills: tuple[str, ...] = ()
+    """Folders of Agent Skills, for every agent in this mode."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "mode", str(self.mode).lower())
@@ -55,6 +59,8 @@ class ContextConfig:
         for name in ("tool_groups", "needs_approval"):
             object.__setattr__(self, name, split_list(getattr(self, name)))
         object.__setattr__(self, "tool_groups", tuple(dict.fromkeys(map(str.lower, self.tool_groups))))
+        skills = cast("object", self.skills)
+        object.__setattr__(self, "skills", split_list(skills) if isinstance(skills, str) else folder_list(skills))
         if self.working_tokens is not None and self.working_tokens < MIN_WINDOW_TOKENS:
             raise ConfigError(f"working_tokens must be at least {MIN_WINDOW_TOKENS}, not {self.working_tokens}.")
         if self.approval_seconds is not None:
@@ -69,6 +75,15 @@ def split_list(value: Any) -> tuple[str, ...]:
     """A comma-separated string, or any iterable of names, as a tuple."""
     items = value.split(",") if isinstance(value, str) else value
     return tuple(name for item in items if (name := str(item).strip()))
+
+
+def folder_list(value: Any) -> tuple[str, ...]:
+    """One path or any iterable of them, as a tuple. Raises ConfigError."""
+    single = isinstance(value, str) or not isinstance(value, Iterable)
+    items: list[Any] = [value] if single else list(cast("Iterable[Any]", value))
+    if not all(isinstance(item, str | os.PathLike) and item for item in items):
+        raise ConfigError(f"skills must be a list of folders, not {items!r:.80}.")
+    return tuple(map(os.fsdecode, items))
 
 
 PRESETS = {name: ContextConfig(mode=name) for name in _PRESETS}

@@ -19,6 +19,7 @@ from pydantic import (
     ConfigDict,
     Field,
     SecretStr,
+    TypeAdapter,
     ValidationError,
     model_validator,
 )
@@ -60,6 +61,16 @@ def _blank_is_none(value: object) -> object:
 BlankIsNone = BeforeValidator(_blank_is_none)
 
 
+def _flag_or_names(value: object) -> tuple[str, ...]:
+    """Names, where a true flag stands for all of them (`*`) and a false one for none."""
+    try:
+        return ("*",) if TypeAdapter(bool).validate_python(value.strip() if isinstance(value, str) else value) else ()
+    except ValidationError:
+        if not isinstance(value, str | list | tuple):
+            raise ValueError("it must be true, false or the names of tools") from None
+        return split_list(value)
+
+
 class _Section(BaseModel):
     """The base of nested settings, which refuse unknown fields."""
 
@@ -73,6 +84,7 @@ class ModeSettings(_Section):
     working_tokens: Annotated[int | None, BlankIsNone] = None
     model: Annotated[str | None, BlankIsNone] = None
     needs_approval: Names = ()
+    skills: Names = ()
     approval_seconds: Annotated[Seconds | None, BlankIsNone] = None
     max_steps: Annotated[int | None, BlankIsNone] = None
     max_tokens: Annotated[int | None, BlankIsNone] = None
@@ -107,6 +119,7 @@ class McpSettings(_Section):
     start_timeout: Positive = 30
     tools: Names = ()
     idempotent: Names = ()
+    deferred: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_flag_or_names)] = ()
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -6,6 +6,7 @@ import asyncio
 import re
 import secrets
 from collections.abc import Collection, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -16,8 +17,10 @@ from ..records import (
     Event,
     JobStarted,
     MessageAdded,
+    ModelReplied,
     ModelReply,
     ModelRequest,
+    RunItem,
     ToolError,
     ToolSpec,
     Usage,
@@ -26,6 +29,7 @@ from ..records.context_events import FileWritten, Rewound, WindowCorrected
 from ..stores.knowledge.store import KnowledgeStore
 from ..stores.protocols.blobs import BlobStore, RoomCheck, assume_room
 from .context import Context, attach
+from .deferred import DeferredTools
 from .indexes import Indexes
 from .log.changes import ChangeBuffer
 from .log.fold import Fold
@@ -69,14 +73,30 @@ class Engine:
         self._budget = Budget(self._fold, config.working_tokens, window_tokens)
         self._fallback_budget = self._budget
         self._changes = ChangeBuffer(self._fold, standalone=False)
-        self._tools: tuple[ToolSpec, ...] = ()
         self.context = Context(task_id, config, workspace=workspace_over(self._files, indexes), knowledge=knowledge)
         attach(self.context, self._fold, self._budget, self._changes, indexes)
+        self._always_listed: tuple[ToolSpec, ...] = ()
+        self._tools = self._always_listed
+        self._deferred: DeferredTools | None = None
+        self._as_written: tuple[tuple[RunItem, ...], tuple[RunItem, ...]] = ((), ())
 
     def offer(self, tools: Sequence[ToolSpec], reply_tokens: int | None = None, own: Collection[str] = ()) -> None:
         """Name the bound tools, the agent's cap on a reply, and the tools that are not built in."""
-        self._tools = tuple(tools)
+        self._tools = self._always_listed = tuple(tools)
         self._budget.offer(self._tools, reply_tokens, own)
+
+    def defer(self, deferred: DeferredTools) -> None:
+        """Name the tools that requests list only once they are found. Call it before the log is applied."""
+        self._deferred = deferred
+
+    def with_real_names(self, reply: ModelReplied) -> ModelReplied:
+        """The reply as it should be logged and run: a call through `call_tool` becomes one of the tool itself."""
+        return replace(reply, calls=tuple(map(self._deferred.unwrap, reply.calls))) if self._deferred else reply
+
+    @property
+    def schema_tokens(self) -> int:
+        """The estimate for the tools that every request lists."""
+        return self._budget.tools_tokens
 
     @property
     def reads_files(self) -> bool:
@@ -84,9 +104,17 @@ class Engine:
         return "read_file" in self._budget.readers
 
     def apply(self, event: Event) -> None:
+        view = self._fold.view
         self._changes.apply(event)
         if isinstance(event, FileWritten):
             self._files.apply(event)
+        if self._deferred:
+            self._deferred.apply(event, self._fold.state)
+            if self._fold.view is not view:  # a mask, a summary or a rewind, which may have removed a found schema
+                found, tokens = self._deferred.latest(self._budget.found_allowance)
+                self._tools = (*self._always_listed, *found)
+                self._budget.list_found(tokens)
+                self._fallback_budget.list_found(tokens)
 
     async def admit(self, event: Event) -> list[Event]:
         """The event as it should be logged: unchanged, or with a preview of its text, after the file of it."""
@@ -128,7 +156,13 @@ class Engine:
         await self._fold.view.count_in_steps()
         if self._budget.fits(self._fold.view):
             return []
-        return await Shrinker(self._fold, self._budget).plan(summarise)
+        return await self._plan(self._budget, summarise)
+
+    async def _plan(self, budget: Budget, summarise: Summariser) -> list[Event]:
+        if self._deferred:  # the edits will add the found tools to the list, so they must leave room for them
+            budget = copy(budget)
+            budget.list_found(self._deferred.latest(self._budget.found_allowance)[1])
+        return await Shrinker(self._fold, budget).plan(summarise)
 
     def overflowed(self, window_tokens: int | None) -> list[Event]:
         """The provider refused the request as too long. Once these events are applied, `fit` shrinks it."""
@@ -140,7 +174,7 @@ class Engine:
         The fallback's window is not logged, since it must not hold for the main model.
         """
         budget = self._fallback_budget.narrowed(self._correction(self._fallback_budget, window_tokens))
-        edits = await Shrinker(self._fold, budget).plan(summarise)
+        edits = await self._plan(budget, summarise)
         self._fallback_budget = budget
         return edits
 
@@ -159,15 +193,23 @@ class Engine:
         budget = self._fallback_budget if fallback else self._budget
         return ModelRequest(
             instructions=self._fold.system_prompt,
-            messages=self._fold.messages,
+            messages=self._messages(),
             tools=self._tools,
             settings=settings,
             reply_tokens=budget.reply_room(budget.fixed + self._fold.view.tokens()),
         )
 
+    def _messages(self) -> tuple[RunItem, ...]:
+        messages = self._fold.messages
+        if not self._deferred:
+            return messages
+        if self._as_written[0] is not messages:
+            self._as_written = (messages, self._deferred.as_written(messages))
+        return self._as_written[1]
+
     def estimate(self, request: ModelRequest, reply: ModelReply | None = None) -> Usage:
         """Token counts for a request and its reply, where the provider gave none or has not been asked yet."""
-        if request.messages is self._fold.messages and request.tools is self._tools:
+        if request.messages is self._messages() and request.tools is self._tools:
             tokens = self.context.tokens
         else:
             tokens = MESSAGE_TOKENS + text_tokens(request.instructions) + tools_tokens(request.tools)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable
+from copy import copy
 from functools import cache
 from typing import cast
 
@@ -30,7 +31,7 @@ _BUILT_IN: dict[str, Factory] = {
     "delegation": lambda: [DelegateTask()],
     "human": lambda: [AskUser()],
 }
-_registered: dict[str, Factory] = {}
+_registered: dict[str, tuple[Factory, bool]] = {}
 
 
 def get_context_tools() -> list[ContextAwareTool]:
@@ -38,10 +39,11 @@ def get_context_tools() -> list[ContextAwareTool]:
     return [*get_planning_tools(), *get_knowledge_tools(), *get_file_tools()]
 
 
-def register_tool_group(name: str, factory: Factory) -> None:
+def register_tool_group(name: str, factory: Factory, *, deferred: bool = False) -> None:
     """Let modes bind the tools that `factory` returns. Registering a name again replaces it.
 
     The factory is called on the event loop each time a worker starts or resumes a job, so it must be quick.
+    With `deferred`, all of its tools are deferred.
     """
     if not isinstance(cast("object", name), str) or not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.:-]{0,63}", name):
         raise ConfigError(f"A tool group's name is up to 64 letters, digits, '_', '.', ':' and '-', not {name!r:.80}.")
@@ -49,7 +51,9 @@ def register_tool_group(name: str, factory: Factory) -> None:
         raise ConfigError(f"{name!r} is a built-in tool group. Choose another name.")
     if not callable(factory) or isinstance(factory, Tool):
         raise ConfigError(f"Tool group {name!r} needs a function that returns its tools, such as `lambda: [my_tool]`.")
-    _registered[name.lower()] = factory
+    if not isinstance(cast("object", deferred), bool):
+        raise ConfigError(f"Tool group {name!r}: `deferred` must be a bool.")
+    _registered[name.lower()] = factory, deferred
 
 
 def group_names() -> list[str]:
@@ -63,10 +67,18 @@ def group_tools(name: str) -> list[Tool]:
         return _built_in(name)
     if name not in _registered:
         raise ConfigError(unknown("tool group", name, group_names()))
+    factory, deferred = _registered[name]
     try:
-        return expand(check_tools(_registered[name]()))
+        tools = expand(check_tools(factory()))
     except ConfigError as error:
         raise ConfigError(f"Tool group {name!r}: {error}") from None
+    return list(map(_deferred, tools)) if deferred else tools
+
+
+def _deferred(tool: Tool) -> Tool:
+    tool = copy(tool)  # an agent or another group may have the same object
+    tool.deferred = True
+    return tool
 
 
 @cache

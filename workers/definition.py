@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import json
+import os
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import KW_ONLY, dataclass, field
@@ -12,13 +13,14 @@ from typing import Any, NamedTuple, cast
 from pydantic import PydanticUserError, TypeAdapter
 
 from ..config import ContextConfig
-from ..config.modes import split_list
+from ..config.modes import folder_list, split_list
 from ..models import Model
 from ..models.settings import check_settings
 from ..records import AirwingError, ConfigError, Limits, bounds
 from ..records.errors import unknown
 from ..records.transitions import DEFAULT_AGENT
 from ..records.usage import check_positive
+from ..tools.builtin.skill_folders import Skill, absolute, load_skills
 from ..tools.catalog import ToolLike, check_tools
 from ..tools.groups import group_names
 from ..tools.run.attempt import Around
@@ -56,6 +58,9 @@ class AgentDefinition:
     """How long an approval or a question may wait before it is denied. By default as the mode says."""
     around_tool: AbstractContextManager[Any] | Around | None = None
     """A context manager, or a function that gives one. Entered around each of your own tools, on its thread."""
+    skills: Sequence[str | os.PathLike[str]] = ()
+    """Folders of Agent Skills. Each is one skill, or holds many. They are read when the agent is defined."""
+    _skills: tuple[Skill, ...] = field(default=(), init=False, repr=False)
     _output: OutputType | None = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -67,6 +72,10 @@ class AgentDefinition:
             if self.approval_seconds is not None:
                 check_positive("approval_seconds", bounds.check_seconds("approval_seconds", self.approval_seconds))
             object.__setattr__(self, "tools", check_tools(self.tools))
+            # Absolute, since a copy of the agent reads them again, maybe from another working directory.
+            folders = tuple(map(absolute, folder_list(self.skills)))
+            object.__setattr__(self, "skills", folders)
+            object.__setattr__(self, "_skills", load_skills(folders))
             if self.tool_groups is not None:
                 object.__setattr__(self, "tool_groups", tuple(map(str.lower, split_list(self.tool_groups))))
             if self.output_type not in (None, str):
@@ -91,6 +100,12 @@ class AgentDefinition:
 
 def output_of(agent: AgentDefinition) -> OutputType | None:
     return agent._output  # pyright: ignore[reportPrivateUsage]
+
+
+def skills_of(agent: AgentDefinition, of_mode: Sequence[Skill]) -> list[Skill]:
+    """The mode's skills and the agent's own. Of two with one name, the agent's is used."""
+    own = agent._skills  # pyright: ignore[reportPrivateUsage]
+    return list({skill.name: skill for skill in (*of_mode, *own)}.values())
 
 
 def around_of(agent: AgentDefinition) -> Around:

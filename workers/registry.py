@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import Any, cast
 
@@ -13,16 +13,21 @@ from ..config import ContextConfig
 from ..config.imports import import_module
 from ..config.modes import PRESETS
 from ..config.settings import Settings, check_spelling
+from ..context.tokens import tools_tokens
 from ..models import Model
 from ..models.catalog import context_window
 from ..models.resolve import resolve_among
 from ..records import ConfigError
 from ..records.errors import unknown
+from ..tools import Tool
+from ..tools.builtin.skill_folders import Skill, load_skills
 from ..tools.catalog import expand
 from ..tools.groups import group_names, group_tools
 from ..tools.mcp.listing import prefix_of
 from ..tools.mcp.registry import check_server
-from .definition import ASSISTANT, AgentDefinition, groups_of
+from ..tools.run.schema_size import schema_warning, warn_once
+from ..tools.run.toolset import ToolSet
+from .definition import ASSISTANT, AgentDefinition, groups_of, skills_of
 
 logger = logging.getLogger("airwing.worker")
 
@@ -41,6 +46,7 @@ class AgentRegistry:
     modes: Mapping[str, ContextConfig]
     own_queue: str | None = None
     """Where set, the worker reads only this queue and is listed under its name, so it takes no other jobs."""
+    _skills: dict[str, tuple[Skill, ...]] = field(default_factory=dict[str, tuple[Skill, ...]], repr=False)
 
     @property
     def queues(self) -> tuple[str, ...]:
@@ -60,6 +66,28 @@ class AgentRegistry:
 
     def resolve(self, model: str | Model) -> Model:
         return resolve_among(model, self.settings.providers, self.settings.model_timeout_seconds)
+
+    def skills(self, agent: AgentDefinition, config: ContextConfig) -> list[Skill]:
+        """The agent's skills in a mode. The first call reads the mode's from disk, and may raise ConfigError."""
+        if config.mode not in self._skills:
+            try:
+                self._skills[config.mode] = load_skills(config.skills)
+            except ConfigError as error:
+                raise ConfigError(f"AIRWING_MODES__{config.mode.upper()}__SKILLS: {error}") from None
+        return skills_of(agent, self._skills[config.mode])
+
+    def bound_groups(self, agent: AgentDefinition, config: ContextConfig) -> tuple[str, ...] | None:
+        """The groups that the agent binds in a mode. None if it cannot run there, since the mode lacks one."""
+        if not set(agent.tool_groups or ()) <= set(config.tool_groups):
+            return None
+        return groups_of(agent, config, self.settings.mcp)
+
+    def schema_warning(self, agent: AgentDefinition, config: ContextConfig, mcp_tools: Sequence[Tool]) -> str | None:
+        """A warning, if the schemas in the agent's requests take too much of the mode's working limit."""
+        groups = [group for group in groups_of(agent, config, self.settings.mcp) if group not in self.settings.mcp]
+        specs = ToolSet([*mcp_tools, *agent.tools], groups, self.skills(agent, config)).specs
+        window = self.settings.context_window or context_window(self.model(agent, config))
+        return schema_warning(agent.name, config, window, tools_tokens(specs))
 
 
 def load_agents(settings: Settings) -> dict[str, AgentDefinition]:
@@ -103,7 +131,7 @@ def _agents_in(values: Iterable[object]) -> Iterator[AgentDefinition]:
         yield from (cast("AgentDefinition", item) for item in items if issubclass(type(item), AgentDefinition))
 
 
-def load_registry(settings: Settings, modes: Sequence[str] = ()) -> AgentRegistry:
+def load_registry(settings: Settings, modes: Sequence[str] = (), *, warn_of_schemas: bool = True) -> AgentRegistry:
     """Raises ConfigError for anything that would fail every job: a misspelt name, a missing key, a broken module."""
     check_spelling()
     for name in settings.all_modes().keys() - PRESETS.keys():  # only a warning, since the name may be intended
@@ -122,6 +150,12 @@ def load_registry(settings: Settings, modes: Sequence[str] = ()) -> AgentRegistr
         _check_mode(config, agents.values(), settings)
     for agent in agents.values():
         _check_agent(registry, agent)
+        for config in configs if warn_of_schemas else ():
+            groups = registry.bound_groups(agent, config)
+            # An MCP server is not started before a worker forks, so an agent that has one is checked at its first job.
+            known = groups is not None and settings.mcp.keys().isdisjoint(groups)
+            if known and (warning := registry.schema_warning(agent, config, [])):
+                warn_once(warning)
     return registry
 
 
@@ -137,7 +171,7 @@ def _check_mode(config: ContextConfig, agents: Iterable[AgentDefinition], settin
     except ConfigError as error:
         raise ConfigError(f"Mode {config.mode!r}: {error}") from None
     # A misspelt name here would let the tool run without approval.
-    known = {*groups, *(tool.name.lower() for tool in tools)}
+    known = {*groups, "search_tools", "load_skill", *(tool.name.lower() for tool in tools)}
     known |= {tool.name.lower() for agent in agents for tool in expand(cast("Any", agent.tools))}
     for name in config.needs_approval:
         if name.lower() not in known and not name.lower().startswith(tuple(map(prefix_of, servers))):
@@ -152,3 +186,5 @@ def _check_agent(registry: AgentRegistry, agent: AgentDefinition) -> None:
         registry.fallback(agent)
     except ConfigError as error:
         raise ConfigError(str(error) if agent is ASSISTANT else f"Agent {agent.name!r}: {error}") from None
+    for config in registry.modes.values():
+        registry.skills(agent, config)

@@ -8,7 +8,9 @@ from ...models import Model
 from ...models.catalog import DEFAULT_WINDOW, context_window, has_price, priced
 from ...models.http.pool import close_models
 from ...records import ModelError, ModelRequest, Usage, UserMessage
-from ...workers.registry import load_registry
+from ...tools.mcp import registry as mcp
+from ...tools.mcp.listing import Listing
+from ...workers.registry import AgentRegistry, load_registry
 from .finding import Finding
 
 MODEL_SECONDS = 60
@@ -16,8 +18,9 @@ OFFLINE = Finding("model", "warn", "offline is no language model. Set AIRWING_MO
 
 
 def check_agents(settings: Settings, modes: Sequence[str], request: bool) -> Iterator[Finding]:
-    registry = load_registry(settings, modes)
+    registry = load_registry(settings, modes, warn_of_schemas=False)
     yield Finding("agents", "ok", f"{', '.join(registry.agents)}, in {', '.join(registry.modes)}.")
+    yield from _check_tools(registry)
     models: dict[str, Model] = {}
     capped: set[str] = set()
     for agent in registry.agents.values():
@@ -29,6 +32,29 @@ def check_agents(settings: Settings, modes: Sequence[str], request: bool) -> Ite
         yield _reply(model, request)
         yield check_window(model, settings)
         yield check_price(model.name, settings, model.name in capped)
+
+
+def _check_tools(registry: AgentRegistry) -> Iterator[Finding]:
+    """Lists the tools of each MCP server that a mode binds, and warns where schemas crowd the messages out."""
+    servers = registry.settings.mcp
+    names = [name for name in servers if any(name in config.tool_groups for config in registry.modes.values())]
+
+    async def list_all() -> list[Listing]:
+        return await asyncio.gather(*(mcp.listing(name, servers[name], ()) for name in names))
+
+    listings = dict(zip(names, asyncio.run(list_all()), strict=True)) if names else {}
+    for name, listing in listings.items():
+        if listing.fault:
+            yield Finding("mcp", "warn", f"{name} is unavailable. {listing.fault} Check AIRWING_MCP__{name.upper()}.")
+        else:
+            deferred = sum(tool.deferred for tool in listing.tools)
+            yield Finding("mcp", "ok", f"{name}: {len(listing.tools)} tools, {deferred} of them deferred.")
+    for agent in registry.agents.values():
+        for config in registry.modes.values():
+            if (groups := registry.bound_groups(agent, config)) is not None:
+                tools = [tool for name in groups if name in listings for tool in listings[name].tools]
+                if warning := registry.schema_warning(agent, config, tools):
+                    yield Finding("tools", "warn", warning)
 
 
 def _reply(model: Model, request: bool) -> Finding:

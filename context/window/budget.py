@@ -21,6 +21,8 @@ MAX_REPLY_RESERVE = 16_000
 MAX_RESULT_TOKENS = 20_000
 MIN_RESULT_TOKENS = 150
 MIN_ROOM_TOKENS = 500
+FOUND_TOOLS_SHARE = 1 / 4
+"""The most that found tools may take of the room for messages."""
 PLAUSIBLE = (0.4, 4.0)
 """A provider's count is trusted only between these multiples of the estimate."""
 READERS = ("read_file", "search_history")
@@ -43,16 +45,32 @@ class Budget:
         self._window_tokens = window_tokens
         self._ceiling: int | None = None
         self._reply_tokens: int | None = None
-        self._tools_tokens = 0
+        self.tools_tokens = 0
+        """The schemas that every request lists."""
+        self._found_tokens = 0
+        self._found_at_count: tuple[Count | None, int] = (None, 0)
         self._instructions = ("", 0)
         self._cached_calibration = (-1, _Calibration())
         self.readers: tuple[str, ...] = ()
         """The bound tools that can fetch what has left the view."""
 
     def offer(self, tools: Sequence[ToolSpec], reply_tokens: int | None, own: Collection[str]) -> None:
-        self._tools_tokens, self._reply_tokens = tools_tokens(tools), reply_tokens
+        self.tools_tokens, self._reply_tokens = tools_tokens(tools), reply_tokens
         self.readers = tuple(name for name in READERS if name not in own and any(tool.name == name for tool in tools))
         self._cached_calibration = (-1, _Calibration())
+
+    def list_found(self, tokens: int) -> None:
+        """Set the size of the deferred tools that have joined the tool list."""
+        if (counts := self._fold.counts) and counts[-1] is not self._found_at_count[0]:
+            self._found_at_count = (counts[-1], self._found_tokens)
+        self._found_tokens = tokens
+
+    @property
+    def found_allowance(self) -> int:
+        """The most tokens for those. Uncalibrated, so that replaying a log need not count its messages."""
+        fixed = self.fixed - self._found_tokens
+        limit = self._limit_in(self.window, fixed)
+        return int((min(limit, self.ceiling or limit) - fixed) * FOUND_TOOLS_SHARE)
 
     def narrowed(self, correction: WindowCorrected) -> Budget:
         """A budget for the same view in another model's window."""
@@ -99,7 +117,7 @@ class Budget:
         """The estimate for the instructions and the tools."""
         if self._instructions[0] is not (text := self._fold.system_prompt):
             self._instructions = (text, MESSAGE_TOKENS + text_tokens(text) if text else 0)
-        return self._instructions[1] + self._tools_tokens
+        return self._instructions[1] + self.tools_tokens + self._found_tokens
 
     @property
     def capacity(self) -> int:
@@ -115,7 +133,7 @@ class Budget:
     def room_for(self, job: JobStarted) -> int:
         """The room of a job that is about to start."""
         window, scale = (self.window, self.scale) if self._fold.same_model(job) else (self._window_tokens, 1)
-        fixed = self._tools_tokens + MESSAGE_TOKENS + text_tokens(job.instructions)
+        fixed = self.tools_tokens + self._found_tokens + MESSAGE_TOKENS + text_tokens(job.instructions)
         return int(self._limit_in(window, scale * fixed) / scale) - fixed
 
     @property
@@ -153,12 +171,15 @@ class Budget:
         if not counts:
             return _Calibration()
         last = counts[-1]
-        estimate = self.fixed + last.view.tokens(last.length)
+        fixed = self.fixed
+        if last is self._found_at_count[0]:  # the counted request had another tool list
+            fixed += self._found_at_count[1] - self._found_tokens
+        estimate = fixed + last.view.tokens(last.length)
         ratio = last.tokens / max(estimate, 1)
         if not PLAUSIBLE[0] <= ratio <= PLAUSIBLE[1] or last.tokens > self.window:
             return _Calibration()
         for earlier in reversed(counts[:-1]):
-            if grown := estimate - self.fixed - earlier.view.tokens(earlier.length):
+            if grown := estimate - fixed - earlier.view.tokens(earlier.length):
                 slope = (last.tokens - earlier.tokens) / grown
                 moved = slope > 0.1 if earlier.view is last.view else slope != 0
                 return _Calibration(last, max(ratio, 1.0), confirmed=True) if moved else _Calibration()

@@ -55,6 +55,8 @@ class Tool(ABC):
     """A flag, or a function of the arguments that it names."""
     timeout: float | None = None
     """The limit for one call, in seconds."""
+    deferred: bool = False
+    """Whether the schema stays out of requests until the model has found the tool with `search_tools`."""
 
     _builtin = False
 
@@ -102,6 +104,7 @@ class _Options(TypedDict, total=False):
     needs_approval: Approval
     timeout: float | None
     history_aware: bool
+    deferred: bool
 
 
 class FunctionTool(Tool, Generic[P, R]):
@@ -117,6 +120,7 @@ class FunctionTool(Tool, Generic[P, R]):
         needs_approval: Approval = False,
         timeout: float | None = None,
         history_aware: bool = False,
+        deferred: bool = False,
     ) -> None:
         _check_function(function)
         update_wrapper(self, function, updated=())
@@ -129,6 +133,9 @@ class FunctionTool(Tool, Generic[P, R]):
         self.description = self._signature.description if description is None else description
         self.parameters = self._signature.schema
         self.idempotent, self.needs_approval, self.timeout = idempotent, needs_approval, timeout
+        self.deferred = deferred
+        if not isinstance(cast("object", deferred), bool):
+            raise ConfigError(f"Tool {self.name!r}: `deferred` must be a bool.")
         check_options(self)
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:

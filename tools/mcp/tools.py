@@ -45,12 +45,13 @@ class McpTool(Tool):
 def make_tools(server: str, settings: McpSettings, listed: Sequence[types.Tool], call: Call) -> tuple[Tool, ...]:
     """The usable tools, sorted by name so that a provider's prompt cache holds. The others are logged and left out."""
     by_name = {tool.name: tool for tool in listed}
-    for name in {*settings.tools, *settings.idempotent} - {*by_name, "*"}:
+    for name in {*settings.tools, *settings.idempotent, *settings.deferred} - {*by_name, "*"}:
         logger.warning("MCP server %s, in its settings: %s", server, unknown("tool", name, by_name))
     tools: list[Tool] = []
     for own, name in _names(prefix_of(server), sorted(by_name)).items():
         try:
             tool = McpTool(name, by_name[own], not {own, "*"}.isdisjoint(settings.idempotent), call)
+            tool.deferred = not {own, "*"}.isdisjoint(settings.deferred)
             check_tools([tool])
             tools.append(tool)
         except (ConfigError, InvalidInput) as error:

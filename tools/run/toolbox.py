@@ -6,23 +6,25 @@ from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from copy import copy
 from functools import partial
+from typing import Any
 
 from ...context import Context
 from ...records import CallFinished, ToolCall, ToolError
 from ...records.errors import unknown
-from ..builtin.memory import JITContextAwareTool
-from ..catalog import ToolLike, as_tools, compile_tool, expand
+from ..builtin.skill_folders import Skill
+from ..builtin.tool_search import describe
+from ..catalog import ToolLike
 from ..define.contexts import JobScope, make_context
 from ..define.tool import ContextAwareTool, Tool
-from ..groups import group_tools
 from .attempt import Around
 from .call_results import failure
 from .invocation import CallResources, Invocation, arguments_json
 from .threads import JobThreads
+from .toolset import ToolSet
 
 
 class Toolbox:
-    """A job's tools: the agent's own, and then each group's in order. Of two with one name, the first is used."""
+    """A job's tools, bound to its context. A deferred one runs like any other, whether or not a search has found it."""
 
     def __init__(
         self,
@@ -31,26 +33,19 @@ class Toolbox:
         *,
         tools: Iterable[ToolLike],
         groups: Sequence[str],
+        skills: Sequence[Skill] = (),
         around_tool: Around | None = None,
         threads: JobThreads,
     ) -> None:
         self._context, self._job, self.threads = context, job, threads
         self._resources = CallResources(around_tool or nullcontext, threads)
-        own = as_tools(tools)
-        self._tools = {tool.name: tool for tool in expand(own)}
-        members = {group.lower(): group_tools(group) for group in groups}
-        # The agent's own memory group replaces the mode's entirely, so that what it leaves out stays out.
-        if memory := [tool for tool in own if isinstance(tool, JITContextAwareTool)]:
-            members["memory"] = expand(memory)
+        self.toolset = ToolSet(tools, groups, skills)
+        self._tools, self.specs = self.toolset.tools, self.toolset.specs
         self._gated = {name.lower() for name in context.config.needs_approval}
-        for group, bound in members.items():
-            for tool in bound:
-                self._tools.setdefault(tool.name, tool)
-                if group in self._gated:
-                    self._gated.add(tool.name.lower())
-        self._compiled = {name: compile_tool(tool) for name, tool in self._tools.items()}
+        for group, members in self.toolset.groups.items():
+            if group in self._gated:
+                self._gated.update(tool.name.lower() for tool in members)
         self._bound: dict[str, Tool] = {}
-        self.specs = tuple(compiled.spec for compiled in self._compiled.values())
         self.own_names = {name for name, tool in self._tools.items() if not tool._builtin}  # pyright: ignore[reportPrivateUsage]
         """The tools that are not built in. One that has a built-in tool's name is not taken for it."""
 
@@ -58,12 +53,13 @@ class Toolbox:
         """The call, ready to run; or its result, if it names no tool or its arguments are invalid."""
         try:
             if call.name not in self._tools:
-                raise ToolError(unknown("tool", call.name[:80], self._tools))
+                hint = f" Find tools with {self.toolset.search}." if self.toolset.search else ""
+                raise ToolError(unknown("tool", call.name[:80], self._tools) + hint)
             if call.error:
                 raise ToolError(
                     f"The tool did not run: {call.error.rstrip('.')}. Call it again with one JSON object of arguments."
                 )
-            values = self._compiled[call.name].arguments.read(arguments_json(call))
+            values = self._read_arguments(call)
             return Invocation(
                 self._bind(call.name),
                 call,
@@ -74,6 +70,14 @@ class Toolbox:
             )
         except BaseException as error:  # validators and bind() are the user's code too, and may call sys.exit()
             return failure(call, error)
+
+    def _read_arguments(self, call: ToolCall) -> dict[str, Any]:
+        try:
+            return self.toolset.compiled[call.name].arguments.read(arguments_json(call))
+        except ToolError as error:
+            if spec := self.toolset.deferred.get(call.name):  # the model may have seen no schema, or an older one
+                raise ToolError(f"{error}\n\n{describe(spec)}") from None
+            raise
 
     def _bind(self, name: str) -> Tool:
         tool = self._tools[name]

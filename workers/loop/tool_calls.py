@@ -68,6 +68,7 @@ class CallDispatcher:
 
     async def dispatch(self, reply: ModelReplied | None = None) -> None:
         """Commit `reply` and run its calls or, without one, go on with the open calls. Raises Stop to wait."""
+        reply = reply and self.engine.with_real_names(reply)
         only = self._only_call(reply) if reply else None
         cleared = only if only and not only.may_need_approval and only.reserve_now() else None
         try:

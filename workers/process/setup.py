@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from ...context.context import passages_of
+from ...context.deferred import DeferredTools
 from ...context.engine import Engine
 from ...context.indexes import Indexes, Owner
 from ...models.catalog import context_window, has_price
@@ -21,7 +22,9 @@ from ...stores.protocols.call_gate import call_gate_of
 from ...stores.protocols.notes import NoteStore
 from ...stores.protocols.sessions import READ_PAGE, read_all
 from ...tools import Tool
+from ...tools.builtin.skill_folders import Skill
 from ...tools.define.contexts import JobScope, Spent
+from ...tools.run.schema_size import schema_warning, warn_once
 from ...tools.run.threads import JobThreads
 from ...tools.run.toolbox import Toolbox
 from ..definition import around_of, groups_of, output_of
@@ -58,7 +61,9 @@ async def open_job(worker: WorkerServices, claim: Claim, journal: Journal) -> Ag
 
     setup = _JobSetup(worker, with_session_filter(claim, log), journal, started)
     mcp_tools, notices = await bind_servers(worker, setup.agent, setup.config, setup.groups)
-    toolbox = setup.bind_tools(mcp_tools)
+    read_skills = partial(worker.registry.skills, setup.agent, setup.config)
+    skills = await asyncio.to_thread(read_skills) if setup.config.skills else read_skills()
+    toolbox = setup.bind_tools(mcp_tools, skills)
     await _replay(log, setup.engine.apply)
     await _replay(own, setup.state.apply)
     loop = setup.build_loop(toolbox)
@@ -125,7 +130,7 @@ class _JobSetup:
         notebook = self.job.info.notebook if owner == "notebook" else None
         return self.worker.stores.scratch_vectors("tools" if owner == "tools" else owner_name(notebook, self.job.scope))
 
-    def bind_tools(self, mcp_tools: Sequence[Tool]) -> Toolbox:
+    def bind_tools(self, mcp_tools: Sequence[Tool], skills: Sequence[Skill]) -> Toolbox:
         info, journal = self.job.info, self.journal
 
         def spent() -> Spent:
@@ -139,10 +144,15 @@ class _JobSetup:
             JobScope(info.id, info.session, info.agent, info.mode, info.metadata, self.limits, spent, notes),
             tools=[*self.agent.tools, *mcp_tools],
             groups=[group for group in self.groups if group not in self.worker.settings.mcp],
+            skills=skills,
             around_tool=around_of(self.agent),
             threads=self.threads,
         )
         self.engine.offer(toolbox.specs, self.agent.model_settings.get("max_tokens"), toolbox.own_names)
+        if (toolset := toolbox.toolset).deferred:
+            self.engine.defer(DeferredTools(list(toolset.deferred.values()), toolset.specs, toolset.proxy))
+        if warning := schema_warning(info.agent, self.config, self.window_tokens, self.engine.schema_tokens):
+            warn_once(warning)
         return toolbox
 
     def build_loop(self, toolbox: Toolbox) -> AgentLoop:
@@ -186,7 +196,7 @@ class _JobSetup:
             approval_seconds=self.agent.approval_seconds or self.config.approval_seconds,
             attended=worker.attended,
         )
-        names = {spec.name for spec in toolbox.specs}
+        names = set(toolbox.toolset.tools)
         validate = partial(validate_final_reply, tools=names, output=self.output, threads=self.threads)
         return AgentLoop(state, limits, self.window, model, calls, validate, passages_of(engine.context))
 
@@ -225,6 +235,7 @@ class _JobSetup:
         info, retry_of = self.job.info, self.job.spec.retry_of
         instructions = [
             await agent_instructions(self.agent, info.metadata, self.threads, self.limits.max_seconds),
+            *toolbox.toolset.instructions(),
             file_list(given.files, self.engine.context.workspace.files()) if self.engine.reads_files else "",
             output_rule(self.output) if self.output else "",
         ]
