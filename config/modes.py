@@ -81,7 +81,7 @@ def folder_list(value: Any) -> tuple[str, ...]:
     """One path or any iterable of them, as a tuple. Raises ConfigError."""
     single = isinstance(value, str) or not isinstance(value, Iterable)
     items: list[Any] = [value] if single else list(cast("Iterable[Any]", value))
-    if not all(isinstance(item, str | os.PathLike) and item for item in items):
+    if not all(isinstance(item, str | os.PathLike) and item != "" for item in items):
         raise ConfigError(f"skills must be a list of folders, not {items!r:.80}.")
     return tuple(map(os.fsdecode, items))
 

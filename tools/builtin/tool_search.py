@@ -40,11 +40,11 @@ class SearchTools(BuiltinTool):
             return notes[0] if notes else "No tool matches. Try other words, or an empty query to list all the names."
 
         def render(count: int) -> str:
-            blocks = [*notes, f"Run a tool with {self._proxy}(name, arguments), unless it is in your list of tools."]
-            blocks += [describe(self._specs[name]) for name in names[:count]]
+            blocks = [*notes, *(describe(self._specs[name]) for name in names[:count])]
             if rest := names[count:]:
                 blocks.append(f"These match too. Search for a name to get its schema: {', '.join(rest)}")
-            return "\n\n".join(blocks)
+            usage = f"Run one with {self._proxy}(name, arguments), unless it is in your list of tools."
+            return "\n\n".join([*blocks, f"[{usage} If none fits, search again by a name or in other words.]"])
 
         count = most_that_fits(self.context, len(names), render) or 1
         page = page_of_text(self.context, render(count), 0 if fits(self.context, render(count)) else offset)

@@ -80,7 +80,9 @@ async def test_schemas_are_never_cut_but_left_for_another_search_or_paged(bench)
     assert len(found(text)) == 1 and all(each.name in text for each in tools)
     assert small.context.state["found_tools"]["names"] == found(text)
     pages = await small.pages("search_tools", query="huge_one")
-    assert len(pages) > 1 and json.loads("".join(pages).partition("Parameters: ")[2]) == huge.parameters
+    assert (
+        len(pages) > 1 and json.loads("".join(pages).partition("Parameters: ")[2].partition("\n")[0]) == huge.parameters
+    )
 
 
 async def test_the_index_is_built_at_the_first_search_and_shared_until_a_tool_changes(bench):

@@ -51,7 +51,7 @@ def test_doctor_and_the_worker_warn_once_until_the_tools_are_deferred(shop, monk
     model = ScriptedModel([ToolCall("search_tools", {"query": "shelf 17"}), use, lambda r: r.messages[-1].content])
     assert Agent("assistant", model=model).run("Go.").output == "three"
     assert [spec.name for spec in model.requests[-1].tools] == ["search_tools", "call_tool"]
-    assert "\n\n## shop__t17\n" in model.requests[1].messages[-1].content[:120]
+    assert model.requests[1].messages[-1].content.startswith("## shop__t17\n")
     assert len(caplog.messages) == 1
 
 

@@ -82,17 +82,15 @@ def test_finding_and_calling_tools_only_appends_to_what_the_provider_has_cached(
     with ModelServer(reply) as server:
         for name, value in server.env.items():
             monkeypatch.setenv(name, value)
-        client = serve(Agent("a", model=model, tools=DEFERRED), Agent("eager", model=model, tools=EAGER[:110]))
+        client = serve(Agent("a", model=model, tools=DEFERRED))
         job = client.submit("Go.", agent="a", session="s")
         assert job.result(60).output == "export report 2"
         client.submit("Thanks.", agent="a", session="s").result(60)
-        *requests, eager = [
-            *server.requests,
-            client.submit("Thanks.", agent="eager").result(60) and server.requests[-1],
-        ]
 
+    requests = server.requests
     assert server.refusals == []
-    assert len(json.dumps(requests[0].body)) < 0.15 * len(json.dumps(eager.body))
+    schemas = json.dumps([[each.name, each.description, each.parameters] for each in DEFERRED])
+    assert len(json.dumps(requests[0].body)) < 0.15 * len(schemas)
     assert "audited" not in json.dumps(requests[0].body)
     assert all(thing in requests[0].instructions for thing in THINGS)
     assert '"note"' in requests[1].messages[-1].content
