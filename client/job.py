@@ -33,6 +33,7 @@ from ..records.transitions import JobInput, StoredJob, Submission
 from ..records.usage import check_limits
 from ..stores.backend import Backend
 from ..stores.outages import CLIENT_SECONDS, retry_on_outage
+from ..stores.protocols.filters import filter_keeper_of
 from ..stores.protocols.refusals import refusal
 from ..stores.protocols.sessions import read_all
 from ..stores.queue.results import load_job, read_success, result_of, wait_for_end
@@ -149,6 +150,10 @@ class AsyncJob:
         info = job.info
         if not (given := await self._store.input(info.id)):
             raise refusal("no_job", info.id)
+        # The retry takes the session's filter. Neither a wider one nor the old one brought back would be safe.
+        keeper = filter_keeper_of(self._store) if info.knowledge_filter else None
+        if keeper and json.dumps(await keeper.knowledge_filter(info.session)) != json.dumps(info.knowledge_filter):
+            raise Conflict(f"The knowledge_filter of the session has changed since job {info.id}. Submit a new job.")
         own = await read_all(self._store, job.scope, job.first - 1, job.last) if job.first and not info.steps else []
         started = info.steps or any(isinstance(event, JobStarted) for event in own)  # then its files are in the log
         retry_of = info.id if started else job.spec.retry_of or info.id

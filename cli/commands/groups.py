@@ -65,13 +65,15 @@ def wait(
 
     The exit code is 1 if any did not succeed.
     """
+    from ..output.details import with_result
+
     failures = 0
     with connect() as client:
         for job in _existing(client, name).as_completed(timeout):
             succeeded = (info := job.info()).status == "succeeded"
             failures += not succeeded
             if as_json:
-                write_json(info.to_dict() | {"output": job.result().output if succeeded else None}, one_line=True)
+                write_json(with_result(info, job.result() if succeeded else None), one_line=True)
             else:
                 say(f"{job.id}  ", status_of(info), f"  {info.title}")
     raise Exit(1 if failures else 0)

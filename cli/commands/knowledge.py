@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from ..connection import backend, connect
-from ..output.terminal import console, count, listing, note, safe, say, write, write_json
+from ..output.terminal import console, count, listing, note, safe, say, to_json, warn, write, write_json
+from .fields import fields_option, parse_fields
 from .options import Json, Key, Text, text_of
 
 if TYPE_CHECKING:
@@ -21,6 +22,8 @@ LINES_COUNTED = 1_000
 InCollection = Annotated[str, Option("--collection", "-c", metavar="NAME", help="The collection.")]
 Name = Annotated[str, Argument(metavar="COLLECTION")]
 Query = Annotated[str, Argument(metavar="QUERY", help="Plain text, with no syntax.")]
+Where = Annotated[list[str] | None, fields_option("--where", "Only documents with this metadata.")]
+Metadata = Annotated[list[str] | None, fields_option("--metadata", "What filters select by.")]
 
 
 def ingest(
@@ -29,14 +32,16 @@ def ingest(
     prune: Annotated[bool, Option("--prune", help="Remove the documents whose files have gone.")] = False,
     hidden: Annotated[bool, Option("--hidden", help="Take hidden and git-ignored files too.")] = False,
     moved: Annotated[bool, Option("--moved", help="These paths were ingested before, from another place.")] = False,
+    metadata: Metadata = None,
     as_json: Json = False,
 ) -> None:
     """Read files and folders into a collection.
 
     A second run writes only what changed. A file that cannot be read is skipped, and reported with the reason.
     """
+    options = {"prune": prune, "hidden": hidden, "moved": moved, "metadata": parse_fields(metadata, "--metadata")}
     with connect(create=True) as client:
-        report = ingest_with_progress(client.knowledge(collection), paths, prune=prune, hidden=hidden, moved=moved)
+        report = ingest_with_progress(client.knowledge(collection), paths, **options)
     if as_json:
         write_json(report)
     else:
@@ -97,12 +102,15 @@ def search(
     query: Query,
     collection: InCollection = "default",
     top_k: Annotated[int, Option("--top-k", "-n", metavar="N", min=1, help="How many passages.")] = 5,
+    where: Where = None,
     as_json: Json = False,
 ) -> None:
     """Find the passages that fit a query best."""
     query = text_of(query, "query")
     with connect() as client:
-        hits = _searchable(client, collection).search(query, top_k)
+        hits = _searchable(client, collection).search(query, top_k, parse_fields(where, "--where"))
+    if hits.notice:
+        warn(hits.notice)
     if as_json:
         return write_json(hits)
     for number, hit in enumerate(hits):
@@ -118,11 +126,13 @@ def grep(
     key: Annotated[str | None, Option(metavar="KEY", help="Only in this document.")] = None,
     offset: Annotated[int, Option(metavar="N", min=0, help="Skip this many lines.")] = 0,
     limit: Annotated[int, Option("--limit", "-n", metavar="N", min=1, help="How many lines.")] = 100,
+    where: Where = None,
     as_json: Json = False,
 ) -> None:
     """Find the lines that hold a text, in any case."""
+    fields = parse_fields(where, "--where")
     with connect() as client:
-        hits = _searchable(client, collection).grep(query, key, offset=offset, limit=limit)
+        hits = _searchable(client, collection).grep(query, key, offset=offset, limit=limit, where=fields)
     if as_json:
         return write_json(hits.to_dict())
     for hit in hits:
@@ -140,10 +150,11 @@ def list_collections(as_json: Json = False) -> None:
         _print_names(client.collections(), as_json)
 
 
-def keys(name: Name, as_json: Json = False) -> None:
+def keys(name: Name, where: Where = None, as_json: Json = False) -> None:
     """List a collection's documents."""
     with connect() as client:
-        _print_names(_existing(client, name).keys(), as_json)
+        collection = _searchable(client, name) if where else _existing(client, name)
+        _print_names(collection.keys(parse_fields(where, "--where")), as_json)
 
 
 def _print_names(names: list[str], as_json: bool) -> None:
@@ -155,14 +166,29 @@ def _print_names(names: list[str], as_json: bool) -> None:
 
 def get(name: Name, key: Key, as_json: Json = False) -> None:
     """Print a document."""
-    from ...records import NotFound
-    from ...records.errors import unknown
-
     with connect() as client:
         collection = _existing(client, name)
         if (text := collection.get(key)) is None:
-            raise NotFound(unknown("document", key, collection.keys()))
+            raise _no_document(collection, key)
     return write_json({"key": key, "text": text}) if as_json else write(text, end_line=False)
+
+
+def metadata(name: Name, key: Key, as_json: Json = False) -> None:
+    """Print a document's metadata."""
+    with connect() as client:
+        collection = _existing(client, name)
+        if (found := collection.metadata(key)) is None:
+            raise _no_document(collection, key)
+    if as_json:
+        return write_json(found)
+    return listing([*found.items()], False, "It has none.", lambda row: {"field": row[0], "value": to_json(row[1])})
+
+
+def _no_document(collection: "Collection", key: str) -> Exception:
+    from ...records import NotFound
+    from ...records.errors import unknown
+
+    return NotFound(unknown("document", key, collection.keys()))
 
 
 def add(
@@ -170,11 +196,12 @@ def add(
     key: Key,
     text: Text,
     title: Annotated[str | None, Option(metavar="TEXT", help="Counts in the ranking.")] = None,
+    metadata: Metadata = None,
 ) -> None:
     """Add a document, or replace the one under this key."""
-    text = text_of(text, "text")
+    text, fields = text_of(text, "text"), parse_fields(metadata, "--metadata")
     with connect(create=True) as client:
-        client.knowledge(name).add(key, text, title)
+        client.knowledge(name).add(key, text, title, fields)
     note("Added.")
 
 
@@ -201,6 +228,27 @@ def language(
     return write_json(language) if as_json else write(language)
 
 
+def model(
+    name: Name,
+    model: Annotated[
+        str | None, Argument(metavar="[MODEL]", help="Such as openai:NAME or local:REPO, or none.")
+    ] = None,
+    wait: Annotated[bool, Option("--wait", help="Embed the documents here, and return when all are done.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Print or set the model by which a collection is searched for meaning."""
+    with connect(create=model is not None) as client:
+        if model is not None:
+            client.knowledge(name).set_embedding_model(None if model.lower() == "none" else model, wait=wait)
+        elif wait:
+            collection = _existing(client, name)
+            collection.set_embedding_model(collection.embedding_model(), wait=True)
+        current = (collection := _existing(client, name)).embedding_model()
+        if model and current and not wait and collection.keys():
+            note(("Workers embed the documents in the background. --wait does it here.", "dim"))
+    return write_json(current) if as_json else write(current or "none")
+
+
 def delete(name: Name) -> None:
     """Delete a collection, with all its documents."""
     with connect() as client:
@@ -208,4 +256,4 @@ def delete(name: Name) -> None:
     note("Deleted.")
 
 
-COLLECTION_COMMANDS = keys, get, add, remove, language, delete
+COLLECTION_COMMANDS = keys, get, metadata, add, remove, language, model, delete

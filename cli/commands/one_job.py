@@ -47,6 +47,7 @@ def run_job(
         elif model:
             raise ConfigError("A live worker will take this job, on its own model. Leave --model out, or stop it.")
         if paths:
+            _refuse_filter(client, options)
             options = {**options, "knowledge": [_ingest(client, paths), *(options.get("knowledge") or ())]}
         if worker:
             check_agent(agent, [worker.ready(client)])
@@ -68,6 +69,18 @@ def agent_and_mode(client: Client, options: SubmitOptions, default_mode: str) ->
                 agent, mode = latest.agent, latest.mode
         agent, mode = session.agent or agent, session.mode or mode
     return options.get("agent") or agent, (options.get("mode") or mode).lower()
+
+
+def _refuse_filter(client: Client, options: SubmitOptions) -> None:
+    """The documents of --ingest have no metadata, so under a filter the job would see none of them."""
+    where = options.get("knowledge_filter")
+    if where is None and (session := options.get("session")):
+        where = next((job.knowledge_filter for job in client.jobs(session=session, limit=1)), None)
+    if where:
+        raise InvalidInput(
+            "The job's knowledge filter would hide all that --ingest reads, which has no metadata. "
+            "Use `airwing ingest --metadata` and --knowledge, or pass the files with --file."
+        )
 
 
 def _ingest(client: Client, paths: Sequence[str]) -> str:

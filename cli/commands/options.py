@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
 
 from typer import Argument, Option
 
+from .fields import fields_option, parse_fields
+
 if TYPE_CHECKING:
     from ...records import Limits
     from ...stores.queue.submission import SubmitOptions
@@ -53,6 +55,9 @@ class JobFlags:
     mode: Annotated[str | None, _option("pilot, copilot, navigator or one of your own.", "--mode", "-m")] = None
     session: Annotated[str | None, _option("Start this session, or go on with it.", "--session", "-s")] = None
     knowledge: Annotated[list[str] | None, _option("A collection to search. Repeatable.", "--knowledge", "-k")] = None
+    knowledge_filter: Annotated[
+        list[str] | None, fields_option("--knowledge-filter", "The job sees only documents with this metadata.")
+    ] = None
     file: Annotated[
         list[str] | None, _option("A file for the workspace. Repeatable.", "--file", "-f", metavar="[NAME=]PATH")
     ] = None
@@ -70,6 +75,7 @@ class JobFlags:
     def options(self, limits: LimitFlags) -> "SubmitOptions":
         given = asdict(self) | {"metadata": _metadata(self.metadata), "limits": limits.limits()}
         given |= {"file": None, "files": _files(self.file or []), "knowledge": self.knowledge or None}
+        given["knowledge_filter"] = parse_fields(self.knowledge_filter, "--knowledge-filter")
         return cast("SubmitOptions", {name: value for name, value in given.items() if value is not None})
 
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
+from typing import Any
 
 from ...client import Job
-from ...records import AssistantMessage, JobEnded, JobInfo, JobStatus, ToolMessage, View
+from ...records import AssistantMessage, Citation, JobEnded, JobInfo, JobResult, JobStatus, ToolMessage, View
 from .narration import Narrator, call_parts, how_to_decide, why_queued
 from .terminal import (
     command_line,
@@ -25,9 +27,9 @@ from .terminal import (
 
 def show_job(job: Job, as_json: bool) -> None:
     info, events = job.info(), list(job.events(follow=False))
-    output = next((event.output for event in events if isinstance(event, JobEnded)), None)
+    end = next((event for event in events if isinstance(event, JobEnded)), None)
     if as_json:
-        return write_json(info.to_dict() | {"output": output, "events": events})
+        return write_json(with_result(info, end) | {"events": events})
     usage, caps = info.usage, [f"{name}={cap:g}" for name, cap in asdict(info.limits).items() if cap]
     tokens = f"{usage.input_tokens:,} tokens in ({usage.cached_tokens:,} cached), {usage.output_tokens:,} out"
     fields(
@@ -40,6 +42,7 @@ def show_job(job: Job, as_json: bool) -> None:
             ("Parent", info.parent),
             ("Group", info.group),
             ("Knowledge", ", ".join(info.knowledge)),
+            ("Filter", to_json(info.knowledge_filter) if info.knowledge_filter else None),
             ("Notebook", info.notebook),
             ("Metadata", to_json(info.metadata) if info.metadata else None),
             ("Limits", ", ".join(caps)),
@@ -60,11 +63,29 @@ def show_job(job: Job, as_json: bool) -> None:
         say(("\nWaits for a person: ", "yellow"), *call_parts(call.name, call.arguments))
         for command in how_to_decide(job.id, call):
             say((f"  {command}", "bold"))
-    if info.status is JobStatus.SUCCEEDED:
-        write(safe(f"\n{output if isinstance(output, str) else to_json(output, 2)}"))
+    if end and end.status is JobStatus.SUCCEEDED:
+        write(safe(f"\n{end.output if isinstance(end.output, str) else to_json(end.output, 2)}"))
+        print_citations(end.citations, say)
     elif info.status.ended and not info.parent:
         say(("\nTo go on from here: ", "dim"), command_line("retry", job.id))
     return None
+
+
+def with_result(info: JobInfo, result: JobResult | JobEnded | None) -> dict[str, Any]:
+    """A job as `--json` prints it."""
+    return info.to_dict() | {"output": result and result.output, "citations": result.citations if result else []}
+
+
+def print_citations(citations: Sequence[Citation], print_line: Callable[..., None]) -> None:
+    if citations:
+        print_line()
+    for citation in sorted(citations, key=lambda citation: citation.number):
+        place = f"page {citation.page}" if citation.page else f"line {citation.line}"
+        print_line(
+            f"[{citation.number}] ",
+            (citation.key, "cyan"),
+            (f"  {place} · {citation.collection or 'workspace'}", "dim"),
+        )
 
 
 def _unread(info: JobInfo) -> str | None:

@@ -18,6 +18,7 @@ from rich.spinner import Spinner
 from ... import records as r
 from ...client import AsyncClient, AsyncJob, Client, Job
 from ...client.blocking import inner
+from .details import print_citations, with_result
 from .narration import Narrator, arguments_of, final_line, how_to_decide, why_queued
 from .terminal import brief, console, note, safe, styled, to_json, user_name, write, write_json
 
@@ -59,15 +60,16 @@ def _run_with_timeout(timeout: float | None, job: Job, work: Awaitable[None]) ->
 def print_result(job: Job, as_json: bool, timeout: float | None = None) -> None:
     """Print the answer on stdout. With `as_json`, a failed or cancelled job is printed too, and then raises."""
     try:
-        output = job.result(timeout).output
+        result = job.result(timeout)
     except (r.JobFailed, r.JobCancelled) as error:
         if as_json:
-            write_json(error.info.to_dict() | {"output": None})
+            write_json(with_result(error.info, None))
         raise
     if as_json:
-        write_json(job.info().to_dict() | {"output": output})
+        write_json(with_result(job.info(), result))
     else:
-        write(output if isinstance(output, str) else to_json(output, 2))
+        write(result.output if isinstance(result.output, str) else to_json(result.output, 2))
+        print_citations(result.citations, note)
 
 
 def _at_terminal() -> bool:

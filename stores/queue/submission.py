@@ -18,6 +18,7 @@ from ...config.modes import SLUG
 from ...records import FileWritten, InvalidInput, Limits, bounds
 from ...records.errors import unknown
 from ...records.jobs import IfBusy, Priority
+from ...records.metadata import Where, check_where
 from ...records.paths import check_path
 from ...records.transitions import JobInput, JobSpec, Submission
 from ...records.usage import check_limits
@@ -36,6 +37,7 @@ class JobOptions(TypedDict, total=False):
 
     mode: str | None
     session: str | None
+    knowledge_filter: Where | None
     notebook: str | None
     files: Mapping[str, str | bytes | Path] | None
     metadata: Mapping[str, Any] | None
@@ -89,6 +91,7 @@ def _submission(settings: Settings, job_id: str, prompt: str, options: SubmitOpt
     metadata = bounds.check_json("metadata", dict(cast("Mapping[str, Any]", metadata)), bounds.MAX_METADATA_BYTES)
     if (mode := name("mode")) and not re.fullmatch(SLUG, mode):
         raise InvalidInput(f"{mode!r} is not a mode's name, which is up to 64 letters, digits, '_', '.' and '-'.")
+    where = check_where(given["knowledge_filter"], "knowledge_filter") if "knowledge_filter" in given else None
     return Submission(
         id=job_id,
         session=name("session") or job_id,
@@ -97,6 +100,7 @@ def _submission(settings: Settings, job_id: str, prompt: str, options: SubmitOpt
         agent=name("agent"),
         mode=mode and mode.lower(),
         knowledge=_collections(given["knowledge"]) if "knowledge" in given else None,
+        knowledge_filter=where,
         notebook=name("notebook"),
         retention=bounds.check_seconds("retention", given["retention"]) if "retention" in given else None,
         default_mode=settings.default_mode,
@@ -166,7 +170,8 @@ def _fingerprint(job: Submission) -> str:
     numbers = [None if number is None else float(number) for number in given]
     files = sorted((file.path, file.blob) for file in job.input.files)
     names = [job.agent, job.mode, job.knowledge, job.notebook, job.group, job.priority, job.if_busy]
-    text = json.dumps([job.input.prompt, files, job.spec.metadata, names, numbers], sort_keys=True)
+    added = [] if job.knowledge_filter is None else [{"knowledge_filter": job.knowledge_filter}]
+    text = json.dumps([job.input.prompt, files, job.spec.metadata, names, numbers, *added], sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 

@@ -5,18 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+from ...context.context import passages_of
+from ...context.log.passages import MAX_RANK, indented
 from ...context.tokens import as_json
-from ...records import ToolError
+from ...records import Citation, ToolError
 from ...records.knowledge import Hit
 from ...stores.knowledge.lexical.grep import EXCERPT_MARGIN
 from ..define.tool import ContextAwareTool
 from .base import BuiltinTool, at_least, in_thread
 from .excerpts import best_start, excerpt, lowered
-from .paging import SCAN_CHARS, line_span, page_of_hits, page_of_text, position, with_footer
+from .paging import SCAN_CHARS, line_span, most_that_fits, page_of_hits, page_of_text, position, with_footer
 from .sources import Sources
 
 MAX_TOP_K = 50
-MAX_RANK = 500
 MAX_GREP_HITS = 50
 MAX_GREP_COUNT = 1_000
 MAX_GREP_CHARS = 1_000
@@ -121,34 +122,48 @@ class SearchKnowledge(BuiltinTool):
 
     @in_thread
     def execute(self, query: str, top_k: int = 5, offset: int = 0) -> str:
-        """Find the passages of documents and files that best fit a question or keywords."""
+        """Find the passages of documents and files that best fit a question or keywords. Cite them as [n]."""
         at_least(0, offset=offset)
         at_least(1, top_k=top_k)
         sources, depth = Sources(self.context), min(offset + min(top_k, MAX_TOP_K), MAX_RANK)
         ranked, notice = sources.search(query, depth)
         found, head = ranked[offset:], f"{notice}\n\n" if notice else ""
+        passages = passages_of(self.context)
         if not found:
+            passages.show([])  # a result that records no passages is taken for the first release's
             advice = "Try other words, or grep_knowledge for exact text."
             return f"{head}No {'more ' * bool(offset)}passages match. {sources.advise(advice)}"
 
-        def render(blocks: Sequence[str]) -> str:
+        def cut(at: int, width: int) -> Citation:
+            """A hit under the highest number that it could get. Only those that fit the page are given theirs."""
+            name, hit = found[at]
+            return _passage(passages.last + 1 + at, sources.collection(name), hit, query, width)
+
+        def render(shown: Sequence[Citation]) -> str:
+            blocks = [
+                _search_block(passage, sources.label(name, hit.key), hit.score or 0)
+                for passage, (name, hit) in zip(shown, found, strict=False)
+            ]
             more = f"\n\nFor more, call again with offset={offset + len(blocks)}." * (len(blocks) < len(found))
             return head + "\n\n".join(blocks) + more
 
-        hits = [
-            partial(_search_block, rank, sources.label(name, hit.key), hit, query)
-            for rank, (name, hit) in enumerate(found, offset + 1)
-        ]
-        return page_of_hits(self.context, hits, render, max(len(hit.text) for _, hit in found))
+        whole = [cut(at, len(hit.text)) for at, (_, hit) in enumerate(found)]
+        page = whole[: most_that_fits(self.context, len(whole), lambda count: render(whole[:count]))]
+        page = page or [cut(0, most_that_fits(self.context, len(whole[0].text), lambda width: render([cut(0, width)])))]
+        return render(passages.show(page))
 
 
-def _search_block(rank: int, label: str, hit: Hit, query: str, width: int) -> str:
+def _passage(number: int, collection: str | None, hit: Hit, query: str, width: int) -> Citation:
     passage = hit.text.strip("\n")
     if len(passage) > width:
         passage = excerpt(passage, best_start(passage, query, width), width)
-    place = f"line {hit.line}" if hit.page is None else f"page {hit.page}"
-    lines = "".join(f"\n  {line}" for line in passage.splitlines())
-    return f"[{rank}] {label} ({place}, score {hit.score or 0:.2f}){lines}"
+    text = "\n".join(passage.splitlines())
+    return Citation(number=number, collection=collection, key=hit.key, line=hit.line, page=hit.page, text=text)
+
+
+def _search_block(passage: Citation, label: str, score: float) -> str:
+    place = f"line {passage.line}" if passage.page is None else f"page {passage.page}"
+    return f"[{passage.number}] {label} ({place}, score {score:.2f}){indented(passage.text)}"
 
 
 def get_knowledge_tools() -> list[ContextAwareTool]:

@@ -45,7 +45,7 @@ class Sources:
         """What to say after a miss. Where there is nothing to find, another try would be a waste."""
         workspace = self._context.workspace
         stores = filter(None, [*self._context.knowledge, workspace._shared])
-        if workspace.files() or any(store._documents.head(store.name) for store in stores):
+        if workspace.files() or not all(store.is_empty() for store in stores):
             return advice
         return "There is nothing to search: this job has no files, and no documents in its `knowledge`."
 
@@ -55,6 +55,11 @@ class Sources:
             taken = self._qualified(key) or any(store.get(key) is not None for store in others)
             self._labels[source, key] = f"{source}::{key}" if taken else key
         return self._labels[source, key]
+
+    def collection(self, source: str) -> str | None:
+        """The name of the source's collection. None for the workspace."""
+        store = self.stores[source]
+        return None if isinstance(store, Workspace) else store.name
 
     def find(self, label: str) -> tuple[str, str, str]:
         """The source, key and text of the document."""

@@ -13,6 +13,9 @@ from pydantic import BaseModel, ConfigDict
 from ...client import AsyncClient
 from ...records import InvalidInput, bounds
 
+Fields = dict[str, bool | int | float | str | list[bool | int | float | str]]
+"""A document's metadata, or a filter on it."""
+
 T = TypeVar("T")
 
 

@@ -10,7 +10,7 @@ from pydantic import Field
 from ...records import InvalidInput, JobStatus, Limits, bounds
 from ...records.jobs import IfBusy, Priority
 from ...stores.queue.submission import SubmitOptions
-from .common import Body
+from .common import Body, Fields
 
 
 class NewLimits(Body):
@@ -51,6 +51,8 @@ class NewJob(Body):
     """Jobs of one session run one at a time, and share a history, todos, notes and files."""
     knowledge: str | list[str] | None = None
     """The collections that the agent can search."""
+    knowledge_filter: Fields | None = None
+    """The job sees only documents whose metadata has, in each field, one of these values. By default, the session's."""
     notebook: str | None = None
     """Names notes that are shared across sessions."""
     files: dict[str, str | EncodedFile] | None = None

@@ -77,6 +77,7 @@ class Children:
             agent=info.agent,
             mode=info.mode,
             knowledge=info.knowledge,
+            knowledge_filter=info.knowledge_filter,
             notebook=info.notebook,
             priority=info.priority,
             group=info.group,

@@ -26,8 +26,10 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE | re.MULTILINE,
 )
+_MARKER_START = re.compile(r"[\[［【] ?\^?\d")
 _WORD_BEFORE = re.compile(r"[A-Za-z0-9_.]{1,64}\Z")
 _NAME_IN_CODE = re.compile(r"_|[a-z][A-Z]|[A-Za-z]\.[A-Za-z]|\A[a-z]\Z")
+_CODE_BEFORE = re.compile(r"(?:= ?|\w\()\Z")
 _CODE_AFTER = re.compile(r"\.[a-z_]|\[[\"'a-z]| ?[-+*/]?=")
 _JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 
@@ -71,6 +73,8 @@ def _texts(output: object) -> Iterator[str]:
 
 def _markers(text: str) -> Iterator[re.Match[str]]:
     """In JSON only the strings are searched, since its lists of numbers are data."""
+    if not _MARKER_START.search(text):  # as in most passages, and far quicker to find out
+        return
     spans = (string.span() for string in _JSON_STRING.finditer(text)) if _is_json(text) else [(0, len(text))]
     for start, stop in spans:
         index_end = -1
@@ -104,7 +108,9 @@ def _is_index(marker: re.Match[str]) -> bool:
     word = _WORD_BEFORE.search(text, max(0, start - 64), start)
     if not word or word[0].endswith("."):
         return False
-    return bool(marker[0] == "[0]" or _NAME_IN_CODE.search(word[0]) or _CODE_AFTER.match(text, marker.end()))
+    before = _CODE_BEFORE.search(text, max(0, word.start() - 2), word.start())
+    after = _CODE_AFTER.match(text, marker.end())
+    return bool(before or after or marker[0] == "[0]" or _NAME_IN_CODE.search(word[0]))
 
 
 def _numbers(marker: re.Match[str]) -> Iterator[int]:

@@ -23,6 +23,13 @@ def with_session_filter(claim: Claim, log: Sequence[Event]) -> Claim:
 
 
 def job_knowledge(worker: WorkerServices, job: StoredJob, released: threading.Event) -> list[KnowledgeStore]:
-    """Tools wait out an outage, so that the model never hears of it."""
-    collections = [retrying(worker.stores.library.collection(name), released) for name in job.info.knowledge]
-    return [*collections, *worker.knowledge]
+    """Every tool gets its documents from here, so the job's filter is applied here alone.
+
+    Tools wait out an outage, so that the model never hears of it.
+    """
+
+    def visible(store: KnowledgeStore) -> KnowledgeStore:
+        return store.restricted(where) if (where := job.info.knowledge_filter) else store
+
+    collections = [retrying(visible(worker.stores.library.collection(name)), released) for name in job.info.knowledge]
+    return [*collections, *map(visible, dict.fromkeys(worker.knowledge))]

@@ -43,6 +43,15 @@ export function parse(text) {
   );
 }
 
+/** What a person typed in a field for JSON. `undefined` if it is blank, so that a request leaves it out. */
+export function typedJson(text, what, example) {
+  try {
+    return text.trim() ? parse(text) : undefined;
+  } catch {
+    throw new Error(`The ${what} must be JSON, such as ${example}.`);
+  }
+}
+
 const unreachable = () => new ApiError(0, { code: "unreachable", message: "The server does not answer." });
 
 async function request(method, route, { query, body, signal } = {}) {
@@ -68,6 +77,7 @@ async function call(method, route, options) {
 
 export const get = (route, query) => call("GET", route, { query });
 export const post = (route, body) => call("POST", route, { body });
+export const patch = (route, body) => call("PATCH", route, { body });
 
 /** The items of a list, page after page, up to `most`. `more` says whether it goes on. */
 export async function list(route, query = {}, most = Infinity) {

@@ -107,6 +107,7 @@ function factsOf(job, start) {
     ["Session", job.session, href("jobs", { session: job.session })],
     ["Group", job.group, href("jobs", { group: job.group })],
     ...job.knowledge.map((collection) => ["Knowledge", collection, href("knowledge", { collection })]),
+    ["Filter", Object.keys(job.knowledge_filter ?? {}).length > 0 && JSON.stringify(job.knowledge_filter)],
     ["Notebook", job.notebook],
     ["Worker", job.worker ?? start?.worker],
     ["Attempts", job.attempts > 1 && job.attempts],

@@ -110,12 +110,25 @@ const standing = ({ title, busy, command }, draft) =>
     draft,
   );
 
-function ending({ status, reason, error, output }) {
+const citation = ({ number, collection, key, line, page, text: passage }) =>
+  h(
+    "details.citation",
+    h(
+      "summary",
+      `[${number}] `,
+      h("bdi", key),
+      h("small", ` · ${page ? `page ${page}` : `line ${line}`} · `, h("bdi", collection ?? "workspace")),
+    ),
+    text("p.prose.quote", passage),
+  );
+
+function ending({ status, reason, error, output, citations }) {
   if (status === "succeeded") {
     return h(
       "section.card.outcome.succeeded",
       h("h2", icon("done"), "Result"),
       text(typeof output === "string" ? "p.prose" : "pre.block", asText(output)),
+      citations.toSorted((a, b) => a.number - b.number).map(citation),
     );
   }
   const why = reasonOf({ status, reason });

@@ -1,22 +1,24 @@
 // Searches a collection as an agent would, lists its documents, and adds to them.
 
-import { get, list, path, post } from "../api.js";
+import { get, list, patch, path, post, typedJson } from "../api.js";
 import { fill, h } from "../dom.js";
 import { count, number } from "../format.js";
 import { icon } from "../icons.js";
 import { toast } from "../notices.js";
-import { button, choice, dialog, empty, field, form, heading, text } from "../parts.js";
+import { button, choice, dialog, empty, field, form, heading, pairs, text } from "../parts.js";
 import { href, remember } from "../routes.js";
 import { paced } from "../timing.js";
 import { encodeFiles } from "../uploads.js";
 
 const MOST = { search: 20, grep: 100, documents: 200 };
+const FIELDS = '{"locale": "de"}';
 
 export async function knowledgePage({ params, signal }) {
   const names = await list("collections");
   const state = {
     collection: params.collection ?? names[0],
     query: params.query ?? "",
+    where: params.where ?? "",
     how: params.how === "grep" ? "grep" : "search",
   };
   const add = (kind) => button(kind, () => addDocuments(state.collection ?? "default"), icon("plus"), "Add documents");
@@ -42,9 +44,12 @@ export async function knowledgePage({ params, signal }) {
   }
 
   const results = h("div.card.results");
-  const refresh = paced(signal, 150, async () =>
-    fill(results, await (state.query.trim() ? hits : documents)({ ...state })),
-  );
+  const refresh = paced(signal, 150, async () => {
+    const found = (state.query.trim() ? hits : documents)({ ...state, where: state.where.trim() });
+    // A filter is not valid until it has been typed to its end, which is no cause for a banner.
+    const refused = (error) => (error.status === 400 ? empty("search", error.message) : Promise.reject(error));
+    fill(results, await found.catch(refused));
+  });
   const set = (change) => (remember(Object.assign(state, change)), refresh());
   refresh();
   // A job can link to a collection that nothing has been written to, and the list has only those that exist.
@@ -52,7 +57,12 @@ export async function knowledgePage({ params, signal }) {
     h("option", { value: name, selected: name === state.collection }, name),
   );
   return [
-    heading("Knowledge", about, add("")),
+    heading(
+      "Knowledge",
+      about,
+      button("", () => chooseModel(state.collection, refresh), "Embedding model"),
+      add(""),
+    ),
     h(
       "div.filters",
       h("select", { "aria-label": "Collection", onchange: (e) => set({ collection: e.target.value }) }, options),
@@ -63,6 +73,12 @@ export async function knowledgePage({ params, signal }) {
         placeholder: "Search",
         "aria-label": "Search",
         oninput: (e) => set({ query: e.target.value }),
+      }),
+      h("input", {
+        value: state.where,
+        placeholder: `Filter: ${FIELDS}`,
+        "aria-label": "Filter",
+        oninput: (e) => set({ where: e.target.value }),
       }),
       choice(
         "How to match",
@@ -78,9 +94,9 @@ export async function knowledgePage({ params, signal }) {
   ];
 }
 
-async function documents({ collection }) {
-  const keys = await list(path`collections/${collection}/documents`, {}, MOST.documents);
-  if (!keys.length) return empty("knowledge", "This collection is empty");
+async function documents({ collection, where }) {
+  const keys = await list(path`collections/${collection}/documents`, { where }, MOST.documents);
+  if (!keys.length) return empty("knowledge", where ? "No document matches the filter" : "This collection is empty");
   return [
     h(
       "header.soft",
@@ -90,10 +106,11 @@ async function documents({ collection }) {
   ];
 }
 
-async function hits({ collection, query, how }) {
+async function hits({ collection, query, how, where }) {
   const ranked = how === "search";
-  const { items, total } = await get(path`collections/${collection}/${how}`, {
+  const { items, total, notice } = await get(path`collections/${collection}/${how}`, {
     query,
+    where,
     [ranked ? "top_k" : "limit"]: MOST[how],
   });
   if (!items.length)
@@ -101,6 +118,7 @@ async function hits({ collection, query, how }) {
       "search",
       "Nothing found",
       h("p", ranked ? "Try other words." : "Exact matching looks for the very text, within one line."),
+      notice && h("small.warning", notice),
     );
   const summary = ranked
     ? `${count(items.length, "passage")}, best first`
@@ -108,7 +126,7 @@ async function hits({ collection, query, how }) {
   const place = (hit) =>
     [hit.page && `page ${hit.page}`, `line ${hit.line}`, ...hit.headings].filter(Boolean).join(" · ");
   return [
-    h("header.soft", summary),
+    h("header.soft", summary, notice && h("p", h("small.warning", notice))),
     items.map((hit) =>
       h(
         "article",
@@ -135,15 +153,41 @@ function marked(passage, query, ranked) {
 }
 
 function opener(collection, key) {
-  const open = async () =>
-    dialog(key, text("pre.block", (await get(path`collections/${collection}/documents/${key}`)).text, 50_000));
+  async function open() {
+    const { text: content, metadata } = await get(path`collections/${collection}/documents/${key}`);
+    dialog(key, metadata && pairs(metadata), text("pre.block", content, 50_000));
+  }
   return button(".link", open, icon("file"), h("bdi.line", key));
+}
+
+async function chooseModel(collection, onChange) {
+  const route = path`collections/${collection}`;
+  const current = (await get(route)).embedding_model ?? "";
+  async function save({ model }) {
+    if (model.trim() !== current) await patch(route, { embedding_model: model.trim() || null });
+    node.close();
+    onChange();
+  }
+  const node = dialog(
+    "Embedding model",
+    form(
+      ".fields",
+      save,
+      field(
+        "Model",
+        h("input", { name: "model", value: current, placeholder: "None: search by words alone" }),
+        "A hosted provider:NAME, or the server's own. After a change, workers embed every document again.",
+      ),
+      h("footer", h("button.primary", "Save")),
+    ),
+  );
 }
 
 function addDocuments(name) {
   const files = h("input", { type: "file", multiple: true, required: true });
-  async function add({ collection }) {
-    const documents = (await encodeFiles(files.files)).map(([key, content]) => ({ key, ...content }));
+  async function add({ collection, fields }) {
+    const metadata = typedJson(fields, "metadata", FIELDS);
+    const documents = (await encodeFiles(files.files)).map(([key, content]) => ({ key, metadata, ...content }));
     await post(path`collections/${collection}/documents`, { documents });
     toast(`Added ${count(documents.length, "document")}.`);
     history.replaceState(null, "", href("knowledge", { collection }));
@@ -160,6 +204,7 @@ function addDocuments(name) {
         "A new name makes a new collection.",
       ),
       field("Files", files, "Each is stored under its name, in place of any document with that key."),
+      field("Metadata", h("input", { name: "fields", placeholder: FIELDS }), "A job's filter selects documents by it."),
       h("footer", h("button.primary", "Add")),
     ),
   );

@@ -1,12 +1,14 @@
 // The form that submits a job.
 
-import { list, parse, post } from "../api.js";
+import { list, post, typedJson } from "../api.js";
 import { h } from "../dom.js";
 import { field, form, heading } from "../parts.js";
 import { href, jobHref } from "../routes.js";
 import { encodeFiles } from "../uploads.js";
 
 const PRESETS = ["pilot", "copilot", "navigator"];
+const FILTER = '{"locale": "de"}';
+const METADATA = '{"user": 42}';
 const LIMITS = [
   ["max_steps", "Max steps", 1],
   ["max_tokens", "Max tokens", 1],
@@ -22,7 +24,7 @@ export async function submitPage({ params }) {
     h("input", { type: "checkbox", value: name, checked: name === params.knowledge }),
   );
 
-  async function submit({ prompt, metadata, ...values }) {
+  async function submit({ prompt, metadata, knowledge_filter, ...values }) {
     const given = Object.fromEntries(Object.entries(values).filter(([, value]) => value.trim()));
     const body = { prompt, limits: {}, files: Object.fromEntries(await encodeFiles(files.files)) };
     for (const [name, value] of Object.entries(given)) {
@@ -31,7 +33,8 @@ export async function submitPage({ params }) {
     }
     const chosen = boxes.filter((box) => box.checked).map((box) => box.value);
     if (chosen.length) body.knowledge = chosen;
-    if (metadata.trim()) body.metadata = metadataOf(metadata);
+    body.knowledge_filter = typedJson(knowledge_filter, "knowledge filter", FILTER);
+    body.metadata = typedJson(metadata, "metadata", METADATA);
     location.hash = jobHref((await post("jobs", body)).id);
   }
 
@@ -82,6 +85,7 @@ export async function submitPage({ params }) {
             )
           : h("small", "There are no collections yet. ", h("a", { href: href("knowledge") }, "Add documents")),
       ),
+      field("Knowledge filter", input("knowledge_filter", FILTER), "The job sees only documents with this metadata."),
       field("Files", files, "Text, PDF, Word, Excel, HTML or CSV. The agent reads them from its workspace."),
       h(
         "details",
@@ -100,7 +104,7 @@ export async function submitPage({ params }) {
           "div.columns",
           field("Group", input("group")),
           field("Notebook", input("notebook")),
-          field("Metadata", input("metadata", '{"user": 42}')),
+          field("Metadata", input("metadata", METADATA)),
         ),
       ),
       h(
@@ -112,12 +116,4 @@ export async function submitPage({ params }) {
       ),
     ),
   );
-}
-
-function metadataOf(text) {
-  try {
-    return parse(text);
-  } catch {
-    throw new Error('The metadata must be JSON, such as {"user": 42}.');
-  }
 }
