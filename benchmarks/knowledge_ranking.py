@@ -1,12 +1,13 @@
 """Ranking quality on any BEIR folder, with bm25s as the peer.
 
     pip install bm25s PyStemmer
-    python benchmarks/knowledge_ranking.py FOLDER [--language english] [--variants] [--modules SOURCE]
+    python benchmarks/knowledge_ranking.py FOLDER [--language english] [--variants] [--modules SOURCE] [--model NAME]
 
-FOLDER holds corpus.jsonl, queries.jsonl, and qrels/test.tsv or qrels.tsv.
+FOLDER holds corpus.jsonl, queries.jsonl, and qrels/test.tsv or qrels.tsv. Queries go through `search_knowledge`.
 """
 
 import argparse
+import asyncio
 import json
 import math
 import random
@@ -18,7 +19,10 @@ from pathlib import Path
 import bm25s
 import Stemmer
 
-from airwing.stores.knowledge.store import KnowledgeStore
+from airwing.config import ContextConfig
+from airwing.context import Context
+from airwing.stores import KnowledgeStore
+from airwing.tools import get_knowledge_tools
 
 DEPTH = 10
 JOINED = 8
@@ -48,13 +52,24 @@ def ndcg(ranked, grades):
     return gain([grades.get(key, 0) for key in ranked]) / gain(sorted(grades.values(), reverse=True))
 
 
-def airwing(corpus, language):
+def airwing(corpus, language, model=None):
     store = KnowledgeStore()
+    store.set_embedding_model(model)
     store.set_language(language)
     store.add_many((row["_id"], row["text"], row.get("title") or None) for row in corpus)
-    store.search("index now")
-    # Hits are passages, up to two from a document. A document ranks where its best one does.
-    return lambda query: list(dict.fromkeys(hit.key for hit in store.search(query, 2 * DEPTH + 2)))
+    tool = get_knowledge_tools()[-1].bind(Context(config=ContextConfig(), knowledge=store))
+
+    def search(query):
+        """Hits are passages, up to two from a document. A document ranks where its best one does."""
+        keys = []
+        while len(keys) < (wanted := 2 * DEPTH + 2):
+            page = asyncio.run(tool.execute(query=query, top_k=wanted - len(keys), offset=len(keys)))
+            keys += re.findall(r"^\[\d+\] (.+) \((?:line|page) \d+, score", page, re.MULTILINE)
+            if not re.search(r"^For more, call again", page, re.MULTILINE):
+                break
+        return list(dict.fromkeys(keys))
+
+    return search
 
 
 def peer(corpus, language):
@@ -107,20 +122,22 @@ def modules(folder):
     return corpus, queries, {key: {key: 1} for key in queries}
 
 
-def compare(name, corpus, queries, grades, language):
+def compare(name, corpus, queries, grades, language, model):
     # BEIR drops a hit that is the query itself, where the queries are documents too (ArguAna, Quora).
     itself = {row["_id"] for row in corpus if queries.get(row["_id"]) == row["text"]}
-    ours, theirs = (
-        [
+
+    def scores(search):
+        return [
             ndcg([key for key in search(text) if key != query or key not in itself], grades[query])
             for query, text in queries.items()
         ]
-        for search in (airwing(corpus, language), peer(corpus, language))
-    )
+
+    ours, theirs = scores(airwing(corpus, language)), scores(peer(corpus, language))
     gaps = [one - other for one, other in zip(ours, theirs, strict=True)]
+    fused = f"{statistics.mean(scores(airwing(corpus, language, model))):.3f}" if model else ""
     print(
         f"| {name} | {len(corpus):,} | {len(queries):,} | {statistics.mean(ours):.3f} | {statistics.mean(theirs):.3f} "
-        f"| {statistics.mean(gaps):+.3f} ± {1.96 * statistics.stdev(gaps) / math.sqrt(len(gaps)):.3f} |"
+        f"| {statistics.mean(gaps):+.3f} ± {1.96 * statistics.stdev(gaps) / math.sqrt(len(gaps)):.3f} | {fused} |"
     )
 
 
@@ -130,14 +147,16 @@ def main():
     parser.add_argument("--language", default="english")
     parser.add_argument("--variants", action="store_true", help="also without titles, and joined into long documents")
     parser.add_argument("--modules", type=Path, help="also derive a collection from this folder of Python source")
+    parser.add_argument("--model", help="also measure each collection with this embedding model")
     arguments = parser.parse_args()
-    print(f"| nDCG@{DEPTH} | documents | queries | Airwing | bm25s | difference (95%) |\n{'| --- ' * 6}|")
+    print(f"| nDCG@{DEPTH} | documents | queries | by words | bm25s | difference (95%) | with the model |")
+    print(f"{'| --- ' * 7}|")
     collection = beir(arguments.folder)
-    compare(arguments.folder.name, *collection, arguments.language)
+    compare(arguments.folder.name, *collection, arguments.language, arguments.model)
     for variant in variants(*collection) if arguments.variants else ():
-        compare(*variant, arguments.language)
+        compare(*variant, arguments.language, arguments.model)
     if arguments.modules:
-        compare("Python modules", *modules(arguments.modules), "english")
+        compare("Python modules", *modules(arguments.modules), "english", arguments.model)
 
 
 if __name__ == "__main__":

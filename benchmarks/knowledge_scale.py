@@ -1,13 +1,15 @@
 """Time, memory and space of one collection, on the text files under the given folders. Prints Markdown.
 
-    python benchmarks/knowledge_scale.py FOLDER... [--chunks 10000 100000 1000000]
+    python benchmarks/knowledge_scale.py FOLDER... [--chunks 10000 100000 1000000] [--model NAME] [--bm25s]
     python benchmarks/knowledge_scale.py FOLDER... --workspace
 
 Each size gets a process and a Redis of its own. Files with the same content count once. Past 100,000 chunks, or if
 the folders hold too little, the text is used again under new keys, and the report says so. Reading files is not timed.
+With --model, that model embeds each query, and the passages get random vectors of its size.
 """
 
 import argparse
+import asyncio
 import gzip
 import itertools
 import json
@@ -26,14 +28,17 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
+from harness import made_up_vectors
 
 from airwing.client.collection import AsyncCollection, Collection
+from airwing.context import Context
 from airwing.records.knowledge import Document
 from airwing.stores.knowledge.chunks import passages
 from airwing.stores.knowledge.library import Library
 from airwing.stores.knowledge.store import KnowledgeStore
 from airwing.stores.redis.connection import RedisConnection
 from airwing.stores.redis.documents import RedisDocumentStore
+from airwing.tools import get_knowledge_tools
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.redis_server import RedisServer
@@ -44,6 +49,7 @@ MAX_GATHERED = 100_000
 QUERIES = 200
 SECONDS_A_ROW = 4
 ADDS = 30
+PARTS = 100  # a filter keeps the documents of one
 
 
 def texts(folders):
@@ -81,7 +87,8 @@ def gather(folders, wanted, path):
 def documents(path):
     for turn in itertools.count():
         with path.open() as corpus:
-            yield from ((f"{turn}{key}", text) for key, text in map(json.loads, corpus))
+            for number, (key, text) in enumerate(map(json.loads, corpus)):
+                yield Document(f"{turn}{key}", text, metadata={"part": (number + turn) % PARTS})
 
 
 def queries(sample):
@@ -92,6 +99,7 @@ def queries(sample):
     words = [re.findall(r"[A-Za-z]\w{3,}", line) for line in lines]
     return {
         "search, a line's words": [" ".join(each[:8]) for each in words],
+        "search, with a filter that keeps 1%": [" ".join(reversed(each[:8])) + "?" for each in words],  # none is cached
         "grep, 20 characters of a line": [line[:20] for line in lines],
         "grep, a line's longest word": [max(each, key=len) for each in words],
         "grep, any word of a line": [rng.choice(each) for each in words],
@@ -123,7 +131,42 @@ def own_mb():
     return (now.rss - now.shared) / 1e6
 
 
-def measure(path, files, wanted):
+def searches(store, loop):
+    """`search_knowledge`, without and with a filter."""
+    tools = (get_knowledge_tools()[-1].bind(Context(knowledge=each)) for each in (store, store.restricted({"part": 7})))
+    return [lambda text, tool=tool: loop.run(tool.execute(query=text)) for tool in tools]
+
+
+def peer_searches(corpus):
+    """The same by bm25s, on the same passages, in memory."""
+    import bm25s
+    import numpy as np
+    import Stemmer
+
+    texts, kept = [], []
+    for document in corpus:
+        for place, _ in passages(document):
+            texts.append(document.text[place.start : place.stop])
+            kept.append(document.metadata["part"] == 7)
+    options = {"stopwords": "english", "stemmer": Stemmer.Stemmer("english"), "show_progress": False}
+    (index := bm25s.BM25()).index(bm25s.tokenize(texts, **options), show_progress=False)
+    return [
+        lambda text, mask=mask: index.retrieve(
+            bm25s.tokenize([text], **options), k=5, weight_mask=mask, show_progress=False
+        )
+        for mask in (None, np.array(kept, np.float32))
+    ]
+
+
+def timed_row(ask, texts):
+    times, deadline = [], time.monotonic() + SECONDS_A_ROW
+    for text in itertools.takewhile(lambda _: time.monotonic() < deadline, texts):
+        with timed(times):
+            ask(text)
+    return spread(times) + f", of {len(times)}" * (len(times) < len(texts))
+
+
+def measure(path, files, wanted, model, with_peer):
     """The rows of one column."""
     used, chunks = [], 0
     while chunks < wanted:
@@ -132,9 +175,10 @@ def measure(path, files, wanted):
     size, turns = sum(size for _, size, _ in used), len(used) / len(files)
     rows = {"text": f"{size / 1e6:,.0f} MB in {len(used):,} files" + f", each used {turns:.1f} times" * (turns > 1)}
     with tempfile.TemporaryDirectory() as folder, RedisServer(work := Path(folder)) as server:
-        collection = Collection(
-            AsyncCollection(Library(RedisDocumentStore(RedisConnection(server.url)), work), "bench")
-        )
+        library = Library(RedisDocumentStore(RedisConnection(server.url)), work)
+        collection = Collection(AsyncCollection(library, "bench"))
+        os.environ[made_up_vectors.REAL_MODEL] = model or ""
+        collection.set_embedding_model(model and made_up_vectors.NAME)
         empty, times, own = server.redis.info()["used_memory"], [], [own_mb()]
         with timed(times), ThreadPoolExecutor(1) as pool:
             pool.submit(collection.add_many, itertools.islice(documents(path), len(used)))
@@ -150,32 +194,36 @@ def measure(path, files, wanted):
         for number in range(ADDS):
             collection.add(word := f"fresh{number}x", f"One more document, called {word}.")
             with timed(times):
-                assert collection.search(word)[0].key == word
+                assert word in [hit.key for hit in collection.search(word)]
         rows["first search after one add, with no pause"] = spread(times)
         for thread in threading.enumerate():
             if thread.name == "airwing-merge":
                 thread.join()
         rows["Redis"] = f"{(server.redis.info()['used_memory'] - empty) / 1e6:,.1f} MB"
         rows["disk"] = f"{sum(each.stat().st_size for each in (work / 'knowledge').rglob('*')) / 1e6:,.0f} MB"
+        if model:
+            rows["the vectors' share of it"] = (
+                f"{sum(each.stat().st_size for each in work.rglob('*.vectors')) / 1e6:,.0f} MB"
+            )
 
-        def total(text):
-            return collection.grep(text).total
+        asked = queries([line for _, _, lines in used[: len(files)] for line in lines])
+        with asyncio.Runner() as loop:
+            search = dict(zip(asked, searches(library.collection("bench"), loop), strict=False))
+            for name, texts in asked.items():
+                grep = (lambda text: collection.grep(text).total) if "total" in name else collection.grep
+                rows[name] = timed_row(search.get(name, grep), texts)
+        rows["peak RSS, mapped files included"] = f"{peak_mb():,.0f} MB"
+    peers = peer_searches(itertools.islice(documents(path), len(used))) if with_peer and wanted <= MAX_GATHERED else ()
+    for name, ask in itertools.zip_longest(search if with_peer else (), peers):
+        rows[f"bm25s: {name}"] = timed_row(ask, asked[name]) if ask else ""
+    return rows
 
-        for name, texts in queries([line for _, _, lines in used[: len(files)] for line in lines]).items():
-            ask = collection.search if "search" in name else total if "total" in name else collection.grep
-            times, deadline = [], time.monotonic() + SECONDS_A_ROW
-            for text in itertools.takewhile(lambda _, deadline=deadline: time.monotonic() < deadline, texts):
-                with timed(times):
-                    ask(text)
-            rows[name] = spread(times) + f", of {len(times)}" * (len(times) < len(texts))
-        return rows | {"peak RSS, mapped files included": f"{peak_mb():,.0f} MB"}
 
-
-def scale(folders, sizes, path):
+def scale(folders, sizes, path, model, with_peer):
     files, columns = gather(folders, min(max(sizes), MAX_GATHERED), path), []
     for size in sizes:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            columns.append(pool.submit(measure, path, files, size).result())
+            columns.append(pool.submit(measure, path, files, size, model, with_peer).result())
         print(f"{size:,} chunks: {columns[-1]}", file=sys.stderr)
     print("Wall time, with CPU time in brackets. Queries give the median; the 95th percentile; the slowest.\n")
     print("| chunks", *(f"{size:,}" for size in sizes), sep=" | ", end=f" |\n{'| --- ' * (len(sizes) + 1)}|\n")
@@ -221,11 +269,13 @@ def main():
     parser.add_argument("folders", nargs="+", type=Path)
     parser.add_argument("--chunks", type=int, nargs="+", default=[10_000])
     parser.add_argument("--workspace", action="store_true", help="measure stores in memory instead")
+    parser.add_argument("--model", help="an embedding model")
+    parser.add_argument("--bm25s", action="store_true", help="also time bm25s, up to 100,000 chunks")
     arguments = parser.parse_args()
     if arguments.workspace:
         return workspace(arguments.folders)
     with tempfile.TemporaryDirectory() as work:
-        return scale(arguments.folders, arguments.chunks, Path(work, "corpus"))
+        return scale(arguments.folders, arguments.chunks, Path(work, "corpus"), arguments.model, arguments.bm25s)
 
 
 if __name__ == "__main__":
