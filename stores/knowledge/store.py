@@ -222,6 +222,8 @@ class KnowledgeStore:
         if (head := self._writable().head(self.name)) or not (model := self._embeddings.default):
             return head
         keeper = self._vector_keeper("A new collection takes AIRWING_EMBEDDING_MODEL, which")
+        with suppress(InvalidInput, ConfigError):  # a bad setting must not fail an add. A search's notice tells of it
+            model = self._embeddings.canonical(model)
         keeper.set_embedding_model(self.name, model, if_new=True)
         return self._documents.head(self.name)
 

@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from .nearest import Nearest
 
 PASSAGES_PER_DOCUMENT = 2
-# The cosine is scaled from 1, for the nearest passage, to 0 for the one of this rank. Models differ in their range.
-SCALE_DEPTH = 100
+# How many passages the search by words and the search by meaning each put forward, at least.
+FUSED_CANDIDATES = 100
 _ALTERNATIVES = 16
 
 
@@ -48,7 +48,7 @@ def rank(views: Sequence[View], text: str, vectors: Mapping[str, NDArray[np.floa
     terms = weighted_terms(views, text)
     sources = [_Source(number, view, terms[number], vectors) for number, view in enumerate(views)]
     share = PASSAGES_PER_DOCUMENT if top_k > PASSAGES_PER_DOCUMENT else 1
-    pool = max(top_k * 3, SCALE_DEPTH if vectors else 0)
+    pool = max(top_k * 3, FUSED_CANDIDATES if vectors else 0)
     chosen: list[Ranked] = []
     spare: list[Ranked] = []
     scale: _Scale | None = None
@@ -72,7 +72,10 @@ def rank(views: Sequence[View], text: str, vectors: Mapping[str, NDArray[np.floa
 
 
 class _Scale:
-    """Fuses a match's two scores: each is scaled to at most 1, and they count equally."""
+    """Fuses a match's two scores: each is scaled from 0 to 1 over the candidates, and they count equally.
+
+    Models differ in the range of their cosines, so each is scaled by itself.
+    """
 
     def __init__(self, views: Sequence[View], matches: Sequence[_Match]) -> None:
         self._models = [view.embedding_model for view in views]
@@ -81,7 +84,7 @@ class _Scale:
         for match in matches:
             if match.cosine is not None:
                 cosines.setdefault(self._models[match.source], []).append(match.cosine)
-        self._ranges = {model: (max(each), sorted(each)[-SCALE_DEPTH:][0]) for model, each in cosines.items()}
+        self._ranges = {model: (max(each), min(each)) for model, each in cosines.items()}
 
     def score(self, match: _Match) -> float:
         if not self._ranges:

@@ -183,7 +183,7 @@ def test_the_rows_of_a_killed_writer_and_of_replaced_passages_do_no_harm(connect
 @pytest.mark.parametrize("keep", [2, 20, 300])
 def test_the_nearest_passages_are_exact_under_any_filter(monkeypatch, toy, keep):
     monkeypatch.setattr(nearest, "_FEW_PASSAGES", 10)
-    monkeypatch.setattr("airwing.stores.knowledge.ranking.ranker.SCALE_DEPTH", 5)
+    monkeypatch.setattr("airwing.stores.knowledge.ranking.ranker.FUSED_CANDIDATES", 5)
     rng = np.random.default_rng(keep)
     vectors = {f"t{n}": vector / np.linalg.norm(vector) for n, vector in enumerate(rng.random((601, 16)))}
     monkeypatch.setattr(Toy, "_vector", lambda _, text: vectors.get(text, vectors["t600"]))
