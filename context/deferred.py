@@ -72,31 +72,26 @@ class DeferredTools:
             arguments, error = _as_object(rest["arguments"] if rest.keys() == {"arguments"} else rest), call.error
         except InvalidInput as problem:
             arguments, error = {}, call.error or str(problem)
-        # A capital in the id records how the model made the call, in a way that means nothing to an older worker.
-        return replace(call, name=name, arguments=arguments, id=call.id.capitalize(), error=error)
+        return replace(call, name=name, arguments=arguments, via=self._proxy, error=error)
 
     def as_written(self, messages: Sequence[RunItem]) -> tuple[RunItem, ...]:
         """The messages with `unwrap` undone. A model imitates its earlier calls, and a signature may cover them."""
         return tuple(
             replace(item, calls=tuple(map(self._wrap, item.calls)))
-            if isinstance(item, AssistantMessage) and any(map(_was_wrapped, item.calls))
+            if isinstance(item, AssistantMessage) and any(call.via for call in item.calls)
             else item
             for item in messages
         )
 
     def _wrap(self, call: ToolCall) -> ToolCall:
-        if not _was_wrapped(call):
+        if not call.via:
             return call
-        return replace(call, name=self._proxy, arguments={"name": call.name, "arguments": call.arguments})
+        return replace(call, name=self._proxy, arguments={"name": call.name, "arguments": call.arguments}, via="")
 
 
 def record_search(state: dict[str, Any], names: Collection[str], at: int) -> None:
     """Note what a search found, best first. `at` makes it a change, even if the search before found the same."""
     state[STATE_KEY] = {"names": list(names), "at": at}
-
-
-def _was_wrapped(call: ToolCall) -> bool:
-    return call.id[:1].isupper()
 
 
 def _as_object(given: object) -> dict[str, Any]:

@@ -22,6 +22,8 @@ class ToolCall:
     """The id that the provider gave, which may be blank or repeated."""
     error: str | None = None
     """What is wrong with the arguments, if they could not be read. The tool does not run then."""
+    via: str = ""
+    """The tool through which the model made this call, if it named a deferred tool in `call_tool`."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -60,6 +60,7 @@ async def run(agent: AgentDefinition, prompt: str, options: RunOptions, executor
     config = settings.mode_config(given.get("mode") or next((job.mode for job in latest), None))
     groups_of(agent, config, settings.mcp)
     registry.model(agent, config)
+    registry.skills(agent, config)
 
     queue, store = JobQueue(stores, broker), stores.sessions
     async with local_worker(stores, broker, registry, job_id=job_id, executor=executor, knowledge=knowledge):

@@ -61,6 +61,7 @@ def _mode(mode: "ContextConfig", settings: "Settings") -> dict[str, Any]:
         "limits": asdict(mode.limits) | {"max_steps": mode.limits.max_steps or DEFAULT_MAX_STEPS},
         "needs_approval": mode.needs_approval,
         "approval_seconds": mode.approval_seconds,
+        "skills": mode.skills,
         "tools": {group: tools(group) for group in mode.tool_groups},
     }
 

@@ -10,7 +10,7 @@ from itertools import zip_longest
 
 from ...records.bounds import MAX_PAGE
 from ...stores.knowledge.lexical.words import Term, query_terms, text_terms
-from ...stores.knowledge.store import KnowledgeStore
+from ...stores.knowledge.scratch.store import ScratchStore
 from ...stores.protocols.documents import DEFAULT_LANGUAGE
 from .blocks import Block, blocks_of
 
@@ -26,7 +26,6 @@ CODE_WEIGHT = 0.6
 
 _TITLE_CHARS = 200
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?![a-z])|(?<=[。！？])")
-_NO_WORDS = str.maketrans("01", "-=")
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,10 +88,8 @@ def _ranked(question: str, candidates: Sequence[_Candidate]) -> list[tuple[float
     """The candidates that match, with their scores, best first."""
     if not candidates:
         return []
-    # Keys are searched too, so these are made of punctuation. They sort in order, which settles ties.
-    by_key = {f"{number:016b}".translate(_NO_WORDS): candidate for number, candidate in enumerate(candidates)}
-    store = KnowledgeStore()
-    store.set_embedding_model(None)  # whatever the settings say: this model loads nothing and calls nobody
+    by_key = {f"{number:08}": candidate for number, candidate in enumerate(candidates)}  # their order settles ties
+    store = ScratchStore()  # by words alone, whatever the settings say: this model loads nothing and calls nobody
     store.add_many((key, candidate.quote.text, candidate.title) for key, candidate in by_key.items())
     hits = store.search(question, min(len(candidates), MAX_PAGE))
     scored = [((hit.score or 0) * by_key[hit.key].weight, by_key[hit.key]) for hit in hits]

@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from ...records import ToolSpec
 from ...records.knowledge import Document
-from ...stores.knowledge.store import KnowledgeStore
+from ...stores.knowledge.scratch.store import ScratchStore, ScratchVectors
 from ...stores.loop_thread import PerProcess
 from ..define.dialects import as_list, as_node, walk
 
@@ -20,18 +20,18 @@ _PASSAGES_PER_TOOL = 4
 _building = PerProcess(threading.Lock)
 
 
-def rank_tools(specs: Iterable[ToolSpec], query: str, count: int) -> list[str]:
+def rank_tools(specs: Iterable[ToolSpec], query: str, count: int, vectors: ScratchVectors) -> list[str]:
     """The names of the tools that fit the query best, best first. It blocks."""
     documents = tuple(map(_document, specs))
     with _building.get():
-        index = _index(documents)
+        index = _index(documents, vectors, vectors.embeddings.default)
     return list(dict.fromkeys(hit.key for hit in index.search(query, count * _PASSAGES_PER_TOOL)))[:count]
 
 
 @lru_cache(maxsize=MAX_INDEXES)
-def _index(documents: tuple[Document, ...]) -> KnowledgeStore:
-    """Cached by content, so jobs with the same tools share it, and a changed tool gets a new one."""
-    index = KnowledgeStore("tools")
+def _index(documents: tuple[Document, ...], vectors: ScratchVectors, model: str | None) -> ScratchStore:
+    """Cached by content, so jobs with the same tools share it, and a changed tool or model gets a new one."""
+    index = ScratchStore(vectors)
     index.add_many(documents)
     return index
 

@@ -67,7 +67,8 @@ class SearchTools(BuiltinTool):
         named = list(dict.fromkeys(named))[:MAX_NAMES_PER_QUERY]
         if len(named) >= HITS or (only_names and identifiers == words):
             return named
-        return list(dict.fromkeys([*named, *rank_tools(self._specs.values(), query, HITS)]))[:HITS]
+        vectors = self.context._indexes.vectors("tools")  # pyright: ignore[reportPrivateUsage]
+        return list(dict.fromkeys([*named, *rank_tools(self._specs.values(), query, HITS, vectors)]))[:HITS]
 
     def instructions(self) -> str:
         """Tells the model which deferred tools there are: their names or, if those are too long, their topics."""

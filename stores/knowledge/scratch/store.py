@@ -11,13 +11,15 @@ from ...protocols.vector_cache import VectorCache
 from ..embedders.service import Embeddings
 from ..store import KnowledgeStore
 
+_FROM_ENVIRONMENT = Embeddings()
+
 
 @dataclass(frozen=True)
 class ScratchVectors:
     """Where a scratch store gets its vectors: from the cache, or else from the model that the settings name."""
 
-    embeddings: Embeddings = field(default_factory=Embeddings)
-    cache: VectorCache | None = None
+    embeddings: Embeddings = _FROM_ENVIRONMENT
+    cache: VectorCache | None = field(default=None, compare=False)
 
 
 class ScratchStore(KnowledgeStore):

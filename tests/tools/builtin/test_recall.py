@@ -8,7 +8,7 @@ from airwing.records import AssistantMessage, ToolMessage, UserMessage
 from airwing.stores import InMemoryNoteStore
 from airwing.stores.knowledge.scratch import index
 from airwing.testing import ScriptedModel, ToolCall, tool_context
-from airwing.tools import JITContextAwareTool
+from airwing.tools import JITContextAwareTool, tool
 from airwing.workers import Agent
 from support.embedders import toy  # noqa: F401
 
@@ -112,10 +112,10 @@ def test_nothing_is_embedded_until_a_search_and_nothing_twice(serve, toy, monkey
     monkeypatch.setenv("AIRWING_EMBEDDING_MODEL", toy.name)
 
     def reply(asked):
-        tool, _, query = (last := asked.messages[-1]).content.partition(":")
+        name, _, query = (last := asked.messages[-1]).content.partition(":")
         if isinstance(last, ToolMessage):
             return last.content
-        return ToolCall(tool, {"query": query}) if query else "Noted."
+        return ToolCall(name, {"query": query}) if query else "Noted."
 
     client = serve(Agent("a", model=ScriptedModel(reply)))
 
@@ -137,3 +137,13 @@ def test_nothing_is_embedded_until_a_search_and_nothing_twice(serve, toy, monkey
         assert len(caches) == 2 and all(connection.call("TTL", key) > 0 for key in caches)
         client.session("s").delete()
         assert connection.call("KEYS", connection.keys("vectors", "session:*")) == []
+
+
+async def test_with_a_model_a_deferred_tool_is_found_by_meaning(bench, toy, monkeypatch):  # noqa: F811
+    @tool(deferred=True)
+    def pay_back() -> None:
+        """Give a customer a reimbursement."""
+
+    assert "No tool matches" in await bench(pay_back).ok("search_tools", query="refund")
+    monkeypatch.setenv("AIRWING_EMBEDDING_MODEL", toy.name)
+    assert "pay_back" in await bench(pay_back).ok("search_tools", query="refund")

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from airwing.client import JobFailed
 from airwing.config.settings import load_settings
 from airwing.records import ConfigError
 from airwing.testing import ScriptedModel, ToolCall
@@ -184,5 +183,5 @@ def test_a_modes_bad_skill_stops_a_worker_from_starting(monkeypatch):
     cause = "AIRWING_MODES__COPILOT__SKILLS: Bad skill .*bad/SKILL.md: It must begin"
     with pytest.raises(ConfigError, match=cause):
         load_registry(load_settings(model="offline"))
-    with pytest.raises(JobFailed, match=cause):
+    with pytest.raises(ConfigError, match=cause):
         Agent("a", model="offline").run("Go.")

@@ -132,7 +132,7 @@ def test_a_call_is_checked_approved_timed_and_logged_under_its_real_name(serve, 
     assert (late.name, late.content) == ("slow", "The tool timed out after 0.01 seconds. It is safe to call again.")
     events = list(job.events())
     assert [event.call_id for event in events if event.type == "call_started"] == [approved.call_id]
-    assert "call_tool" not in json.dumps([event.to_dict() for event in events[1:]])
+    assert '"name": "call_tool"' not in json.dumps([event.to_dict() for event in events[1:]])
     sent = [(c.name, c.arguments) for item in model.requests[-1].messages for c in getattr(item, "calls", ())]
     assert sent == [(c.name, c.arguments) for c in calls]
 
