@@ -19,6 +19,11 @@ class FileWritten(Event):
     path: str
     blob: str
     size: int
+    media_type: str = ""
+    """Empty in a file of the first release, which is text."""
+    original: str = ""
+    """The blob of the file's own bytes, where those are not its text."""
+    original_size: int = 0
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Literal
 
 from .codec import plain
 from .jobs import Citation, JobStatus, WaitKind
-from .messages import Opaque, ToolCall
+from .messages import Attachment, Opaque, ToolCall
 from .usage import Limits, Usage
 
 UNSTAMPED = datetime.fromtimestamp(0, UTC)
@@ -218,6 +218,7 @@ class CallFinished(Event):
     """The outcome is unknown because the job lost its worker while the tool ran."""
     passages: tuple[ShownPassage, ...] | None = None
     """What a search showed, or a child's answer cites."""
+    attachments: tuple[Attachment, ...] = ()
 
     @property
     def is_error(self) -> bool:

@@ -37,6 +37,14 @@ class Opaque:
 
 
 @dataclass(frozen=True, slots=True)
+class Attachment:
+    """A reference to a version of a workspace file, which the model is shown beside a message's text."""
+
+    path: str
+    version: int
+
+
+@dataclass(frozen=True, slots=True)
 class UserMessage:
     """A prompt, a message from a person, or a notice from Airwing."""
 
