@@ -51,6 +51,7 @@ from .jobs import (
 from .knowledge import Document, Hit, Hits, Matches
 from .messages import (
     AssistantMessage,
+    Attachment,
     ModelReply,
     ModelRequest,
     Opaque,
@@ -66,6 +67,7 @@ from .usage import Limits, Usage
 __all__ = [
     "AirwingError",
     "AssistantMessage",
+    "Attachment",
     "CallDecided",
     "CallFinished",
     "CallStarted",

@@ -42,6 +42,14 @@ class Attachment:
 
     path: str
     version: int
+    page: int | None = None
+    """A page of a scan, or a part of a very tall image, from 1. From a tool, None asks for the first few."""
+    pages: int = 1
+    """How many the file has. The worker sets this and the fields below."""
+    width: int = 0
+    height: int = 0
+    size: int = 0
+    """The pixels and the bytes of the image as it is sent, which is a scaled copy."""
 
 
 @dataclass(frozen=True, slots=True)
