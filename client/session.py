@@ -8,6 +8,7 @@ from typing import Any
 
 from ..context import FileInfo
 from ..context.log.fold import Fold
+from ..context.workspace.files import info_of
 from ..records import Event, FileWritten, NotFound, bounds
 from ..records.errors import unknown
 from ..records.log import position_of
@@ -69,7 +70,7 @@ class AsyncSession:
     async def files(self) -> list[FileInfo]:
         """The latest version of each file in the workspace."""
         files = (await self._fold(await self._load())).files
-        return [FileInfo(path=path, version=len(files[path]), size=files[path][-1].size) for path in sorted(files)]
+        return [info_of(files[path][-1], len(files[path])) for path in sorted(files)]
 
     async def read_file(self, path: str, version: int | None = None) -> str:
         path, session = check_path(path), await self._load()

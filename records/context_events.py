@@ -13,17 +13,20 @@ Maskable = Literal["results", "arguments", "replies", "messages", "prompt"]
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class FileWritten(Event):
-    """A new version of a workspace file. Its UTF-8 text is in the blob store already."""
+    """A new version of a workspace file. Its blobs are in the blob store already."""
 
     type: ClassVar[str] = "file_written"
     path: str
     blob: str
+    """The blob of its text, in UTF-8."""
     size: int
     media_type: str = ""
     """Empty in a file of the first release, which is text."""
     original: str = ""
     """The blob of the file's own bytes, where those are not its text."""
     original_size: int = 0
+    has_text: bool = True
+    """False for an image, a scan or a file that no reader can read. `blob` then holds a note that says why."""
 
 
 @dataclass(frozen=True, slots=True)

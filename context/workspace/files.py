@@ -5,15 +5,17 @@ from __future__ import annotations
 import codecs
 import threading
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from itertools import islice
 
 from ...records import FileWritten, InvalidInput, NotFound, ToolError
 from ...records.bounds import MAX_FILE_BYTES
 from ...records.errors import NoRoom
+from ...records.events import UNSTAMPED
 from ...records.jobs import Record
-from ...stores.protocols.blobs import BlobStore, RoomCheck, assume_room, encode_file
+from ...stores.protocols.blobs import BlobStore, RoomCheck, assume_room
+from ...stores.queue.contents import Contents, blob_sizes, from_bytes, from_text, text_media_type
 
 MAX_VERSIONS = 100_000
 MAX_WORKSPACE_BYTES = 2 << 30
@@ -24,11 +26,19 @@ _SLICE_BYTES = 1 << 20
 
 @dataclass(frozen=True, slots=True)
 class FileInfo(Record):
-    """One version of a file. Versions count from 1, and `size` is in bytes of UTF-8."""
+    """One version of a file. Versions count from 1, and `size` is that of the file's own bytes, not of its text."""
 
     path: str
     version: int
     size: int
+    media_type: str = "text/plain"
+    has_text: bool = True
+    """False for an image, a scan or a file that no reader can read."""
+
+
+def info_of(written: FileWritten, version: int) -> FileInfo:
+    size = written.original_size if written.original else written.size
+    return FileInfo(written.path, version, size, written.media_type or text_media_type(written.path), written.has_text)
 
 
 class WriteRefused(InvalidInput, ToolError):
@@ -43,26 +53,30 @@ class Files:
         self._lock = threading.Lock()
         self._versions: dict[str, list[FileWritten]] = {}
         self._count = self._bytes = 0  # of the versions, and of the reserved writes
-        self._reserved: Counter[tuple[str, str]] = Counter()
+        self._reserved: Counter[tuple[str, str, str]] = Counter()
         self._untaken: list[FileWritten] = []
         self._untaken_bytes = 0
-        self._in_flight: Counter[tuple[str, str]] = Counter()
+        self._in_flight: Counter[tuple[str, str, str]] = Counter()
         self._cache: dict[str, str] = {}
         self._cached_chars = 0
 
-    def store(self, path: str, text: str) -> FileWritten:
-        """Put the text in the blob store. It becomes a version when the event is added or applied."""
-        self._check_room(min(len(text), MAX_FILE_BYTES))  # before the work of encoding it
-        written, data = encode_file(path, text)
+    def store(self, path: str, content: str | bytes) -> FileWritten:
+        """Put text, or bytes and their text, in the blob store. It is a version once the event is added or applied."""
+        self._check_room(min(len(content), MAX_FILE_BYTES))  # before the work of encoding or reading it
+        return self.put(from_text(path, content) if isinstance(content, str) else from_bytes(path, content))
+
+    def put(self, contents: Contents) -> FileWritten:
+        written = contents.written
         self.reserve(written)
         try:
-            if self._untaken_bytes:  # a call's many small files are one large write
-                self._require_room(written.size, self._untaken_bytes)
-            self._blobs.put(self._scope, written.blob, data)
+            if self._untaken_bytes or written.original:  # a call's many small blobs are one large write
+                self._require_room(_stored_size(written), self._untaken_bytes)
+            for name, data in contents.blobs.items():
+                self._blobs.put(self._scope, name, data)
         except BaseException as error:
             with self._lock:
-                self._reserved -= Counter([(written.path, written.blob)])
-                self._count, self._bytes = self._count - 1, self._bytes - written.size
+                self._reserved -= Counter([_key(written)])
+                self._count, self._bytes = self._count - 1, self._bytes - _stored_size(written)
             if isinstance(error, NoRoom):
                 raise WriteRefused(str(error)) from error
             raise
@@ -71,9 +85,9 @@ class Files:
     def reserve(self, written: FileWritten) -> None:
         """Count a write toward the limits before it is a version, so that concurrent writes cannot pass them."""
         with self._lock:
-            self._check_room(written.size)
-            self._reserved[written.path, written.blob] += 1
-            self._count, self._bytes = self._count + 1, self._bytes + written.size
+            self._check_room(_stored_size(written))
+            self._reserved[_key(written)] += 1
+            self._count, self._bytes = self._count + 1, self._bytes + _stored_size(written)
 
     def _check_room(self, size: int) -> None:
         if self._count >= MAX_VERSIONS or self._bytes + size > MAX_WORKSPACE_BYTES:
@@ -86,13 +100,13 @@ class Files:
         """A tool's write, which can be read at once and is logged with the tool's result."""
         with self._lock:
             self._untaken.append(written)
-            self._untaken_bytes += written.size
-            return FileInfo(written.path, self._append(written), written.size)
+            self._untaken_bytes += _stored_size(written)
+            return info_of(written, self._append(written))
 
     def take(self) -> list[FileWritten]:
         with self._lock:
             taken, self._untaken, self._untaken_bytes = self._untaken, [], 0
-            self._in_flight.update((written.path, written.blob) for written in taken)
+            self._in_flight.update(map(_key, taken))
             return taken
 
     def undo(self) -> None:
@@ -101,23 +115,23 @@ class Files:
             for written in self._untaken:
                 if versions := [kept for kept in self._versions.pop(written.path) if kept is not written]:
                     self._versions[written.path] = versions
-                self._count, self._bytes = self._count - 1, self._bytes - written.size
+                self._count, self._bytes = self._count - 1, self._bytes - _stored_size(written)
             self._untaken, self._untaken_bytes = [], 0
 
     def apply(self, written: FileWritten) -> None:
         """A write from the log, which is new unless it was taken from here."""
         with self._lock:
-            if (written.path, written.blob) in self._in_flight:
-                self._in_flight -= Counter([(written.path, written.blob)])
+            if _key(written) in self._in_flight:
+                self._in_flight -= Counter([_key(written)])
             else:
                 self._append(written)
 
     def _append(self, written: FileWritten) -> int:
         (versions := self._versions.setdefault(written.path, [])).append(written)
-        if (written.path, written.blob) in self._reserved:
-            self._reserved -= Counter([(written.path, written.blob)])
+        if _key(written) in self._reserved:
+            self._reserved -= Counter([_key(written)])
         else:
-            self._count, self._bytes = self._count + 1, self._bytes + written.size
+            self._count, self._bytes = self._count + 1, self._bytes + _stored_size(written)
         return len(versions)
 
     def latest(self) -> dict[str, tuple[int, FileWritten]]:
@@ -147,9 +161,7 @@ class Files:
 
     def text(self, written: FileWritten) -> str:
         if (text := self._cache.get(written.blob)) is None:
-            if (data := self._blobs.get(self._scope, written.blob)) is None:
-                raise NotFound(f"The contents of {written.path!r} are no longer in the blob store.")
-            text = _decode(data)
+            text = _decode(self._get(written, written.blob))
         with self._lock:
             self._cached_chars -= len(self._cache.pop(written.blob, ""))
             while self._cached_chars > CACHED_CHARS:
@@ -157,6 +169,32 @@ class Files:
             self._cache[written.blob] = text
             self._cached_chars += len(text)
         return text
+
+    def data(self, written: FileWritten) -> bytes:
+        """The file's own bytes. Blocks, and is not cached. Raises NotFound."""
+        return self._get(written, written.original or written.blob)
+
+    def contents(self, written: FileWritten) -> Contents:
+        """The file as it is stored, for a copy in another session."""
+        return Contents(unstamped(written), {name: self._get(written, name) for name in blob_sizes(written)})
+
+    def _get(self, written: FileWritten, blob: str) -> bytes:
+        if (data := self._blobs.get(self._scope, blob)) is None:
+            raise NotFound(f"The contents of {written.path!r} are no longer in the blob store.")
+        return data
+
+
+def unstamped(written: FileWritten) -> FileWritten:
+    """A copy that can be logged anew."""
+    return replace(written, id="", job_id="", time=UNSTAMPED)
+
+
+def _key(written: FileWritten) -> tuple[str, str, str]:
+    return written.path, written.blob, written.original
+
+
+def _stored_size(written: FileWritten) -> int:
+    return written.size + written.original_size
 
 
 def _decode(data: bytes) -> str:

@@ -14,11 +14,11 @@ from ...stores.knowledge.scratch.store import ScratchStore
 from ...stores.knowledge.store import KnowledgeStore
 from ...stores.memory.blobs import InMemoryBlobStore
 from ..indexes import Indexes
-from .files import FileInfo, Files
+from .files import FileInfo, Files, info_of, unstamped
 
 
 class Workspace:
-    """Text files that keep every version. Methods block and are safe across threads.
+    """Files that keep every version. Methods block and are safe across threads.
 
     Given a `knowledge_store`, it indexes each write there at once, and its searches cover all that the store holds.
     """
@@ -29,25 +29,28 @@ class Workspace:
         self._indexes = Indexes()
         self._indexing = threading.Lock()
 
-    def write(self, path: str, text: str) -> FileInfo:
-        """Create the file, or add a version of it."""
-        if not isinstance(text, str):  # pyright: ignore[reportUnnecessaryIsInstance]
-            raise InvalidInput(f"A file's text must be a string, not {type(text).__name__}.")
-        return self._add(self._files.store(check_path(path), text))
+    def write(self, path: str, text: str | bytes) -> FileInfo:
+        """Create the file, or add a version of it. Bytes are kept as they are, and their text is read from them."""
+        if not isinstance(text, str | bytes | bytearray | memoryview):  # pyright: ignore[reportUnnecessaryIsInstance]
+            raise InvalidInput(f"A file's text must be a string or bytes, not {type(text).__name__}.")
+        return self._add(self._files.store(check_path(path), text if isinstance(text, str) else bytes(text)))
 
     def read(self, path: str, version: int | None = None) -> str:
-        """The text of a version, by default the latest. Raises NotFound."""
+        """The text of a version, by default the latest, or a note on why it has none. Raises NotFound."""
         return self._files.text(self._files.find(check_path(path), version))
 
+    def read_bytes(self, path: str, version: int | None = None) -> bytes:
+        """The bytes of a version, as they were given. Raises NotFound."""
+        return self._files.data(self._files.find(check_path(path), version))
+
     def revert(self, path: str, version: int) -> FileInfo:
-        """Add a version with the text of an earlier one."""
-        old = self._files.find(check_path(path), version)
-        self._files.reserve(written := FileWritten(path=old.path, blob=old.blob, size=old.size))
+        """Add a version with the contents of an earlier one."""
+        self._files.reserve(written := unstamped(self._files.find(check_path(path), version)))
         return self._add(written)
 
     def files(self) -> list[FileInfo]:
         """The latest version of each file, by path."""
-        return [FileInfo(path, version, last.size) for path, (version, last) in sorted(self._files.latest().items())]
+        return [info_of(last, version) for _, (version, last) in sorted(self._files.latest().items())]
 
     def get(self, key: str) -> str | None:
         """The file at that path, else the knowledge store's document of that key, else None."""
@@ -66,7 +69,7 @@ class Workspace:
         if self._shared:
             return matches
         for path, (_, written) in sorted(self._files.latest().items()):
-            if key in (None, path):  # one file at a time, so that the workspace is never in memory whole
+            if key in (None, path) and written.has_text:  # one at a time, so that they are never all in memory
                 (store := ScratchStore()).add(path, self._files.text(written))
                 found = store.grep(query, offset=max(0, offset - total), limit=limit - len(matches))
                 matches.extend(found)
@@ -90,9 +93,13 @@ class Workspace:
         """What to search for this query, alone or together with collections."""
         if self._shared:
             return [Part(self._shared)]
-        files = [written for _, written in reversed(self._files.latest().values())]
+        files = [written for _, written in reversed(self._files.latest().values()) if written.has_text]
         texts = [Text(file.path, file.blob, file.size, partial(self._files.text, file)) for file in files]
         return self._indexes.files.parts(texts, query)
+
+
+def files_of(workspace: Workspace) -> Files:
+    return workspace._files  # pyright: ignore[reportPrivateUsage]
 
 
 def workspace_over(files: Files, indexes: Indexes) -> Workspace:

@@ -2,15 +2,8 @@
 
 from __future__ import annotations
 
-import hashlib
-import io
 from collections.abc import Callable
 from typing import Protocol, cast
-
-from ...records import FileWritten, InvalidInput
-from ...records.bounds import MAX_FILE_BYTES
-from ...records.codec import clean_text
-from ...records.knowledge import slices
 
 
 class BlobStore(Protocol):
@@ -20,7 +13,7 @@ class BlobStore(Protocol):
     """
 
     def put(self, scope: str, name: str, data: bytes) -> None:
-        """Store `data`, which may be empty or large. A name's data never changes, so a repeat does nothing."""
+        """Store `data`, which is any bytes, empty or large. A name's data never changes, so a repeat does nothing."""
         ...
 
     def get(self, scope: str, name: str) -> bytes | None:
@@ -58,14 +51,3 @@ RoomCheck = Callable[[int, int], None]
 
 def assume_room(size: int, stored: int) -> None:
     """The `RoomCheck` for a blob store whose free space is unknown."""
-
-
-def encode_file(path: str, text: str) -> tuple[FileWritten, bytes]:
-    """A file's event and its blob. Encodes in slices, since one call on a large text would hold the GIL."""
-    buffer = io.BytesIO()  # grows in place and hands over its bytes, where a join would need a second copy
-    for piece in slices(text):
-        buffer.write(clean_text(piece).encode())
-        if max(len(text), buffer.tell()) > MAX_FILE_BYTES:
-            raise InvalidInput(f"{path!r} is over the limit of {MAX_FILE_BYTES:,} bytes for a file. Split it.")
-    data = buffer.getvalue()
-    return FileWritten(path=path, blob=hashlib.sha256(data).hexdigest()[:32], size=len(data)), data

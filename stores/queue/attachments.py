@@ -13,13 +13,14 @@ from ...records.errors import LeaseLost, NoRoom, StoreFull
 from ...records.transitions import Ready, Submission
 from ..bundle import Stores
 from ..protocols.blobs import blob_remover_of
+from .contents import Contents
 
 # After any other error the request may still be on its way to the store, so the job's files must stay.
 _REFUSALS = (Conflict, InvalidInput, NotFound, LeaseLost, StoreFull)
 
 
 async def submit_with_files(
-    stores: Stores, submission: Submission, contents: Mapping[FileWritten, bytes]
+    stores: Stores, submission: Submission, contents: Sequence[Contents]
 ) -> tuple[str, Sequence[Ready]]:
     """Store the files' contents, and then do what `SessionStore.submit` does."""
     sessions = stores.sessions
@@ -51,11 +52,12 @@ class _Attachments:
         self._remover = blob_remover_of(stores.blobs) if self._named else None
         self._own: dict[str, str] = {}  # from a content's name to the random one
 
-    async def submit(self, contents: Mapping[FileWritten, bytes]) -> tuple[str, Sequence[Ready]]:
+    async def submit(self, contents: Sequence[Contents]) -> tuple[str, Sequence[Ready]]:
         submission, names = self._submission, None
         try:
-            names = await asyncio.to_thread(self._store, {file.blob: data for file, data in contents.items()})
-            files = tuple(replace(file, blob=names.get(file.blob, file.blob)) for file in submission.input.files)
+            blobs = {name: data for file in contents for name, data in file.blobs.items()}
+            names = await asyncio.to_thread(self._store, blobs)
+            files = tuple(_renamed(file, names) for file in submission.input.files)
             renamed = replace(submission, scope=self._scope, input=replace(submission.input, files=files))
             job_id, ready = await self._stores.sessions.submit(renamed)
         except Exception as error:
@@ -96,6 +98,10 @@ class _Attachments:
                 for name in self._own.values():
                     await asyncio.to_thread(self._remover.remove, self._scope, name)
             await self._stores.collect_if_deleted(session, self._scope)
+
+
+def _renamed(file: FileWritten, names: Mapping[str, str]) -> FileWritten:
+    return replace(file, blob=names.get(file.blob, file.blob), original=names.get(file.original, file.original))
 
 
 def _pointer(blob: str) -> str:

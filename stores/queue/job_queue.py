@@ -6,13 +6,14 @@ import asyncio
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from ...records import CallDecided, ConfigError, FileWritten
+from ...records import CallDecided, ConfigError
 from ...records.transitions import RESUMED, Backlog, Commit, Lane, Lease, Ready, Standing, Submission, Swept, Terms
 from ..bundle import Stores
 from ..protocols.filters import filter_keeper_of
 from ..protocols.scheduler import scheduler_of
 from .attachments import submit_with_files
 from .broker import Broker
+from .contents import Contents
 
 
 class JobQueue:
@@ -25,7 +26,7 @@ class JobQueue:
         self._stores, self._sessions, self._broker = stores, stores.sessions, broker
         self.scheduler = scheduler_of(stores.sessions)
 
-    async def submit(self, submission: Submission, contents: Mapping[FileWritten, bytes] | None = None) -> str:
+    async def submit(self, submission: Submission, contents: Sequence[Contents] = ()) -> str:
         """Store the files' contents and then the job. Returns the job's id, which is an earlier job's for a repeat."""
         if submission.knowledge_filter and not filter_keeper_of(self._sessions):
             raise ConfigError(

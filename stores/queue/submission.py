@@ -15,14 +15,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, cast, get_args
 
 from ...config.modes import SLUG
-from ...records import FileWritten, InvalidInput, Limits, bounds
+from ...records import InvalidInput, Limits, bounds
 from ...records.errors import unknown
 from ...records.jobs import IfBusy, Priority
 from ...records.metadata import Where, check_where
 from ...records.paths import check_path
 from ...records.transitions import JobInput, JobSpec, Submission
 from ...records.usage import check_limits
-from ..protocols.blobs import encode_file
+from .contents import Contents, from_bytes, from_text
 from .job_queue import JobQueue
 
 if TYPE_CHECKING:
@@ -67,10 +67,11 @@ def title_of(prompt: str) -> str:
 
 async def enqueue(queue: JobQueue, settings: Settings, job_id: str, prompt: str, options: SubmitOptions) -> str:
     """Check the arguments, read the files and queue the job. Returns its id, or the earlier job's for a repeat."""
-    submission, contents = _submission(settings, job_id, prompt, options), None
+    submission = _submission(settings, job_id, prompt, options)
+    contents: list[Contents] = []
     if (files := options.get("files")) is not None:
         contents = await asyncio.to_thread(_read_files, files)
-        submission = replace(submission, input=replace(submission.input, files=tuple(contents)))
+        submission = replace(submission, input=replace(submission.input, files=tuple(c.written for c in contents)))
     if submission.idempotency_key:
         submission = replace(submission, fingerprint=_fingerprint(submission))
     return await queue.submit(submission, contents)
@@ -127,40 +128,38 @@ def _collections(knowledge: object) -> tuple[str, ...]:
     return tuple(dict.fromkeys(bounds.check_name("collection's name", name) for name in names))
 
 
-def _read_files(files: object) -> dict[FileWritten, bytes]:
+def _read_files(files: object) -> list[Contents]:
     if not isinstance(files, Mapping):
         raise InvalidInput("files must be a dict from each file's name to its text, bytes or Path.")
     sources = cast("Mapping[str, object]", files)
     if len(sources) > bounds.MAX_FILES_PER_JOB:
         raise InvalidInput(f"A job can bring up to {bounds.MAX_FILES_PER_JOB:,} files, not {len(sources):,}.")
-    contents: dict[FileWritten, bytes] = {}
+    read: dict[str, Contents] = {}
     room = bounds.MAX_FILE_BYTES_PER_JOB
     for name, source in sources.items():
-        path = check_path(name)
-        if any(file.path == path for file in contents):
+        if (path := check_path(name)) in read:
             raise InvalidInput(f"Two of the files have the path {path!r}. Rename one.")
-        written, data = encode_file(path, _text_of(path, source))
-        if (room := room - len(data)) < 0:
-            raise InvalidInput(f"The files are over the limit of {bounds.MAX_FILE_BYTES_PER_JOB:,} bytes in all.")
-        contents[written] = data
-    return contents
+        read[path] = _contents_of(path, source)
+        if (room := room - sum(map(len, read[path].blobs.values()))) < 0:
+            limit = f"{bounds.MAX_FILE_BYTES_PER_JOB:,} bytes in all, with the text that is read from them"
+            raise InvalidInput(f"The files are over the limit of {limit}.")
+    return list(read.values())
 
 
-def _text_of(name: str, source: object) -> str:
-    from ..knowledge.readers import read_bytes
-
+def _contents_of(name: str, source: object) -> Contents:
     if isinstance(source, str):
-        return source
-    if isinstance(source, bytes):
-        return read_bytes(name, source)
+        return from_text(name, source)
+    if isinstance(source, bytes | bytearray | memoryview):
+        return from_bytes(name, bytes(cast("bytes", source)))
     if not isinstance(source, os.PathLike):
         raise InvalidInput(f"The file {name!r} must be text, bytes or a Path, not {type(source).__name__}.")
     path = Path(cast("os.PathLike[str]", source))
     try:
         with path.open("rb") as file:
-            return read_bytes(path.name if path.suffix else name, file.read(bounds.MAX_FILE_BYTES + 1))
+            data = file.read(bounds.MAX_FILE_BYTES + 1)
     except OSError as error:
         raise InvalidInput(f"Cannot read {path}: {error.strerror}.") from None
+    return from_bytes(name, data, path.name if path.suffix else name)
 
 
 def _fingerprint(job: Submission) -> str:
@@ -168,7 +167,7 @@ def _fingerprint(job: Submission) -> str:
     limits = job.spec.limits
     given = limits.max_steps, limits.max_tokens, limits.max_cost, limits.max_seconds, job.delay, job.retention
     numbers = [None if number is None else float(number) for number in given]
-    files = sorted((file.path, file.blob) for file in job.input.files)
+    files = sorted((file.path, file.original or file.blob) for file in job.input.files)
     names = [job.agent, job.mode, job.knowledge, job.notebook, job.group, job.priority, job.if_busy]
     added = [] if job.knowledge_filter is None else [{"knowledge_filter": job.knowledge_filter}]
     text = json.dumps([job.input.prompt, files, job.spec.metadata, names, numbers, *added], sort_keys=True)

@@ -274,7 +274,6 @@ def nested(depth):
         ({"files": ["a.txt"]}, "must be a dict"),
         ({"files": {"../a": "x"}}, r"\.\."),
         ({"files": {"a": Path("missing.txt")}}, "Cannot read"),
-        ({"files": {"a.png": b"\x89PNG\r\n\x1a\n\x00\x00"}}, "a.png"),
         ({"files": {"a": "x", "./a": "y"}}, "Two of the files"),
     ],
 )

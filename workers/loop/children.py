@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from ...context import Context
 from ...context.context import passages_of
 from ...context.log.passages import stored
+from ...context.workspace.workspace import files_of
 from ...records import (
     CallFinished,
-    FileWritten,
     InvalidInput,
     JobCancelled,
     JobEnded,
@@ -24,8 +24,8 @@ from ...records.bounds import check_text
 from ...records.paths import check_path
 from ...records.transitions import JobInput, StoredJob, Submission
 from ...stores.outages import retry_on_outage
-from ...stores.protocols.blobs import encode_file
 from ...stores.protocols.sessions import SessionStore
+from ...stores.queue.contents import Contents
 from ...stores.queue.job_queue import JobQueue
 from ...stores.queue.results import load_job, read_success
 from ...stores.queue.submission import current_trace, title_of
@@ -64,7 +64,7 @@ class Children:
         submission = Submission(
             id=self._child_id(call),
             session=self._child_id(call),
-            input=JobInput(prompt=task, files=tuple(contents)),
+            input=JobInput(prompt=task, files=tuple(file.written for file in contents)),
             spec=replace(
                 spec,
                 title=title_of(task),
@@ -116,6 +116,6 @@ class Children:
         """The same after a crash, so that a call has one child however often it is run."""
         return f"{self.parent.info.id}-{call.id}"
 
-    def _copy_files(self, paths: tuple[str, ...]) -> dict[FileWritten, bytes]:
-        read = self.context.workspace.read
-        return dict(encode_file(path, read(path)) for path in dict.fromkeys(map(check_path, paths)))
+    def _copy_files(self, paths: tuple[str, ...]) -> list[Contents]:
+        files = files_of(self.context.workspace)
+        return [files.contents(files.find(path, None)) for path in dict.fromkeys(map(check_path, paths))]

@@ -80,7 +80,7 @@ async def test_stubs_and_previews_name_only_bound_tools(make_session, tools):
 
 
 async def test_a_result_past_the_workspaces_limit_is_cut_and_does_not_fail_the_job(session, monkeypatch):
-    monkeypatch.setattr("airwing.stores.protocols.blobs.MAX_FILE_BYTES", 1_000)
+    monkeypatch.setattr("airwing.stores.queue.contents.MAX_FILE_BYTES", 1_000)
     (event,) = await session.engine.admit(CallFinished(call_id="c", name="work", content=words(90_000)))
     assert event.path is None and "was cut" in event.content and "read_file" not in event.content
 

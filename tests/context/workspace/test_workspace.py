@@ -83,7 +83,7 @@ def test_writes_from_many_threads_each_get_a_version(workspace):
 @pytest.mark.parametrize(
     ("limit", "value"),
     [
-        ("stores.protocols.blobs.MAX_FILE_BYTES", 9),
+        ("stores.queue.contents.MAX_FILE_BYTES", 9),
         ("context.workspace.files.MAX_WORKSPACE_BYTES", 12),
         ("context.workspace.files.MAX_VERSIONS", 1),
     ],

@@ -10,8 +10,8 @@ from airwing.records import Conflict, SessionBusy, StoreUnavailable
 from airwing.records.errors import StoreFull
 from airwing.stores.backend import Backend
 from airwing.stores.bundle import MemoryStores, redis_stores
-from airwing.stores.protocols.blobs import encode_file
 from airwing.stores.queue.broker import LocalBroker
+from airwing.stores.queue.contents import from_text
 from airwing.stores.queue.job_queue import JobQueue
 
 A, B = "A" * 300_000, "B" * 100
@@ -60,11 +60,11 @@ async def test_a_session_stores_a_file_once_however_often_it_is_submitted(rig):
 async def test_a_refusal_spares_what_a_concurrent_submit_or_an_older_writer_is_about_to_name(rig, monkeypatch):
     await rig.client.submit("Go.", session="s")
     submit = rig.stores.sessions.submit
-    scope, (older, data) = await rig.stores.sessions.reserve("s"), encode_file("b", B)
+    scope, (older, blobs) = await rig.stores.sessions.reserve("s"), from_text("b", B)
 
     async def interleaved(submission):
         if submission.if_busy == "reject":
-            rig.stores.blobs.put(scope, older.blob, data)
+            rig.stores.blobs.put(scope, older.blob, blobs[older.blob])
         else:
             with pytest.raises(SessionBusy):
                 await rig.client.submit("Go.", files={"a": A, "b": B}, session="s", if_busy="reject")
@@ -95,7 +95,7 @@ async def test_a_store_without_remove_keeps_names_by_content_and_frees_a_new_ses
     await rig.client.submit("Go.", idempotency_key="k")
     with pytest.raises(Conflict):
         await rig.client.submit("Go.", files={"b": B}, idempotency_key="k")
-    assert (await rig.stores.sessions.input(job.id)).files[0].blob == encode_file("a", A)[0].blob
+    assert (await rig.stores.sessions.input(job.id)).files[0].blob == from_text("a", A).written.blob
     rig.stores.blobs = inner
     assert rig.held() == [A]
 
