@@ -32,4 +32,12 @@ _REFUSALS: dict[str, tuple[type[AirwingError], str]] = {
 
 def refusal(code: str, subject: str) -> AirwingError:
     kind, message = _REFUSALS[code]
-    return kind(message.format(subject))
+    error = kind(message.format(subject))
+    if code == "key_reused":
+        vars(error)["earlier_job"] = subject
+    return error
+
+
+def earlier_job_of(error: Conflict) -> str | None:
+    """The job that a reused idempotency key made, if the store named it."""
+    return vars(error).get("earlier_job")
