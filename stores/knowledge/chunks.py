@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ...records import InvalidInput
 from ...records.knowledge import Document
+from .clusters import cluster_end
 
 CHUNK_CHARS = 1_500
 # A shorter piece, such as a heading on its own, joins the next.
@@ -59,9 +60,11 @@ def chunk_text(text: str, chunk_size: int = CHUNK_CHARS, overlap: int = 0) -> li
 
 
 def places(text: str, stops: Iterable[int]) -> Iterator[Place]:
-    """The consecutive ranges that end at the offsets `stops`."""
+    """The consecutive ranges that end at the offsets `stops`, or just after if one would part a letter's marks."""
     place = Place(0, 0, 1, 1, 1 if "\f" in text else None)
-    for stop in stops:
+    for wanted in stops:
+        if (stop := cluster_end(text, wanted)) <= place.start and text:
+            continue
         place = Place(place.start, stop, place.line, place.column, place.page)
         yield place
         place = place.skip(text[place.start : stop])

@@ -1,9 +1,8 @@
-"""Finds the lines that hold a literal text, whatever its case, in documents that are read in fragments."""
+"""Finds the lines that hold a literal text, whatever its case and Unicode form, in fragments of documents."""
 
 from __future__ import annotations
 
 import re
-from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import islice
@@ -11,11 +10,14 @@ from typing import NamedTuple, TypeVar
 
 from ....records.knowledge import Document, Hit, Matches
 from ..chunks import Place, places
+from ..clusters import cluster_end, compose
 
 T = TypeVar("T")
 
 EXCERPT_MARGIN = 200
 _SCAN_CHARS = 1 << 16
+# No letter decomposes into more characters.
+_MAX_DECOMPOSED = 4
 
 
 class Fragment(NamedTuple):
@@ -30,10 +32,15 @@ class Fragment(NamedTuple):
 
     @classmethod
     def cut(cls, document: Document, place: Place, overlap: int) -> Fragment:
-        """The fragment in which any match of up to `overlap` characters that starts at `place` can be seen whole."""
+        """The fragment in which any match of up to `overlap` folded characters that starts at `place` is whole."""
         whole, start, stop = document.text, place.start, place.stop
         before, text = whole[start - min(place.column - 1, EXCERPT_MARGIN) : start], whole[start:stop]
-        after = "" if text.endswith("\n") else whole[stop : stop + overlap + EXCERPT_MARGIN].partition("\n")[0]
+        after = ""
+        if not text.endswith("\n"):
+            reach = cluster_end(whole, stop + overlap)
+            if len(fold(whole[stop:reach])) < overlap:
+                reach = cluster_end(whole, stop + overlap * _MAX_DECOMPOSED)
+            after = whole[stop : reach + EXCERPT_MARGIN].partition("\n")[0]
         return cls(document.key, document.title, place, before, text, after)
 
 
@@ -46,19 +53,20 @@ Tallies = Callable[[int], Iterable[Tally[T]]]
 
 def fold(text: str) -> str:
     """The form in which grep compares texts, and in which the index holds their trigrams."""
-    return text.casefold()
+    # Folding the case decomposes a few letters, such as "ΐ".
+    return text.lower() if text.isascii() else compose(compose(text).casefold())
 
 
 class Needle:
-    """The text that a grep looks for. It matches a line if `query.casefold() in line.casefold()`."""
+    """The text that a grep looks for. It matches a line if `fold(query) in fold(line)`."""
 
     def __init__(self, query: str) -> None:
-        self.text = query.casefold()
+        self.text = fold(query)
         self._to_line_end = re.compile(re.escape(self.text) + ".*")
 
     def _fold(self, text: str, after: str) -> str:
-        """Casefold `text` and the start of `after`: enough to end a match, but too little to hold a whole one."""
-        return text.casefold() + after.casefold()[: len(self.text) - 1]
+        """Fold `text` and the start of `after`: enough to end a match, but too little to hold a whole one."""
+        return fold(text) + fold(after)[: len(self.text) - 1]
 
     def count(self, text: str, after: str, line: int) -> tuple[int, int, int] | None:
         """How many lines match in a fragment that begins on `line`, and which are the first and the last."""
@@ -98,10 +106,12 @@ class Needle:
         around, shift = fragment.before + text, len(fragment.before)
         at = folded_at = 0
         for found in islice(self._to_line_end.finditer(folded), skip, skip + limit):
-            start = at + _unfold(text[at : at + found.start() - folded_at], found.start() - folded_at)
-            folded_at += len(text[at:start].casefold())
-            stop = start + _unfold(text[start : start + len(self.text)], found.start() - folded_at + len(self.text), 1)
-            place, at = place.skip(text[at:start]), start
+            at, folded_at = _advance(text, at, folded_at, found.start())
+            start, _ = _origin(text, at, found.start() - folded_at)
+            last = found.start() + len(self.text) - 1
+            last_at, last_folded_at = _advance(text, at, folded_at, last)
+            _, stop = _origin(text, last_at, last - last_folded_at)
+            place = place.skip(text[place.start - fragment.place.start : start])
             left = around[max(0, shift + start - EXCERPT_MARGIN) : shift + start].rpartition("\n")[2]
             right = text[stop : stop + EXCERPT_MARGIN].partition("\n")[0]
             excerpt = left + text[start:stop] + right
@@ -126,13 +136,24 @@ def _count(tallies: Tallies[T], at_least: int, most: int) -> int:
     return total
 
 
-def _unfold(text: str, length: int, round_up: int = 0) -> int:
-    """How many characters of `text` fold to `length`. One may fold to several: "ß" to "ss"."""
-    if len(text.casefold()) == len(text) == length:
-        return length
-    counts = range(len(text) + 1)
+def _advance(text: str, at: int, folded_at: int, target: int) -> tuple[int, int]:
+    """Go on from `at` to the letter that holds offset `target` of the folded text. Returns its offset in both."""
+    if text[at : at + target - folded_at + 2].isascii():
+        return at + target - folded_at, target
+    step = target - folded_at
+    while step and at < len(text):
+        stop = cluster_end(text, at + step)
+        if (folded_stop := folded_at + len(fold(text[at:stop]))) <= target:
+            at, folded_at, step = stop, folded_stop, min(step, target - folded_stop)
+        else:
+            step //= 2
+    return at, folded_at
 
-    def folded(count: int) -> int:
-        return len(text[:count].casefold())
 
-    return bisect_left(counts, length, key=folded) if round_up else bisect_right(counts, length, key=folded) - 1
+def _origin(text: str, at: int, offset: int) -> tuple[int, int]:
+    """The range of `text` from which comes character `offset` of the folded letter at `at`, with its marks."""
+    letter = text[at : cluster_end(text, at + 1)]
+    origins = [index for index, char in enumerate(letter, at) for _ in char.casefold()]
+    if fold(letter) != letter.casefold() or offset >= len(origins):
+        return at, at + len(letter)
+    return origins[offset], origins[offset] + 1

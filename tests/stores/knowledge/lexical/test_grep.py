@@ -1,4 +1,6 @@
 import pickle
+import random
+import unicodedata
 from unittest.mock import patch
 
 import pytest
@@ -109,3 +111,46 @@ def test_pages_keep_their_order_over_segments_replacements_and_near_misses():
         assert [
             hit for at in range(len(expected) + 1) for hit in seen(store.grep("needle", offset=at, limit=1))
         ] == expected
+
+
+def nfc(text):
+    return unicodedata.normalize("NFC", text)
+
+
+def plain_grep(lines, query):
+    """The reference, for lines that are lists of whole letters."""
+    needle = nfc(nfc(query).casefold())
+    for number, letters in enumerate(lines, 1):
+        folded = [nfc(nfc(letter).casefold()) for letter in letters]
+        if (at := "".join(folded).find(needle)) >= 0:
+            origins = [index for index, each in enumerate(folded) for _ in each]
+            start, stop = (len("".join(letters[:n])) for n in (origins[at], origins[at + len(needle) - 1] + 1))
+            yield "k", number, start + 1, None, "".join(letters)[max(0, start - 200) : stop + 200]
+
+
+@pytest.mark.parametrize(
+    ("documents", "lengths"),
+    [
+        (InMemoryDocumentStore, (1, 2, 3, 8, 100, 150)),
+        (Elsewhere, (1, 2, 3, 8, 20)),
+        pytest.param(
+            Elsewhere, (100, 150), marks=pytest.mark.xfail(reason="the index overlaps by unfolded characters")
+        ),
+    ],
+)
+def test_grep_finds_accents_composed_or_not(documents, lengths):
+    rng = random.Random(0)
+
+    def typed(letters):
+        return [unicodedata.normalize(rng.choice(["NFC", "NFD"]), letter) for letter in letters]
+
+    for _ in range(15):
+        lines = [typed(rng.choices([*"eeéÉệß한하がΐ ", "கொ"], k=rng.choice([0, 5, 400]))) for _ in range(3)] + [["e"]]
+        store = KnowledgeStore(documents=documents())
+        store.add("k", "\n".join(map("".join, lines)))
+        tiny = patch.multiple(chunks, CHUNK_CHARS=17, _MIN_CHARS=3, _WINDOW_CHARS=90)
+        with tiny, patch.object(grep, "_SCAN_CHARS", 23):
+            for length in lengths:
+                line = rng.choice([line for line in lines if line])
+                query = "".join(typed(line[rng.randrange(len(line)) :][:length]))
+                assert seen(store.grep(query)) == list(plain_grep(lines, query))
