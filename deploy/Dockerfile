@@ -2,7 +2,7 @@
 ARG PYTHON=3.11
 
 FROM python:${PYTHON}-slim AS build
-ARG EXTRAS=web,documents,otel,mcp,azure,bedrock,vertex
+ARG EXTRAS=web,documents,embeddings,otel,mcp,azure,bedrock,vertex
 WORKDIR /src
 COPY . .
 RUN python -m venv /opt/airwing \
@@ -12,7 +12,7 @@ FROM python:${PYTHON}-slim
 RUN useradd --uid 10001 --user-group --no-create-home --home-dir /tmp airwing \
     && install -d -o airwing -g airwing /data
 COPY --from=build /opt/airwing /opt/airwing
-ENV PATH=/opt/airwing/bin:$PATH AIRWING_DATA_DIR=/data AIRWING_LOG_FORMAT=json
+ENV PATH=/opt/airwing/bin:$PATH AIRWING_DATA_DIR=/data AIRWING_LOG_FORMAT=json HF_HOME=/data/huggingface
 # Modules that are put here can be named in AIRWING_AGENTS.
 WORKDIR /app
 VOLUME /data
