@@ -1,6 +1,5 @@
 """Ranking quality on any BEIR folder, with bm25s as the peer.
 
-    pip install bm25s PyStemmer
     python benchmarks/knowledge_ranking.py FOLDER [--language english] [--variants] [--modules SOURCE] [--model NAME]
 
 FOLDER holds corpus.jsonl, queries.jsonl, and qrels/test.tsv or qrels.tsv. Queries go through `search_knowledge`.

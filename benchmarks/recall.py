@@ -1,6 +1,5 @@
 """How often `search_history` and `recall_notes` find what a question needs, with bm25s as the peer.
 
-    pip install bm25s PyStemmer
     python benchmarks/recall.py FOLDER [--model local:Xenova/all-MiniLM-L6-v2]
 
 Each JSON file in FOLDER is one conversation: `turns` maps an id to a text, and `notes` and `questions` are lists of a

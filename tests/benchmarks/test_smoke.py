@@ -43,6 +43,26 @@ def test_the_neighbours_benchmark_measures_a_case(benchmark_rows):
     assert rows[-1][-1] == "20 succeeded, 20 failed (config_error); calls: 20 error"
 
 
+def test_the_recall_benchmark_counts_what_is_found_and_what_is_missed(benchmark_rows, tmp_path):
+    turns = {"a": "I am allergic to peanuts.", "b": "Noted.", "c": "My sister lives in Oslo."}
+    conversation = {
+        "turns": turns,
+        "notes": [["The user is allergic to peanuts.", ["a"]]],
+        "questions": [["What am I allergic to?", ["a"]], ["Which town?", ["c"]]],
+    }
+    (tmp_path / "talk.json").write_text(json.dumps(conversation))
+    assert benchmark_rows("recall.py", tmp_path)[-1][:3] == ["Airwing, by words", "0.500 of 2", "1.000 of 1"]
+
+
+def test_the_ranking_benchmark_scores_a_hit_and_a_miss(benchmark_rows, tmp_path):
+    corpus = [{"_id": f"d{number}", "text": f"Part p{number}x is in stock."} for number in range(12)]
+    queries = [{"_id": "hit", "text": "p3x"}, {"_id": "miss", "text": "zebra"}]
+    for name, rows in (("corpus", corpus), ("queries", queries)):
+        (tmp_path / f"{name}.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    (tmp_path / "qrels.tsv").write_text("query\tdocument\tgrade\nhit\td3\t1\nmiss\td5\t1\n")
+    assert benchmark_rows("knowledge_ranking.py", tmp_path)[-1][1:4] == ["12", "2", "0.500"]
+
+
 def test_the_model_server_refuses_a_shortened_history_and_further_tools(monkeypatch):
     monkeypatch.syspath_prepend(BENCHMARKS)
     from harness.servers import ModelServer
