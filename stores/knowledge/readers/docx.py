@@ -12,7 +12,7 @@ from zipfile import ZipFile
 import mammoth  # pyright: ignore[reportMissingTypeStubs]
 
 from .extract import Extract, Unreadable
-from .html import convert
+from .html import read_markup
 from .office import open_package, package_title
 
 MAX_XML_BYTES = 64 << 20  # mammoth holds the whole tree in memory
@@ -39,7 +39,7 @@ def read(data: bytes) -> Extract:
     result = cast("Any", mammoth).convert_to_html(
         copy, style_map=_STYLES, include_embedded_style_map=False, convert_image=_alt_text
     )
-    body = convert(result.value)
+    body = read_markup(result.value)
     if not body.text and any(name.startswith("word/media/") for name in package.namelist()):
         raise Unreadable("holds only pictures, as a scanned document does. Run OCR on it first.")
     text = "\n\n".join(filter(None, [body.text, *dict.fromkeys(_headers_and_footers(package))]))

@@ -35,10 +35,11 @@ _NEVER_NESTED = {
 
 
 def read(data: bytes) -> Extract:
-    return convert(decode(data))
+    return read_markup(decode(data))
 
 
-def convert(markup: str) -> Extract:
+def read_markup(markup: str) -> Extract:
+    """All the text of HTML that is no web page, such as a book's chapter or an email: nothing in it is clutter."""
     # XHTML's empty elements, which to an HTML parser would hide the rest of the page.
     markup = re.sub(r"<(?:script|style|title|iframe|textarea)\b[^<>]*/>", "", markup, flags=re.I)
     _check_depth(markup)
