@@ -11,19 +11,22 @@ from zipfile import ZipFile
 
 import mammoth  # pyright: ignore[reportMissingTypeStubs]
 
+from .docx_labels import ITEM_STYLES, Labeller
 from .extract import Extract, Unreadable
 from .html import read_markup
 from .office import open_package, package_title
 
 MAX_XML_BYTES = 64 << 20  # mammoth holds the whole tree in memory
 
-_STYLES = """
+_STYLES = f"""
+{ITEM_STYLES}
 p[style-name='Title'] => h1:fresh
-p[style-name='List Bullet'] => ul > li:fresh
-p[style-name='List Number'] => ol > li:fresh
 comment-reference => sup
 """
 _HEADER_OR_FOOTER = re.compile(r"word/(header|footer)\d*\.xml")
+_TEXT_PART = re.compile(r"word/(document|footnotes|endnotes|comments)\d*\.xml")
+_NUMBERING_PART = re.compile(r"word/numbering\d*\.xml")
+_STYLES_PART = re.compile(r"word/styles\d*\.xml")
 _MATH_TAG = re.compile(rb"<(/?)m:(\w+)([^<>]*)>")
 
 
@@ -32,10 +35,16 @@ def read(data: bytes) -> Extract:
     parts = [part for part in package.infolist() if part.filename.endswith((".xml", ".rels"))]
     if sum(part.file_size for part in parts) > MAX_XML_BYTES:
         raise Unreadable(f"is too large: it unpacks to over {MAX_XML_BYTES >> 20} MiB of XML. Split it.")
+    labeller = Labeller(_part(package, _NUMBERING_PART), _part(package, _STYLES_PART))
     copy = BytesIO()
     with ZipFile(copy, "w") as words:
         for part in parts:
-            words.writestr(part.filename, _MATH_TAG.sub(_math_as_text, package.read(part)))
+            xml = _MATH_TAG.sub(_math_as_text, package.read(part))
+            if _TEXT_PART.fullmatch(part.filename):
+                labeller.rewrite(root := ElementTree.fromstring(xml))
+                xml = ElementTree.tostring(root, "utf-8")
+            if not _NUMBERING_PART.fullmatch(part.filename):  # or mammoth would number the lists again
+                words.writestr(part.filename, xml)
     result = cast("Any", mammoth).convert_to_html(
         copy, style_map=_STYLES, include_embedded_style_map=False, convert_image=_alt_text
     )
@@ -44,6 +53,12 @@ def read(data: bytes) -> Extract:
         raise Unreadable("holds only pictures, as a scanned document does. Run OCR on it first.")
     text = "\n\n".join(filter(None, [body.text, *dict.fromkeys(_headers_and_footers(package))]))
     return Extract(text, package_title(package) or body.title)
+
+
+def _part(package: ZipFile, name: re.Pattern[str]) -> ElementTree.Element:
+    """The root of the part with such a name, or an empty element if there is none."""
+    found = next(filter(name.fullmatch, package.namelist()), None)
+    return ElementTree.fromstring(package.read(found)) if found else ElementTree.Element("none")
 
 
 def _math_as_text(tag: re.Match[bytes]) -> bytes:
