@@ -186,8 +186,8 @@ def test_a_small_file_cannot_unfold_without_bound(monkeypatch):
 
 def test_a_missing_library_names_the_extra(monkeypatch):
     monkeypatch.delitem(sys.modules, "airwing.stores.knowledge.readers.pdf", raising=False)
-    monkeypatch.setitem(sys.modules, "pypdf", None)
-    with pytest.raises(InvalidInput, match=r"'a.pdf' needs pypdf.*\.\[documents\]"):
+    monkeypatch.setitem(sys.modules, "pypdfium2", None)
+    with pytest.raises(InvalidInput, match=r"'a.pdf' needs pypdfium2.*\.\[documents\]"):
         read_bytes("a.pdf", b"%PDF-1.4")
 
 
