@@ -10,6 +10,7 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from .decoding import decode
 from .extract import Extract, Unreadable, as_prose, join, one_line
+from .html_clutter import remove_clutter
 from .tables import MAX_CELLS, Row, Spanned, plain_line, table_lines
 from .text import markdown_title
 
@@ -35,15 +36,27 @@ _NEVER_NESTED = {
 
 
 def read(data: bytes) -> Extract:
-    return read_markup(decode(data))
+    """A web page, without its navigation, adverts, hidden elements and link addresses."""
+    page = _parse(decode(data))
+    remove_clutter(page)
+    for link in page.css("a[href^=http]"):
+        del link.attrs["href"]
+    return _extract(page)
 
 
 def read_markup(markup: str) -> Extract:
     """All the text of HTML that is no web page, such as a book's chapter or an email: nothing in it is clutter."""
+    return _extract(_parse(markup))
+
+
+def _parse(markup: str) -> LexborHTMLParser:
     # XHTML's empty elements, which to an HTML parser would hide the rest of the page.
     markup = re.sub(r"<(?:script|style|title|iframe|textarea)\b[^<>]*/>", "", markup, flags=re.I)
     _check_depth(markup)
-    page = LexborHTMLParser(markup)
+    return LexborHTMLParser(markup)
+
+
+def _extract(page: LexborHTMLParser) -> Extract:
     text = _blocks(page.body, 0) if page.body else ""
     title = "".join(node.text() for node in page.css("head > title")[:1])
     return Extract(text, one_line(title) or markdown_title(text))
@@ -86,6 +99,8 @@ def _blocks(node: LexborNode, depth: int, separator: str = "\n\n") -> str:
                 words.append("\n")
             elif tag == "img":
                 words.append(f" {child.attributes.get('alt') or ''} ")
+            elif tag == "input" and (child.attributes.get("type") or "").lower() == "checkbox":
+                words.append(" ☒ " if "checked" in child.attributes else " ☐ ")
             elif (block := _block(child, tag, depth + 1)) is not None:
                 end_paragraph()
                 blocks.append(block)
@@ -150,7 +165,10 @@ def _items(node: LexborNode, depth: int) -> Iterator[str]:
             continue
         number = _number(child, "value", number)
         marker = f"{number}. " if node.tag == "ol" else "- "
-        if text := _blocks(child, depth + 1, "\n"):
+        text = _blocks(child, depth + 1, "\n")
+        if text and node.attributes.get("type") == "none":  # the text begins with a marker of its own
+            yield indent(text, " " * min(text.find(" ") + 1, 4)).lstrip()
+        elif text:
             yield marker + indent(text, " " * len(marker)).lstrip()
         number += 1
 

@@ -144,7 +144,7 @@ def test_html_keeps_its_structure_and_drops_what_is_unseen():
     <table><tr><th rowspan=2>Site<th colspan=2>Sales<tr><th>Q1<th>Q2
     <tr><td rowspan=2>Oslo<td>1<td>2<tr><td>3<td>4</table>"""
     assert read_document("a.HTM", page.encode()) == extract.Extract(
-        "# Refunds\n\nFive days,\nsee terms (https://example.com/x).\n\n3. Ask\n   - nicely\n4. Wait\n\n"
+        "# Refunds\n\nFive days,\nsee terms.\n\n3. Ask\n   - nicely\n4. Wait\n\n"
         "```\nif a:\n  b\n```\n\nColumns: Site | Sales Q1 | Sales Q2\n"
         "Site: Oslo | Sales Q1: 1 | Sales Q2: 2\nSite: Oslo | Sales Q1: 3 | Sales Q2: 4",
         "Help & FAQ",
