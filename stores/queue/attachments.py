@@ -8,15 +8,13 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from ...records import Conflict, FileWritten, InvalidInput, NotFound, StoreUnavailable
-from ...records.errors import LeaseLost, NoRoom, StoreFull
+from ...records import Conflict, FileWritten, StoreUnavailable
+from ...records.errors import NoRoom
 from ...records.transitions import Ready, Submission
 from ..bundle import Stores
 from ..protocols.blobs import blob_remover_of
 from .contents import Contents
-
-# After any other error the request may still be on its way to the store, so the job's files must stay.
-_REFUSALS = (Conflict, InvalidInput, NotFound, LeaseLost, StoreFull)
+from .repeats import REFUSALS, repeated_job
 
 
 async def submit_with_files(
@@ -28,11 +26,10 @@ async def submit_with_files(
         return await sessions.submit(submission)
     try:
         return await _Attachments(stores, submission, await sessions.reserve(submission.session)).submit(contents)
-    except NoRoom:
-        # A repeat needs no room. The scope is no session's, so the store cannot take this for a new job.
-        if submission.idempotency_key:
-            with suppress(*_REFUSALS):
-                return await sessions.submit(replace(submission, scope="none"))
+    except (Conflict, NoRoom):
+        # A repeat needs no room, and the first release may have stored its key with another fingerprint.
+        if submission.idempotency_key and (earlier := await repeated_job(stores, submission, contents)):
+            return earlier, ()
         raise
 
 
@@ -61,7 +58,7 @@ class _Attachments:
             renamed = replace(submission, scope=self._scope, input=replace(submission.input, files=files))
             job_id, ready = await self._stores.sessions.submit(renamed)
         except Exception as error:
-            if names is None or isinstance(error, _REFUSALS):
+            if names is None or isinstance(error, REFUSALS):  # else the job may yet be stored
                 await self._free()
             raise
         if job_id != submission.id:

@@ -13,6 +13,8 @@ from ...records.bounds import MAX_FILE_BYTES
 from ...records.codec import clean_text
 from ...records.knowledge import slices
 
+_WIDE_ENCODINGS = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")  # the first mark begins with the third
+
 
 class Contents(NamedTuple):
     """A file that is ready to store: its event, and the blobs that the event names."""
@@ -62,6 +64,15 @@ def with_original(text: Contents, data: bytes, *, media_type: str, has_text: boo
 def text_media_type(path: str) -> str:
     """The media type of a file that was given as text."""
     return kind if (kind := media_type(path, b"text")).startswith("text/") else "text/plain"
+
+
+def unicode_encoding(data: bytes) -> str | None:
+    """The encoding, if the data is valid UTF-8 or has a byte order mark. Decoding with it keeps the mark."""
+    encoding = next((wide for wide in _WIDE_ENCODINGS if data.startswith("\ufeff".encode(wide))), "utf-8")
+    try:
+        return None if "\0" in data.decode(encoding)[:4] else encoding  # UTF-16 without a mark can be valid UTF-8
+    except UnicodeDecodeError:
+        return None
 
 
 def check_file_size(path: str, size: int) -> None:

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import hashlib
-import json
 import os
 import re
 import secrets
@@ -23,6 +21,7 @@ from ...records.paths import check_path
 from ...records.transitions import JobInput, JobSpec, Submission
 from ...records.usage import check_limits
 from .contents import Contents, from_bytes, from_text
+from .fingerprint import fingerprint
 from .job_queue import JobQueue
 
 if TYPE_CHECKING:
@@ -73,7 +72,7 @@ async def enqueue(queue: JobQueue, settings: Settings, job_id: str, prompt: str,
         contents = await asyncio.to_thread(_read_files, files)
         submission = replace(submission, input=replace(submission.input, files=tuple(c.written for c in contents)))
     if submission.idempotency_key:
-        submission = replace(submission, fingerprint=_fingerprint(submission))
+        submission = replace(submission, fingerprint=fingerprint(submission))
     return await queue.submit(submission, contents)
 
 
@@ -160,18 +159,6 @@ def _contents_of(name: str, source: object) -> Contents:
     except OSError as error:
         raise InvalidInput(f"Cannot read {path}: {error.strerror}.") from None
     return from_bytes(name, data, path.name if path.suffix else name)
-
-
-def _fingerprint(job: Submission) -> str:
-    """A hash of the arguments. It is stored with the job, so what goes into it is part of the stored format."""
-    limits = job.spec.limits
-    given = limits.max_steps, limits.max_tokens, limits.max_cost, limits.max_seconds, job.delay, job.retention
-    numbers = [None if number is None else float(number) for number in given]
-    files = sorted((file.path, file.original or file.blob) for file in job.input.files)
-    names = [job.agent, job.mode, job.knowledge, job.notebook, job.group, job.priority, job.if_busy]
-    added = [] if job.knowledge_filter is None else [{"knowledge_filter": job.knowledge_filter}]
-    text = json.dumps([job.input.prompt, files, job.spec.metadata, names, numbers, *added], sort_keys=True)
-    return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
 def current_trace() -> dict[str, str]:

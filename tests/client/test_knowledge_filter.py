@@ -10,8 +10,8 @@ from airwing.records.transitions import JobInput, Submission
 from airwing.stores import KnowledgeStore
 from airwing.stores.bundle import MemoryStores
 from airwing.stores.queue.broker import LocalBroker
+from airwing.stores.queue.fingerprint import fingerprint
 from airwing.stores.queue.job_queue import JobQueue
-from airwing.stores.queue.submission import _fingerprint
 from airwing.stores.redis.sessions import RedisSessionStore
 from airwing.testing.session_rig import Rig, ids
 from airwing.tools import ContextAwareTool
@@ -161,8 +161,7 @@ def test_an_idempotency_key_covers_the_filter_in_any_spelling(client):
 
 def test_a_job_without_a_filter_has_the_fingerprint_that_the_first_release_gave_it():
     assert (
-        _fingerprint(Submission(id="a", session="a", input=JobInput(prompt="Go.")))
-        == "79f8e4cee0d8667718691746add2435c"
+        fingerprint(Submission(id="a", session="a", input=JobInput(prompt="Go."))) == "79f8e4cee0d8667718691746add2435c"
     )
 
 

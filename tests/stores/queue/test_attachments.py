@@ -38,6 +38,22 @@ def rig(request, connection):
     return SimpleNamespace(client=client, stores=stores, held=held, files_of=files_of)
 
 
+async def test_the_bytes_are_freed_with_the_text_and_stored_once_in_a_session(rig):
+    windows, text = (A + "\r\n").encode(), A + "\n"
+    await rig.client.submit("Go.", session="s", idempotency_key="k")
+    for options, error in (({"if_busy": "reject"}, SessionBusy), ({"idempotency_key": "k"}, Conflict)):
+        with pytest.raises(error):
+            await rig.client.submit("Go.", files={"a": windows}, session="s", **options)
+    assert rig.held() == []
+    for _ in range(2):
+        await rig.client.submit("Go.", files={"a": windows}, session="s")
+    assert rig.held() == sorted([windows.decode(), text])
+    for info in await rig.client.jobs():
+        await rig.client.job(info.id).cancel()
+    await rig.client.session("s").delete()
+    assert rig.held() == []
+
+
 async def test_a_busy_session_a_conflict_and_a_repeat_free_their_files_but_not_a_queued_jobs(rig):
     for options in ({"session": "s"}, {}):
         before = rig.held()
