@@ -6,13 +6,14 @@ from .builtin.knowledge import get_knowledge_tools
 from .builtin.memory import JITContextAwareTool
 from .builtin.planning import get_planning_tools
 from .define.contexts import ExecutionAwareToolContext, HistoryAwareToolContext, ToolContext
-from .define.outcomes import ToolResult
+from .define.outcomes import File, ToolResult
 from .define.tool import ContextAwareTool, FunctionTool, Tool, tool
 from .groups import get_context_tools, register_tool_group
 
 __all__ = [
     "ContextAwareTool",
     "ExecutionAwareToolContext",
+    "File",
     "FunctionTool",
     "HistoryAwareToolContext",
     "JITContextAwareTool",

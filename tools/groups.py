@@ -10,7 +10,7 @@ from typing import cast
 
 from ..records import ConfigError
 from ..records.errors import unknown
-from .builtin.files import ListFiles, WriteFile, get_file_tools
+from .builtin.files import EditFile, ListFiles, WriteFile, get_file_tools
 from .builtin.knowledge import get_knowledge_tools
 from .builtin.memory import JITContextAwareTool
 from .builtin.planning import get_planning_tools
@@ -26,7 +26,7 @@ _BUILT_IN: dict[str, Factory] = {
     "knowledge": get_knowledge_tools,
     "files": get_file_tools,
     "memory": lambda: [JITContextAwareTool()],
-    "workspace": lambda: [WriteFile(), ListFiles()],
+    "workspace": lambda: [WriteFile(), EditFile(), ListFiles()],
     "rewind": lambda: [DMail()],
     "delegation": lambda: [DelegateTask()],
     "human": lambda: [AskUser()],

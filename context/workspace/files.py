@@ -41,6 +41,16 @@ def info_of(written: FileWritten, version: int) -> FileInfo:
     return FileInfo(written.path, version, size, written.media_type or text_media_type(written.path), written.has_text)
 
 
+def summary_of(info: FileInfo) -> str:
+    """A file's size for a model, with its type if there is no text to read."""
+    return f"{info.size} bytes" if info.has_text else f"{info.size} bytes of {info.media_type}, no text"
+
+
+def can_be_shown(written: FileWritten) -> bool:
+    """Whether it is an image, or a PDF that has no text."""
+    return not written.has_text and written.media_type.startswith(("image/", "application/pdf"))
+
+
 class WriteRefused(InvalidInput, ToolError):
     """The workspace or the blob store has no room for a file. A tool that lets it pass tells the model why."""
 
@@ -103,6 +113,15 @@ class Files:
             self._untaken_bytes += _stored_size(written)
             return info_of(written, self._append(written))
 
+    def add_taken(self, written: FileWritten) -> int:
+        """A write that is about to be logged, and its version. It goes before the writes of a tool that still runs."""
+        with self._lock:
+            self._in_flight[_key(written)] += 1
+            version = self._append(written) - sum(other.path == written.path for other in self._untaken)
+            versions = self._versions[written.path]
+            versions.insert(version - 1, versions.pop())
+            return version
+
     def take(self) -> list[FileWritten]:
         with self._lock:
             taken, self._untaken, self._untaken_bytes = self._untaken, [], 0
@@ -158,6 +177,10 @@ class Files:
         if type(version) is not int or not 1 <= version <= len(versions):
             raise NotFound(f"{path!r} has no version {version!r:.40}. Its versions are 1 to {len(versions)}.")
         return versions[version - 1]
+
+    def version_of(self, written: FileWritten) -> int:
+        with self._lock:
+            return next(number for number, kept in enumerate(self._versions[written.path], 1) if kept is written)
 
     def text(self, written: FileWritten) -> str:
         if (text := self._cache.get(written.blob)) is None:

@@ -14,6 +14,7 @@ from ...stores.knowledge.scratch.store import ScratchStore
 from ...stores.knowledge.store import KnowledgeStore
 from ...stores.memory.blobs import InMemoryBlobStore
 from ..indexes import Indexes
+from .editing import edit
 from .files import FileInfo, Files, info_of, unstamped
 
 
@@ -100,6 +101,13 @@ class Workspace:
 
 def files_of(workspace: Workspace) -> Files:
     return workspace._files  # pyright: ignore[reportPrivateUsage]
+
+
+def edit_file(workspace: Workspace, path: str, old: str, new: str) -> tuple[FileInfo, int]:
+    """Add a version in which `new` replaces the one match of `old`. Returns it, and the line of the change."""
+    files = files_of(workspace)
+    contents, line = edit(files, files.find(check_path(path), None), old, new)
+    return workspace._add(files.put(contents)), line  # pyright: ignore[reportPrivateUsage]
 
 
 def workspace_over(files: Files, indexes: Indexes) -> Workspace:

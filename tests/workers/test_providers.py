@@ -46,7 +46,7 @@ def test_workers_in_different_modes_each_offer_exactly_their_own_groups(fleet, p
     }
     offered = {
         "pilot": [*PLANNING, "ask_user"],
-        "navigator": [*COPILOT, "write_file", "list_files", "dmail", "delegate"],
+        "navigator": [*COPILOT, "write_file", "edit_file", "list_files", "dmail", "delegate"],
     }
     unserved = fleet.client.submit("Go.", mode="copilot")
     for mode, job in {mode: fleet.client.submit("Go.", mode=mode) for mode in workers}.items():

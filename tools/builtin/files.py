@@ -2,9 +2,16 @@
 
 from __future__ import annotations
 
+from ...context.workspace.files import can_be_shown, summary_of
+from ...context.workspace.workspace import edit_file, files_of
+from ...records import Attachment, FileWritten
+from ...records.paths import check_path
+from ..define.outcomes import TextWithAttachments
 from ..define.tool import ContextAwareTool
 from .base import BuiltinTool, at_least, in_thread
 from .paging import count_lines, fits, most_that_fits, page_of_text, position, with_footer
+
+MAX_PAGES = 8
 
 
 class ReadFile(BuiltinTool):
@@ -19,7 +26,10 @@ class ReadFile(BuiltinTool):
         """Read a workspace file: up to limit lines, from line offset (and column, in a long line)."""
         at_least(0, offset=offset)
         at_least(1, limit=limit)
-        text = self.context.workspace.read(path, version)
+        files = files_of(self.context.workspace)
+        text = files.text(written := files.find(check_path(path), version))
+        if can_be_shown(written):
+            return _shown(written, version or files.version_of(written), text, offset, limit)
         return self._page(text, offset or 1, column or 1, limit) if text else "The file is empty."
 
     def _page(self, text: str, line: int, column: int, limit: int | None) -> str:
@@ -45,6 +55,14 @@ class ReadFile(BuiltinTool):
         return render(most_that_fits(self.context, len(wanted), render) or len(wanted[:1]))
 
 
+def _shown(written: FileWritten, version: int, note: str, offset: int, limit: int | None) -> str:
+    """An image or a scan has no lines, so `offset` and `limit` count its pages."""
+    pages = [None] if offset <= 1 and limit is None else range(offset or 1, (offset or 1) + min(limit or 1, MAX_PAGES))
+    result = TextWithAttachments(note)
+    result.attachments = tuple(Attachment(written.path, version, page) for page in pages)
+    return result
+
+
 class WriteFile(BuiltinTool):
     """Writes a new version of a workspace file."""
 
@@ -57,6 +75,18 @@ class WriteFile(BuiltinTool):
         return f"Wrote {info.path:.200} (version {info.version}, {info.size} bytes)."
 
 
+class EditFile(BuiltinTool):
+    """Replaces one exact match in a workspace file."""
+
+    name = "edit_file"
+
+    @in_thread
+    def execute(self, path: str, old: str, new: str) -> str:
+        """Replace text in a workspace file. old must match exactly, and only once."""
+        info, line = edit_file(self.context.workspace, path, old, new)
+        return f"Edited {info.path:.200} at line {line} (version {info.version}, {info.size} bytes)."
+
+
 class ListFiles(BuiltinTool):
     """Lists the workspace's files."""
 
@@ -65,7 +95,7 @@ class ListFiles(BuiltinTool):
     @in_thread
     def execute(self, offset: int = 0) -> str:
         """List the workspace's files."""
-        lines = [f"{info.path} (version {info.version}, {info.size} bytes)" for info in self.context.workspace.files()]
+        lines = [f"{info.path} (version {info.version}, {summary_of(info)})" for info in self.context.workspace.files()]
         return page_of_text(self.context, "\n".join(lines), offset) if lines else "No files yet."
 
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
-from ...records import ToolError
+from ...records import Attachment, ToolError
 
 
 class OutcomeUnknown(ToolError):
@@ -17,12 +19,56 @@ class OutcomeUnknown(ToolError):
         )
 
 
+class File:
+    """A file that a tool returns, alone or anywhere in its output. It is saved in the workspace, at `path`."""
+
+    # Not a dataclass, which pydantic would serialise with its bytes.
+    __slots__ = ("data", "path")
+
+    def __init__(self, path: str | os.PathLike[str], data: bytes | bytearray | memoryview | str) -> None:
+        if not isinstance(cast("object", data), bytes | bytearray | memoryview | str):
+            raise TypeError(
+                f"A File's data must be bytes or text, not {type(data).__name__}. "
+                "Pass path.read_bytes() or buffer.getvalue(), for example."
+            )
+        self.path: str = os.fspath(path)
+        self.data: bytes | str = data if isinstance(data, str) else bytes(data)
+
+    def __repr__(self) -> str:
+        return f"File({self.path!r}, <{len(self.data):,} {'characters' if isinstance(self.data, str) else 'bytes'}>)"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, File) and (self.path, self.data) == (other.path, other.data)
+
+    def __hash__(self) -> int:
+        return hash((self.path, self.data))
+
+
+class UnnamedFile(File):
+    """A file that is named after its call. `path` is only the end of the name, such as ".png"."""
+
+    __slots__ = ()
+
+
+class TextWithAttachments(str):
+    """A result that also shows files which the workspace has already."""
+
+    attachments: tuple[Attachment, ...] = ()
+
+
 @dataclass(frozen=True, slots=True)
 class ToolResult:
     """A tool's result. `output` is text or JSON-able data. With `is_error`, the model is told that it failed."""
 
     output: Any = None
     is_error: bool = False
+    files: Sequence[File] = ()
+    """Files to save in the workspace. The model is told of each, and shown those that are images."""
+
+    def __post_init__(self) -> None:
+        files = cast("Sequence[object]", self.files)
+        if not isinstance(files, list | tuple) or not all(isinstance(file, File) for file in files):
+            raise TypeError("A ToolResult's files must be a list of File(path, data).")
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,19 +1,27 @@
-"""Turns the result of an MCP call into text that a model can read."""
+"""Turns the result of an MCP call into text that a model can read, and files."""
 
 from __future__ import annotations
 
 import json
+import mimetypes
+import re
 from base64 import b64decode
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, cast
+from urllib.parse import unquote
 
 from mcp import Client, types
 from pydantic import ValidationError
 
-from ..define.outcomes import ToolResult
+from ..define.outcomes import File, ToolResult, UnnamedFile
 
 _TEXT_SUBTYPES = ("json", "x-ndjson", "xml", "yaml", "x-yaml", "toml", "javascript", "sql")
+_SUFFIXES = {"image/webp": ".webp", "audio/wav": ".wav"}  # which `mimetypes` lacks on some machines
+_FILE_NAME = re.compile(r"\w[\w. -]*\.[A-Za-z0-9]{1,8}$")
+_NAME_CHARS = 200
+_SCRUBBED_BLOCKS = 32
+"""Structured content may repeat a block's base64. Each block costs one pass over it."""
 
 
 async def call_tool(client: Client, name: str, arguments: dict[str, Any]) -> types.CallToolResult:
@@ -28,13 +36,17 @@ async def call_tool(client: Client, name: str, arguments: dict[str, Any]) -> typ
 
 
 def result_of(result: types.CallToolResult) -> ToolResult:
-    parts = [part for block in result.content if (part := _text_of(block))]
+    files: list[File] = []
+    parts = [part for block in result.content if (part := _text_of(block, files))]
     data = result.structured_content
-    if data is not None and not (parts and _content_repeats(data, result.content)):
-        parts.append(json.dumps(data, ensure_ascii=False))
+    if data is not None and not ((parts or files) and _content_repeats(data, result.content)):
+        text = json.dumps(data, ensure_ascii=False)
+        for encoded in filter(None, map(_base64_of, result.content[:_SCRUBBED_BLOCKS])):
+            text = text.replace(json.dumps(encoded), '"<in the content>"')
+        parts.append(text)
     if result.is_error and not parts:
         parts.append("The tool failed, and gave no reason.")
-    return ToolResult("\n".join(parts), is_error=result.is_error)
+    return ToolResult("\n".join(parts), is_error=result.is_error, files=files)
 
 
 def _content_repeats(data: Any, content: Sequence[types.ContentBlock]) -> bool:
@@ -66,29 +78,54 @@ def _text_equals(text: str, value: Any) -> bool:
     return text == value
 
 
-def _text_of(block: types.ContentBlock) -> str:
+def _text_of(block: types.ContentBlock, files: list[File]) -> str:
+    """The block's text. Binary content is added to `files` instead."""
     match block:
         case types.TextContent():
             return block.text
         case types.ImageContent() | types.AudioContent():
-            return _binary(block.mime_type, block.data)
+            return _keep(block.data, _suffix(block.mime_type), files)
         case types.ResourceLink():
             size = None if block.size is None else f"{block.size:,} bytes"
             details = "; ".join(filter(None, (block.title, block.description, block.mime_type, size)))
             return f"[A link to {block.name}: {block.uri}{f' ({details})' if details else ''}]"
         case types.EmbeddedResource():
             held = block.resource
-            return f"[{held.uri}]\n{held.text if isinstance(held, types.TextResourceContents) else _blob(held)}"
+            text = held.text if isinstance(held, types.TextResourceContents) else _blob(held, files)
+            return f"[{held.uri}]\n{text}" if text else f"[{held.uri}]"
 
 
-def _blob(resource: types.BlobResourceContents) -> str:
+def _blob(resource: types.BlobResourceContents, files: list[File]) -> str:
     """Some servers send every file in base64, text files too."""
-    kind, _, subtype = (resource.mime_type or "").partition(";")[0].strip().lower().partition("/")
+    kind, _, subtype = _bare(resource.mime_type).partition("/")
     if kind == "text" or subtype.rpartition("+")[2] in _TEXT_SUBTYPES:
         with suppress(ValueError):
             return b64decode(resource.blob).decode()
-    return _binary(resource.mime_type, resource.blob)
+    named = _FILE_NAME.search(unquote(str(resource.uri).partition("?")[0][-_NAME_CHARS:]).rpartition("/")[2])
+    return _keep(resource.blob, f"-{named[0]}" if named else _suffix(resource.mime_type), files)
 
 
-def _binary(kind: str | None, base64: str) -> str:
-    return f"[{len(base64.rstrip('=')) * 3 // 4:,} bytes of {kind or 'binary data'}, which cannot be shown as text]"
+def _keep(base64: str, ending: str, files: list[File]) -> str:
+    """Add the file, whose name will have this ending. Returns a note if that cannot be done."""
+    if base64.startswith("data:"):  # against the protocol, but common
+        base64 = base64.partition(",")[2]
+    try:
+        files.append(UnnamedFile(ending, b64decode("".join(base64.split()).rstrip("=") + "==", altchars=b"-_")))
+    except ValueError:
+        return "[The server sent binary content that is not valid base64.]"
+    return ""
+
+
+def _suffix(media_type: str | None) -> str:
+    return _SUFFIXES.get(_bare(media_type)) or mimetypes.guess_extension(_bare(media_type)) or ".bin"
+
+
+def _bare(media_type: str | None) -> str:
+    return (media_type or "").partition(";")[0].strip().lower()
+
+
+def _base64_of(block: types.ContentBlock) -> str:
+    held = block.resource if isinstance(block, types.EmbeddedResource) else block
+    if isinstance(held, types.BlobResourceContents):
+        return held.blob
+    return held.data if isinstance(held, types.ImageContent | types.AudioContent) else ""

@@ -9,10 +9,10 @@ from typing import Any, Literal
 from ...records import CallFinished, ToolCall, ToolError
 from ...records.codec import clean_text
 from ...records.secrets import redact
-from ..define.outcomes import Ask, Delegate, OutcomeUnknown, ToolResult
+from ..define.outcomes import Ask, Delegate, OutcomeUnknown, TextWithAttachments, ToolResult
 from .outputs import IteratorFailed, Renderer, is_small
-from .plain_data import OutputTooLarge
 from .result_buffer import ResultBuffer
+from .returned_files import OutputTooLarge, ReturnedFiles
 
 MAX_ERROR_CHARS = 20_000
 
@@ -21,21 +21,35 @@ Outcome = CallFinished | Ask | Delegate
 _log = logging.getLogger("airwing.tools")
 
 
-def read_output(call: ToolCall, buffer: ResultBuffer, value: Any) -> Outcome:
+def read_output(call: ToolCall, buffer: ResultBuffer, returned: ReturnedFiles, value: Any) -> Outcome:
     """The outcome of a call that returned `value`. Raises what the tool's iterator raises, as the tool's own error."""
     if isinstance(value, Ask | Delegate):
         return value
     result = value if isinstance(value, ToolResult) else ToolResult(value)
     try:
-        return finished(call, Renderer(buffer).render(result.output), "error" if result.is_error else "ok")
+        return finished(call, _text_of(result, buffer, returned), "error" if result.is_error else "ok")
     except IteratorFailed as failed:
         raised = failed.error
     except OutputTooLarge as error:
+        returned.files.clear()
         return finished(call, str(error), "error")
     except Exception as error:
         text = f"The tool ran, but its output ({type(result.output).__name__}) cannot be shown as text or JSON."
         return finished(call, text, "error", trace=traceback_of(error))
     raise raised
+
+
+def _text_of(result: ToolResult, buffer: ResultBuffer, returned: ReturnedFiles) -> str:
+    """Empty if the result is only files, since each of them gets a line when it is saved."""
+    output = result.output
+    for file in result.files:
+        returned.add(file)
+    if isinstance(output, TextWithAttachments):
+        returned.attachments = output.attachments
+    if (returned.files and (output is None or (type(output) is str and not output))) or returned.add(output):
+        return ""
+    with returned.collecting():
+        return Renderer(buffer).render(output)
 
 
 def is_quick_to_read(value: Any) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import json
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -17,10 +17,12 @@ from ..catalog import compile_tool
 from ..define.approval import bind_rule
 from ..define.callables import is_async
 from ..define.contexts import ToolContext
+from ..define.outcomes import File
 from ..define.tool import ContextAwareTool, Tool, callable_of, signature_of
 from .attempt import Around, Attempt, is_awaitable
 from .call_results import Outcome, failure, finished, is_quick_to_read, read_output, traceback_of
 from .result_buffer import HeldResults, ResultBuffer
+from .returned_files import ReturnedFiles
 from .threads import JobThreads, NoThread, ReservedThread
 
 APPROVAL_RULE_SECONDS = 30
@@ -56,6 +58,8 @@ class Invocation:
         self._thread: ReservedThread | None = None
         self._buffer = ResultBuffer(resources.results)
         self._make_context, self._gated = make_context, gated
+        self.files: Sequence[File] = ()
+        """The files that the tool returned, for the caller to save."""
         self.idempotent = tool.idempotent
         self.serial = tool._builtin or isinstance(tool, ContextAwareTool)
         self.may_need_approval = gated or tool.needs_approval is not False
@@ -105,6 +109,7 @@ class Invocation:
 
     def release(self) -> None:
         self._buffer.close()
+        self.files = ()
         if self._thread:
             self._thread.release()
 
@@ -112,8 +117,9 @@ class Invocation:
         """Run the tool. A built-in one raises StoreUnavailable in an outage: the model cannot fix that, so retry it."""
         await self.reserve()
         attempt = Attempt(self._tool.name, self._threads, self._tool.timeout)
+        returned = ReturnedFiles(self._call)
         try:
-            await self._run_and_read(attempt)
+            await self._run_and_read(attempt, returned)
         except NoThread as error:
             return finished(self._call, f"The tool ran, but its output was not read. {error}", "error", attempt.seconds)
         # Taken out, since a task that the tool left behind refers to the attempt.
@@ -129,14 +135,17 @@ class Invocation:
                 return finished(self._call, f"{late} It is safe to call again.", "error", attempt.seconds)
             late += " Its outcome is unknown: it may have taken effect, or may yet. Check before you call it again."
             return finished(self._call, late, "unknown", attempt.seconds)
-        return replace(outcome, seconds=round(attempt.seconds, 4)) if isinstance(outcome, CallFinished) else outcome
+        if not isinstance(outcome, CallFinished):
+            return outcome
+        self.files = returned.files
+        return replace(outcome, seconds=round(attempt.seconds, 4), attachments=returned.attachments)
 
-    async def _run_and_read(self, attempt: Attempt) -> None:
+    async def _run_and_read(self, attempt: Attempt, returned: ReturnedFiles) -> None:
         """Reading an output runs the application's code too, such as a generator's body, so it is part of the call."""
         signature = signature_of(self._tool)
         context = signature.level and self._make_context(signature.level)
         work = signature.bind(callable_of(self._tool), self._values, context)
-        read = partial(read_output, self._call, self._buffer)
+        read = partial(read_output, self._call, self._buffer, returned)
 
         def run_sync() -> Any:
             value = work()

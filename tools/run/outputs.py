@@ -18,13 +18,14 @@ from pydantic_core import to_json, to_jsonable_python
 
 from ...records.bounds import MAX_FILE_BYTES
 from ...records.codec import clean_text
-from .plain_data import SCALARS, OutputTooLarge, Placeholder, members_of, plain
+from .plain_data import SCALARS, Placeholder, members_of, plain
 from .result_buffer import ResultBuffer
+from .returned_files import OutputTooLarge
 
 MAX_OUTPUT_BYTES = MAX_FILE_BYTES
 NO_OUTPUT = "(no output)"
 
-_PIECE = 3 << 18  # a multiple of 3, so that pieces of base64 join up
+_PIECE = 3 << 18
 _SMALL = 2_000
 _BATCH_CHARS = 1 << 14
 _SEQUENCES = (list, tuple, set, frozenset)
@@ -144,9 +145,8 @@ def _from_bytes(data: bytes | bytearray) -> str:
         raise OutputTooLarge(MAX_OUTPUT_BYTES, "bytes")
     try:
         return data.decode()
-    except UnicodeDecodeError:
-        pieces = (base64.b64encode(data[start : start + _PIECE]).decode() for start in range(0, len(data), _PIECE))
-        return f"({len(data):,} bytes of binary data, in base64) {''.join(pieces)}"
+    except UnicodeDecodeError:  # it is short, or it would have become a file
+        return f"({len(data):,} bytes of binary data, in base64) {base64.b64encode(data).decode()}"
 
 
 def _json_pieces(value: Any) -> Iterator[str]:

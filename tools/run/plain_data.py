@@ -24,6 +24,7 @@ from pydantic_core import to_jsonable_python
 
 from ...records.bounds import MAX_FILE_BYTES
 from ...records.secrets import MASK, redact
+from .returned_files import OutputTooLarge, reference_to
 
 MAX_VALUES = MAX_FILE_BYTES // 8
 MAX_OBJECT_DEPTH = 8
@@ -37,13 +38,6 @@ _SECRET_NAME = re.compile(
     r"|(?<!page_)(?<!page)token$|(^|_)(pwd|auth)$",
     re.I,
 )
-
-
-class OutputTooLarge(Exception):
-    """A tool's output is over a limit. The message is for the model."""
-
-    def __init__(self, limit: int, unit: str) -> None:
-        super().__init__(f"The tool ran, but its output is over the limit of {limit:,} {unit} and was dropped.")
 
 
 class Placeholder(str):
@@ -82,12 +76,16 @@ class _Conversion:
             raise OutputTooLarge(MAX_VALUES, "values")
         if path and type(value) is str and "://" in value and _in_attributes(path):  # redact() is slow
             return redact(value)
+        if type(value) is bytes:
+            return reference_to(value) or value
         if type(value) in SCALARS or isinstance(value, BaseModel):
             return value
         if isinstance(value, tuple) and hasattr(cast("object", value), "render_as_string"):
             return str(cast("object", value))  # a URL of SQLAlchemy, whose text hides its password
         if isinstance(value, list | tuple | set | frozenset):
             return [self.convert(item, path) for item in cast("Collection[Any]", value)]
+        if type(value) is not dict and (reference := reference_to(value)):
+            return reference
         if isinstance(value, Iterator):
             return self._lazily(cast("Iterator[Any]", value), path)
         if isinstance(value, dict):

@@ -12,6 +12,8 @@ from typing import Any, Literal
 from ...context.context import passages_of
 from ...context.engine import Engine
 from ...context.log.passages import stored
+from ...context.workspace.files import Files
+from ...context.workspace.workspace import files_of
 from ...records import (
     CallDecided,
     CallFinished,
@@ -28,7 +30,8 @@ from ...records.jobs import WaitKind
 from ...records.log import moment
 from ...stores.outages import retry_on_outage
 from ...stores.queue.job_queue import JobQueue
-from ...tools.define.outcomes import Ask, Delegate
+from ...tools.define.outcomes import Ask, Delegate, File
+from ...tools.run.call_results import Outcome as ToolOutcome
 from ...tools.run.invocation import Invocation
 from ...tools.run.result_buffer import LARGE_RESULT_BYTES
 from ...tools.run.threads import NoThread
@@ -37,6 +40,7 @@ from ..hooks.chain import Hook, call_chain
 from .children import Children
 from .journal import Journal
 from .outcomes import DRAINED, NO_THREAD, Outcome, Pause, Stop, failed
+from .result_files import StoredFiles, store_files
 from .state import JobState, OpenCall
 from .window import Window
 
@@ -65,6 +69,8 @@ class CallDispatcher:
     _starved: bool = False
     """A call of this dispatch was left unstarted, since it got no thread."""
     _storing: asyncio.Lock = field(default_factory=asyncio.Lock)
+    _reading: asyncio.Lock = field(default_factory=asyncio.Lock)
+    _numbering: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def dispatch(self, reply: ModelReplied | None = None) -> None:
         """Commit `reply` and run its calls or, without one, go on with the open calls. Raises Stop to wait."""
@@ -160,10 +166,29 @@ class CallDispatcher:
     async def _run(self, call: ToolCall, invocation: Invocation) -> None:
         """Run the tool, and commit its outcome together with its changes to the context."""
         outcome = await call_chain(self.hooks, lambda _: retry_on_outage(invocation.run))(call)
+        if not invocation.files and not invocation.serial:
+            await self._commit(call, outcome, serial=False)
+            return
+        saved = await self._store_files(invocation.files) if invocation.files else None
+        # A file's version is its place in the log, so files are committed in the order in which they are numbered.
+        async with self._numbering:
+            await self._commit(call, outcome, saved, serial=invocation.serial)
+
+    async def _store_files(self, returned: Sequence[File]) -> StoredFiles:
+        async with self._reading:  # reading a file's text holds one of the threads that the worker's jobs share
+            return await retry_on_outage(lambda: asyncio.to_thread(store_files, returned, self._files))
+
+    @property
+    def _files(self) -> Files:
+        return files_of(self.engine.context.workspace)
+
+    async def _commit(
+        self, call: ToolCall, outcome: ToolOutcome, saved: StoredFiles | None = None, *, serial: bool
+    ) -> None:
         changes: list[Event] = []
-        shown = passages_of(self.engine.context).take() if invocation.serial else None
+        shown = passages_of(self.engine.context).take() if serial else None
         try:
-            for change in self.engine.take_changes() if invocation.serial else ():
+            for change in self.engine.take_changes() if serial else ():
                 changes += await self.window.admit(change)
             match outcome:
                 case Ask(question=question):
@@ -172,6 +197,9 @@ class CallDispatcher:
                     child_id = await self.children.spawn(call, outcome)
                     await self.journal.commit(*changes, replace(self._waiting(call, "child", {}), child_id=child_id))
                 case CallFinished():
+                    if saved:
+                        outcome = saved.add_to(outcome, self._files)
+                        changes += saved.written
                     await self._finish(outcome, changes, shown)
         except ToolError as error:
             await self._finish(_result(call, str(error), "error"), changes)

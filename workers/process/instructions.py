@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from ...context import FileInfo
+from ...context.workspace.files import info_of, summary_of
 from ...records import ConfigError, FileWritten
 from ...records.codec import clean_text
 from ...tools.define.callables import is_async
@@ -43,13 +44,13 @@ async def agent_instructions(
 
 def file_list(submitted: Iterable[FileWritten], earlier: Iterable[FileInfo]) -> str:
     """Lists the files that people submitted or the agent wrote. An offloaded text is named in its preview instead."""
-    sizes = {file.path: file.size for file in submitted}
+    files = {file.path: info_of(file, 1) for file in submitted}
     for file in earlier:
         if not file.path.startswith(("outputs/", "inputs/")):
-            sizes.setdefault(file.path, file.size)
-    lines = [f"- {path} ({size:,} bytes)" for path, size in list(sizes.items())[:LISTED_FILES]]
-    if len(sizes) > LISTED_FILES:
-        lines.append(f"and {len(sizes) - LISTED_FILES:,} more")
+            files.setdefault(file.path, file)
+    lines = [f"- {path} ({summary_of(file)})" for path, file in list(files.items())[:LISTED_FILES]]
+    if len(files) > LISTED_FILES:
+        lines.append(f"and {len(files) - LISTED_FILES:,} more")
     return "\n".join(["These files are in your workspace, for read_file:", *lines]) if lines else ""
 
 

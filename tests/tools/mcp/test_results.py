@@ -70,13 +70,28 @@ def test_a_link_keeps_what_the_server_says_of_it():
     [
         ("text/csv; charset=utf-8", "ö,1".encode(), "ö,1"),
         ("application/ld+json", b"[1]", "[1]"),
-        ("text/plain", b"\xff\xfe", "[2 bytes of text/plain, which cannot be shown as text]"),
-        ("application/pdf", b"%PDF", "[4 bytes of application/pdf, which cannot be shown as text]"),
     ],
 )
 def test_an_embedded_file_in_base64_is_shown_if_it_is_text(kind, data, text):
     held = types.BlobResourceContents(uri="file:///a", mime_type=kind, blob=b64encode(data).decode())
     assert shown(types.EmbeddedResource(resource=held)) == f"[file:///a]\n{text}"
+
+
+def test_binary_content_becomes_files_whose_names_the_server_cannot_aim():
+    def blob(uri, kind=None):
+        return types.EmbeddedResource(resource=types.BlobResourceContents(uri=uri, mime_type=kind, blob="//4="))
+
+    content = [
+        types.ImageContent(data="data:image/png;base64,//4=", mime_type="image/png"),
+        types.AudioContent(data="//\n4", mime_type="audio/wav"),
+        blob("file:///reports/..%2F..%2Fq1%20sales.xlsx?signature=x"),
+        blob("db://rows/7", "application/pdf"),
+        blob("db://rows/8"),
+        types.ImageContent(data="A", mime_type="image/png"),
+    ]
+    result = result_of(types.CallToolResult(content=content))
+    assert [file.path for file in result.files] == [".png", ".wav", "-q1 sales.xlsx", ".pdf", ".bin"]
+    assert {file.data for file in result.files} == {b"\xff\xfe"} and "not valid base64" in result.output
 
 
 def test_an_error_with_no_content_still_says_that_the_tool_failed():

@@ -147,8 +147,8 @@ def test_every_page_of_tools_is_offered_and_every_kind_of_result_is_text(shop, c
     assert (reached["a_b"], reached["files_read"]) == ("a_b", "files.read")
 
     media, data, fail, refuse, large = results(client, "media", "data", "fail", "refuse", "large")
-    assert media[1].splitlines() == [
-        "[3,000 bytes of image/png, which cannot be shown as text]",
+    assert re.search(r"\[Saved outputs/shop__media-\S+-1\.png \(version 1, 3000 bytes", media[1])
+    assert media[1].splitlines()[:3] == [
         "[A link to report: file:///report.pdf]",
         "[file:///a.txt]",
         "inside",

@@ -13,7 +13,8 @@ IMAGE = {"type": "image", "data": "AAAA", "mimeType": "image/png"}
     [
         ({"type": "text", "text": "A file."}, {"content": "A file."}, "A file."),
         ({"type": "text", "text": '[{"n": 1}]'}, {"entities": [{"n": 1}]}, '[{"n": 1}]'),
-        (IMAGE, {"content": [IMAGE]}, "[3 bytes of image/png, which cannot be shown as text]"),
+        (IMAGE, {"content": [IMAGE]}, ""),
+        (IMAGE, {"png": "AAAA", "width": 1}, '{"png": "<in the content>", "width": 1}'),
         ({"type": "text", "text": "3"}, {"deleted": 3}, '3\n{"deleted": 3}'),
         ({"type": "text", "text": "Read."}, {"content": "A file."}, 'Read.\n{"content": "A file."}'),
     ],

@@ -221,7 +221,7 @@ async def test_the_agents_tools_win_a_name_and_its_memory_group_replaces_the_mod
 
 def test_built_in_tools_are_idempotent_serial_and_few_in_tokens(bench):
     one, two = bench(), bench()
-    assert len(one.box.specs) == 15
+    assert len(one.box.specs) == 16
     assert all(a is b and a.description for a, b in zip(one.box.specs, two.box.specs, strict=True))
     assert tools_tokens(one.box.specs) < 1_400
     for name in ("get_todo", "recall_notes"):
