@@ -14,7 +14,20 @@ from typing import Annotated, Any, NoReturn
 from typer import Exit, Option, Typer
 from typer.core import TyperArgument, TyperCommand, TyperGroup
 
-from .commands import config, doctor, fleet, groups, health, jobs, knowledge, notebooks, running, sessions, steering
+from .commands import (
+    config,
+    doctor,
+    download,
+    fleet,
+    groups,
+    health,
+    jobs,
+    knowledge,
+    notebooks,
+    running,
+    sessions,
+    steering,
+)
 from .output.terminal import safe
 
 Command = Callable[..., None]
@@ -137,7 +150,7 @@ add_group(
     "sessions",
     "A session's log, todos, notes and files; fork, export, delete.",
     *(sessions.events, sessions.todos, sessions.notes, sessions.files, sessions.read),
-    *(sessions.fork, sessions.export, sessions.delete),
+    *(download.download, sessions.fork, sessions.export, sessions.delete),
 )
 add_group(DATA, "notebooks", "The notes that sessions share.", notebooks.recall, notebooks.save, notebooks.delete)
 add(FLEET, fleet.workers, fleet.queues, fleet.updates)

@@ -1,9 +1,12 @@
 """A handle on one session: its log, and what the log adds up to."""
 
+# pyright: reportPrivateUsage=false
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Sequence
+from base64 import b64encode
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ..context import FileInfo
@@ -20,6 +23,7 @@ from ..stores.protocols.notes import NoteEntry
 from ..stores.protocols.refusals import refusal
 from ..stores.protocols.sessions import read_all
 from ..stores.protocols.unread import unread_keeper_of
+from ..stores.queue.contents import blob_sizes
 from ..stores.queue.submission import new_job_id
 from .blocking import THREAD, Blocking, blocking
 
@@ -45,10 +49,25 @@ class AsyncSession:
     async def _fold(self, session: StoredSession) -> Fold:
         return await asyncio.to_thread(_fold, await read_all(self._stores.sessions, session.scope))
 
-    def _content(self, session: StoredSession, file: FileWritten) -> bytes:
-        if (data := self._stores.blobs.get(session.scope, file.blob)) is None:
-            raise NotFound(f"The blob store has lost the content of {file.path!r}.")
+    def _content(self, session: StoredSession, file: FileWritten, blob: str) -> bytes:
+        if (data := self._stores.blobs.get(session.scope, blob)) is None:
+            why = "" if blob == file.blob else " A fork that the first release made has only a file's text."
+            raise NotFound(f"The blob store has lost the content of {file.path!r}.{why}")
         return data
+
+    async def _whole(self, session: StoredSession, files: Sequence[FileWritten]) -> list[FileWritten]:
+        """A worker of the first release logs a submitted file without its original. The job's input still names it."""
+        store, given = self._stores.sessions, dict[tuple[str, str, str], FileWritten]()
+        for job_id in {file.job_id for file in files if not file.media_type}:
+            job = await store.job(job_id)
+            if job and job.scope == session.scope and (found := await store.input(job_id)):
+                given |= {(job_id, file.path, file.blob): file for file in found.files if file.original}
+        return [
+            replace(whole, id=file.id, job_id=file.job_id, time=file.time)
+            if not file.media_type and (whole := given.get((file.job_id, file.path, file.blob)))
+            else file
+            for file in files
+        ]
 
     async def events(self, after: str | None = None, limit: int | None = None) -> list[Event]:
         """The log so far, of all the session's jobs, or up to `limit` events of it."""
@@ -69,18 +88,29 @@ class AsyncSession:
 
     async def files(self) -> list[FileInfo]:
         """The latest version of each file in the workspace."""
-        files = (await self._fold(await self._load())).files
-        return [info_of(files[path][-1], len(files[path])) for path in sorted(files)]
+        session = await self._load()
+        files = (await self._fold(session)).files
+        latest = await self._whole(session, [files[path][-1] for path in sorted(files)])
+        return await asyncio.to_thread(lambda: [info_of(file, len(files[file.path])) for file in latest])
 
     async def read_file(self, path: str, version: int | None = None) -> str:
+        """A file's text or, if it has none, a note that says why."""
+        session, file = await self._find(path, version)
+        return (await asyncio.to_thread(self._content, session, file, file.blob)).decode()
+
+    async def read_bytes(self, path: str, version: int | None = None) -> bytes:
+        """A file's own bytes, as they were submitted, returned or written."""
+        return (await read_original(self, path, version))[1]
+
+    async def _find(self, path: str, version: int | None) -> tuple[StoredSession, FileWritten]:
         path, session = check_path(path), await self._load()
         files = (await self._fold(session)).files
         if path not in files:
             raise NotFound(unknown("file", path, files))
         version = len(files[path]) if version is None else version
-        if not 1 <= version <= len(files[path]):
-            raise NotFound(f"{path!r} has versions 1 to {len(files[path])}, not {version}.")
-        return (await asyncio.to_thread(self._content, session, files[path][version - 1])).decode()
+        if type(version) is not int or not 1 <= version <= len(files[path]):
+            raise NotFound(f"{path!r} has versions 1 to {len(files[path])}, not {version!r:.40}.")
+        return session, files[path][version - 1]
 
     async def fork(self, at: str | None = None, name: str | None = None) -> AsyncSession:
         """A new session with this one's log up to the event `at`, its files of then, and its notes of now."""
@@ -92,24 +122,34 @@ class AsyncSession:
         if await store.session(fork.id):
             raise refusal("session_exists", fork.id)
         events = await read_all(store, source.scope, until=length)
-        sizes = {event.blob: event.size for event in events if isinstance(event, FileWritten)}
+        files = [event for event in events if isinstance(event, FileWritten)]
+        sizes = {blob: size for file in files for blob, size in blob_sizes(file).items()}
         await asyncio.to_thread(self._stores.require_room, sum(sizes.values()), 0)
         async with self._stores.reserve(fork.id) as scope:
-            await asyncio.to_thread(self._copy, source, events, scope)
+            await asyncio.to_thread(self._copy, source, files, scope)
             await store.fork(self.id, fork.id, length)
         return fork
 
-    def _copy(self, source: StoredSession, events: Sequence[Event], scope: str) -> None:
-        for blob, file in {event.blob: event for event in events if isinstance(event, FileWritten)}.items():
-            self._stores.blobs.put(scope, blob, self._content(source, file))
+    def _copy(self, source: StoredSession, files: Sequence[FileWritten], scope: str) -> None:
+        for blob, file in {file.blob: file for file in files}.items():
+            self._stores.blobs.put(scope, blob, self._content(source, file, blob))
+        for blob, data in self._originals(source, files):
+            self._stores.blobs.put(scope, blob, data)
         notes = self._stores.notebook(None, scope)
         for note in reversed(self._stores.notebook(None, source.scope).recall()):
             notes.save(note.key, note.content, note.importance, note.turn)
 
+    def _originals(self, session: StoredSession, files: Sequence[FileWritten]) -> Iterator[tuple[str, bytes]]:
+        """One at a time. A fork that the first release made has none, and can still be forked and exported."""
+        for blob in dict.fromkeys(file.original for file in files if file.original):
+            if (data := self._stores.blobs.get(session.scope, blob)) is not None:
+                yield blob, data
+
     async def export(self) -> dict[str, Any]:
         """Everything that the session holds, as JSON data.
 
-        `blobs` has the text of each `file_written` event, and `unread` the messages that no job has read, by job.
+        `blobs` has the text of each `file_written` event, and `originals` its own bytes in base64, where those differ.
+        `unread` has the messages that no job has read, by job.
         """
         store, session = self._stores.sessions, await self._load()
         events = await read_all(store, session.scope)
@@ -118,18 +158,20 @@ class AsyncSession:
             jobs += (page := await store.jobs({"session": self.id}, page.cursor, bounds.MAX_PAGE))
         keeper = unread_keeper_of(store)
         unread = {job.id: await keeper.unread(job.id) for job in reversed(jobs) if keeper and job.unread}
+        files = await self._whole(session, [event for event in events if isinstance(event, FileWritten)])
 
         def document() -> dict[str, Any]:
-            fold, files = _fold(events), [event for event in events if isinstance(event, FileWritten)]
+            fold, whole = _fold(events), {file.id: file for file in files}
             return {
                 "format": EXPORT_FORMAT,
                 "session": self.id,
                 "jobs": [job.to_dict() for job in reversed(jobs)],
-                "events": [event.to_dict() for event in events],
+                "events": [whole.get(event.id, event).to_dict() for event in events],
                 "unread": {job_id: [message.content for message in messages] for job_id, messages in unread.items()},
                 "state": fold.state,
                 "notes": [note.to_dict() for note in self._stores.notebook(None, session.scope).recall()],
-                "blobs": {file.blob: self._content(session, file).decode() for file in files},
+                "blobs": {file.blob: self._content(session, file, file.blob).decode() for file in files},
+                "originals": {blob: b64encode(data).decode() for blob, data in self._originals(session, files)},
             }
 
         return await asyncio.to_thread(document)
@@ -147,6 +189,7 @@ class Session(Blocking[AsyncSession]):
     notes = blocking(AsyncSession.notes)
     files = blocking(AsyncSession.files)
     read_file = blocking(AsyncSession.read_file)
+    read_bytes = blocking(AsyncSession.read_bytes)
     export = blocking(AsyncSession.export)
     delete = blocking(AsyncSession.delete)
 
@@ -156,6 +199,22 @@ class Session(Blocking[AsyncSession]):
 
     def fork(self, at: str | None = None, name: str | None = None) -> Session:
         return Session(THREAD.wait(self._inner.fork(at, name)))
+
+
+async def read_original(handle: AsyncSession, path: str, version: int | None) -> tuple[FileWritten, bytes]:
+    session, file = await handle._find(path, version)
+    [file] = await handle._whole(session, [file])
+    data = await asyncio.to_thread(handle._content, session, file, file.original or file.blob)
+    return replace(file, media_type=file.media_type or "text/plain"), data
+
+
+def all_files(handle: Session) -> Iterator[tuple[str, bytes]]:
+    """The path and the bytes of each file's latest version, for one reading of the log."""
+    inner = handle._inner
+    session = THREAD.wait(inner._load())
+    versions = THREAD.wait(inner._fold(session)).files
+    for file in THREAD.wait(inner._whole(session, [versions[path][-1] for path in sorted(versions)])):
+        yield file.path, inner._content(session, file, file.original or file.blob)
 
 
 def _fold(events: Sequence[Event]) -> Fold:

@@ -59,7 +59,7 @@ class JobFlags:
         list[str] | None, fields_option("--knowledge-filter", "The job sees only documents with this metadata.")
     ] = None
     file: Annotated[
-        list[str] | None, _option("A file for the workspace. Repeatable.", "--file", "-f", metavar="[NAME=]PATH")
+        list[str] | None, _option("A file of any type. Repeatable.", "--file", "-f", metavar="[NAME=]PATH")
     ] = None
     notebook: Annotated[str | None, _option("Share notes with other sessions.")] = None
     group: Annotated[str | None, _option("Share this group's caps.")] = None

@@ -10,6 +10,7 @@ from .notebooks import list_notes
 from .options import Json
 
 if TYPE_CHECKING:
+    from ...context import FileInfo
     from ...records import Event
 
 _COMMON = ("type", "id", "job_id", "time")
@@ -52,7 +53,11 @@ def files(name: Name, as_json: Json = False) -> None:
     """List the files in the workspace."""
     with connect() as client:
         found = client.session(name).files()
-    listing(found, as_json, "No files.", lambda f: {"bytes": f"{f.size:,}", "version": str(f.version), "path": f.path})
+
+    def row(file: "FileInfo") -> dict[str, str]:
+        return {"bytes": f"{file.size:,}", "version": str(file.version), "path": file.path, "type": file.media_type}
+
+    listing(found, as_json, "No files.", row)
 
 
 def read(
@@ -61,7 +66,7 @@ def read(
     version: Annotated[int | None, Option(metavar="N", help="By default, the latest.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Print a file from the workspace."""
+    """Print the text of a file in the workspace. `download` gives its bytes."""
     with connect() as client:
         text = client.session(name).read_file(path, version)
     return write_json({"path": path, "text": text}) if as_json else write(text, end_line=False)

@@ -125,7 +125,7 @@ def _housekeeping(event: r.Event) -> str | None:
         case r.Rewound():
             return f"Rewound to checkpoint {event.checkpoint}"
         case r.FileWritten():
-            return f"Stored {event.path} ({count(event.size, 'byte')})"
+            return f"Stored {event.path} ({count(event.original_size or event.size, 'byte')})"
         case r.CallWaiting(kind="child"):
             return f"Started the child job {event.child_id}"
         case r.JobPaused() if event.reason not in ("approval", "question", "child"):

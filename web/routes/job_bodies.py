@@ -28,7 +28,7 @@ class NewLimits(Body):
 
 
 class EncodedFile(Body):
-    """A file's bytes, which are read by its name's extension: PDF, Word, Excel, HTML and so on."""
+    """A file's bytes, of any kind. They are kept as they are, and the agent reads the text that is in them."""
 
     base64: str
 

@@ -14,11 +14,13 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 
 from ...records import JobInfo, JobResult
 from ...records.log import position_of
+from ...stores.queue.submission import SubmitOptions
 from ..errors import ApiError
 from ..names import Name
 from ..streams import stream, wait_for_task
 from .common import AppClient, Page
 from .job_bodies import Answer, Approval, Denial, JobFilter, NewJob, NewMessage, Retry
+from .uploads import FORM_SCHEMA, FormRoute, read_form
 
 MAX_WAIT_SECONDS = 300
 
@@ -47,9 +49,25 @@ def _callers_trace(request: Request) -> Generator[None]:
         context.detach(token)
 
 
-@router.post("/jobs", status_code=201)
+async def submit_form(client: AppClient, request: Request) -> JobInfo:
+    body, files = await read_form(request)
+    with _callers_trace(request):
+        job = await client.submit(body.prompt, **(body.options() | SubmitOptions(files=files or None)))
+    return await job.info()
+
+
+router.add_api_route(
+    "/jobs", submit_form, methods=["POST"], status_code=201, include_in_schema=False, route_class_override=FormRoute
+)
+
+
+@router.post(
+    "/jobs",
+    status_code=201,
+    openapi_extra={"requestBody": {"content": {"multipart/form-data": {"schema": FORM_SCHEMA}}}},
+)
 async def submit_job(client: AppClient, request: Request, body: NewJob) -> JobInfo:
-    """Queue a job. A `traceparent` header continues into it."""
+    """Queue a job, given as JSON or as a multipart form with files. A `traceparent` header continues into it."""
     with _callers_trace(request):
         job = await client.submit(body.prompt, **body.options())
     return await job.info()

@@ -5,14 +5,18 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Response
 
+from ...client.session import read_original
 from ...context import FileInfo
 from ...stores.protocols.notes import NoteEntry
 from ..names import Name
 from .common import AppClient, Body, Cursor, Limit, Page, page_by_name, page_in_order
+from .downloads import attachment
 
 router = APIRouter(prefix="/sessions/{session}", tags=["Sessions"])
+
+Version = Annotated[int | None, Query(ge=1, description="By default, the latest.")]
 
 
 @dataclass(frozen=True)
@@ -71,14 +75,20 @@ async def list_files(client: AppClient, session: Name, limit: Limit = 100, curso
 
 
 @router.get("/files/{path}")
-async def read_file(
-    client: AppClient,
-    session: Name,
-    path: Name,
-    version: Annotated[int | None, Query(ge=1, description="By default, the latest.")] = None,
-) -> FileText:
-    """A file of the workspace, which is never a file on the server."""
+async def read_file(client: AppClient, session: Name, path: Name, version: Version = None) -> FileText:
+    """The text of a file of the workspace, which is never a file on the server."""
     return FileText(path, await client.session(session).read_file(path, version))
+
+
+@router.get(
+    "/files/{path}/content",
+    response_class=Response,
+    responses={200: {"description": "The file.", "content": {"*/*": {}}}},
+)
+async def download_file(client: AppClient, session: Name, path: Name, version: Version = None) -> Response:
+    """A file's own bytes, as an attachment."""
+    file, data = await read_original(client.session(session), path, version)
+    return attachment(file.path, data, file.media_type)
 
 
 @router.post("/fork", status_code=201)

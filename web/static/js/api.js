@@ -76,6 +76,7 @@ async function call(method, route, options) {
 }
 
 export const get = (route, query) => call("GET", route, { query });
+export const blob = async (route, query) => (await request("GET", route, { query })).blob();
 export const post = (route, body) => call("POST", route, { body });
 export const patch = (route, body) => call("PATCH", route, { body });
 

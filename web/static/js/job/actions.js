@@ -1,11 +1,12 @@
-// What a person can do to a job: cancel, retry, fork, steer, follow up, and take its files and its export.
+// What a person can do to a job: cancel, retry, fork, steer, follow up, and take its export.
 
 import { get, path, post } from "../api.js";
 import { h } from "../dom.js";
 import { icon } from "../icons.js";
 import { toast } from "../notices.js";
-import { button, dialog, field, form, text } from "../parts.js";
+import { button, dialog, field, form } from "../parts.js";
 import { jobHref } from "../routes.js";
+import { save } from "./files.js";
 
 const open = (job) => void (location.hash = jobHref(job.id));
 
@@ -97,22 +98,6 @@ export function composer(current) {
   };
 }
 
-export async function openFile(session, name) {
-  const file = await get(path`sessions/${session}/files/${name}`);
-  dialog(
-    name,
-    text("pre.block", file.text, 50_000),
-    button("", () => save(name.split("/").pop(), file.text), icon("offload"), "Download"),
-  );
-}
-
 export async function exportSession(session) {
   save(`${session}.json`, JSON.stringify(await get(path`sessions/${session}/export`)));
-}
-
-function save(name, content) {
-  // Not a type that a browser would run, whatever the name says.
-  const url = URL.createObjectURL(new Blob([content], { type: "application/octet-stream" }));
-  h("a", { href: url, download: name }).click();
-  setTimeout(() => URL.revokeObjectURL(url), 60_000);
 }

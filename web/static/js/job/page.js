@@ -7,8 +7,9 @@ import { choice } from "../parts.js";
 import { pendingList } from "../pending.js";
 import { remember, setTitle } from "../routes.js";
 import { paced, perFrame } from "../timing.js";
-import { composer, fork, openFile } from "./actions.js";
+import { composer, fork } from "./actions.js";
 import { contextChart } from "./chart.js";
+import { openFile } from "./files.js";
 import { side } from "./side.js";
 import { Story } from "./story.js";
 import { summary } from "./summary.js";
@@ -34,7 +35,7 @@ export async function jobPage({ id, params, signal }) {
     inspect: (step) => (inspect(step), reveal()),
     locate: (step) => (inspect(null), entries.showFrom(step)),
     fork: (step) => fork(job, step.after, `as they were before step ${step.number}`),
-    openFile: (name) => openFile(job.session, name),
+    openFile: (name) => openFile(job.session, { path: name }),
   };
   const top = summary(page);
   const chart = contextChart(story, signal, page.inspect);

@@ -7,7 +7,8 @@ import { icon } from "../icons.js";
 import { button, pill, text } from "../parts.js";
 import { href, jobHref } from "../routes.js";
 import { paced } from "../timing.js";
-import { exportSession, openFile } from "./actions.js";
+import { exportSession } from "./actions.js";
+import { openFile } from "./files.js";
 
 const STRETCH = 100;
 
@@ -60,7 +61,7 @@ export function side({ session }, signal) {
       "div.row",
       button(
         ".link.grow",
-        () => openFile(session, file.path),
+        () => openFile(session, file),
         icon("file"),
         h("bdi.line", { title: file.path }, file.path),
       ),

@@ -86,7 +86,7 @@ export async function submitPage({ params }) {
           : h("small", "There are no collections yet. ", h("a", { href: href("knowledge") }, "Add documents")),
       ),
       field("Knowledge filter", input("knowledge_filter", FILTER), "The job sees only documents with this metadata."),
-      field("Files", files, "Text, PDF, Word, Excel, HTML or CSV. The agent reads them from its workspace."),
+      field("Files", files, "Any files, up to 45 MB in all. The agent reads documents, and is shown images."),
       h(
         "details",
         h("summary", "Limits and more"),

@@ -1,0 +1,66 @@
+"""`airwing sessions download`: a session's files, byte for byte."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from ..connection import connect
+from ..output.terminal import count, note, write_json
+from .options import Json
+from .sessions import Name
+
+
+def download(
+    name: Name,
+    path: Annotated[str | None, Argument(metavar="PATH", help="A path in the workspace. By default, all.")] = None,
+    output: Annotated[
+        str, Option("--output", "-o", metavar="TARGET", help="A folder. For one file also a file, or - for stdout.")
+    ] = ".",
+    version: Annotated[int | None, Option(metavar="N", help="By default, the latest.")] = None,
+    force: Annotated[bool, Option("--force", help="Replace files that the folder has already.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Save one file of the workspace, or all of them, byte for byte."""
+    from ...client.session import all_files
+    from ...records import InvalidInput
+    from ...records.paths import check_path
+
+    if path is None and (version is not None or output == "-"):
+        raise InvalidInput("--version and --output - are for one file. Give its PATH.")
+    if output == "-" and (as_json or sys.stdout.isatty()):
+        raise InvalidInput("A file's bytes go only to a pipe or a file, and not as JSON. For its text, use `read`.")
+    with connect() as client:
+        session, folder = client.session(name), Path(output).expanduser()
+        if path is None:
+            for file in session.files():  # so that a refusal comes before anything is written
+                _place(folder, file.path, force)
+            saved = [_save(_place(folder, each, force), data) for each, data in all_files(session)]
+        elif output == "-":
+            sys.stdout.buffer.write(session.read_bytes(path, version))
+            return sys.stdout.buffer.flush()
+        else:
+            data, base = session.read_bytes(path, version), check_path(path).rpartition("/")[2]
+            saved = [_save(_place(folder, base, force) if folder.is_dir() or output.endswith("/") else folder, data)]
+    if as_json:
+        return write_json(saved)
+    return note("\n".join(f"Saved {s['file']} ({count(int(s['size']), 'byte')})" for s in saved) or "No files.")
+
+
+def _place(folder: Path, path: str, force: bool) -> Path:
+    """A workspace path's place on disk. A model may have chosen it, so it must not leave the folder or overwrite."""
+    from ...records import Conflict, InvalidInput
+
+    target = folder / path
+    if not target.resolve().is_relative_to(folder.resolve()):
+        raise InvalidInput(f"{path!r} would be written outside {folder}. Download it alone, with --output FILE.")
+    if target.exists() and not force:
+        raise Conflict(f"{target} exists already. Choose another --output, or replace it with --force.")
+    return target
+
+
+def _save(target: Path, data: bytes) -> dict[str, str | int]:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    target.write_bytes(data)
+    return {"file": str(target), "size": len(data)}
