@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from ..records.knowledge import Hits, Matches
 from ..records.metadata import Metadata, Where
 from ..stores.knowledge.batches import Documents
-from ..stores.knowledge.ingest.sync import FileMetadata, IngestReport, Progress, StrPath, ingest
+from ..stores.knowledge.ingest.sync import FileEncoding, FileMetadata, IngestReport, Progress, StrPath, ingest
 from ..stores.knowledge.library import Library
 from ..stores.knowledge.store import KnowledgeStore
 from .blocking import Blocking, blocking, inner
@@ -49,13 +49,15 @@ class AsyncCollection:
         hidden: bool = False,
         moved: bool = False,
         metadata: FileMetadata | None = None,
+        encoding: FileEncoding | None = None,
         progress: Progress | None = None,
     ) -> IngestReport:
         """Read files and folders, and write the documents that changed.
 
         `prune` removes those whose files have gone. `hidden` also takes hidden and git-ignored files. `moved` says
         that the paths were ingested before from another place. `metadata` is given to every file, or is a function of
-        a file's key. `progress(done, total, key)` is called after each file, on another thread.
+        a file's key. So is `encoding`, which replaces detection for text files. `progress(done, total, key)` is called
+        after each file, on another thread.
         """
         cancelled = threading.Event()
 
@@ -75,6 +77,7 @@ class AsyncCollection:
                 hidden=hidden,
                 moved=moved,
                 metadata=metadata,
+                encoding=encoding,
                 progress=step,
             )
         finally:
@@ -167,12 +170,21 @@ class Collection(Blocking[AsyncCollection]):
         hidden: bool = False,
         moved: bool = False,
         metadata: FileMetadata | None = None,
+        encoding: FileEncoding | None = None,
         progress: Progress | None = None,
     ) -> IngestReport:
         """See `AsyncCollection.ingest`. Here `progress` is called on the caller's thread."""
         library = inner(self)._library  # pyright: ignore[reportPrivateUsage]
         return ingest(
-            library, self.name, paths, prune=prune, hidden=hidden, moved=moved, metadata=metadata, progress=progress
+            library,
+            self.name,
+            paths,
+            prune=prune,
+            hidden=hidden,
+            moved=moved,
+            metadata=metadata,
+            encoding=encoding,
+            progress=progress,
         )
 
     def set_embedding_model(self, model: str | None, *, wait: bool = False) -> None:

@@ -8,7 +8,7 @@ from typer import Argument, Option
 from ..connection import backend, connect
 from ..output.terminal import console, count, listing, note, safe, say, to_json, warn, write, write_json
 from .fields import fields_option, parse_fields
-from .options import Json, Key, Text, text_of
+from .options import Encoding, Json, Key, Text, text_of
 
 if TYPE_CHECKING:
     from ...client import Client, Collection
@@ -33,6 +33,7 @@ def ingest(
     hidden: Annotated[bool, Option("--hidden", help="Take hidden and git-ignored files too.")] = False,
     moved: Annotated[bool, Option("--moved", help="These paths were ingested before, from another place.")] = False,
     metadata: Metadata = None,
+    encoding: Encoding = None,
     as_json: Json = False,
 ) -> None:
     """Read files and folders into a collection.
@@ -41,7 +42,7 @@ def ingest(
     """
     options = {"prune": prune, "hidden": hidden, "moved": moved, "metadata": parse_fields(metadata, "--metadata")}
     with connect(create=True) as client:
-        report = ingest_with_progress(client.knowledge(collection), paths, **options)
+        report = ingest_with_progress(client.knowledge(collection), paths, encoding=encoding, **options)
     if as_json:
         write_json(report)
     else:

@@ -23,6 +23,9 @@ Prompt = Annotated[str, Argument(metavar="PROMPT", help="What to ask, or - to re
 Key = Annotated[str, Argument(metavar="KEY")]
 Text = Annotated[str, Argument(metavar="TEXT", help="Or - to read it from stdin.")]
 Wait = Annotated[bool, Option("--wait", help="Show the steps, and print the answer.")]
+Encoding = Annotated[
+    str | None, Option(metavar="NAME", help="The text files' encoding, such as cp1252. By default it is detected.")
+]
 Timeout = Annotated[float | None, Option(metavar="SECONDS", min=0, help="Stop waiting after this long.")]
 LogLevel = Annotated[Literal["debug", "info", "warning", "error"], Option(case_sensitive=False, help="What to log.")]
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import io
-import mimetypes
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,6 +11,7 @@ from ...records import FileWritten, InvalidInput
 from ...records.bounds import MAX_FILE_BYTES
 from ...records.codec import clean_text
 from ...records.knowledge import slices
+from ..knowledge.readers import media, read_bytes
 
 _WIDE_ENCODINGS = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")  # the first mark begins with the third
 
@@ -21,10 +21,6 @@ class Contents(NamedTuple):
 
     written: FileWritten
     blobs: dict[str, bytes]
-
-
-def media_type(name: str, data: bytes) -> str:
-    return mimetypes.guess_type(name)[0] or "application/octet-stream"
 
 
 def from_text(path: str, text: str) -> Contents:
@@ -40,10 +36,8 @@ def from_text(path: str, text: str) -> Contents:
 
 def from_bytes(path: str, data: bytes, name: str | None = None) -> Contents:
     """Reads the file's text, so it blocks. `name` helps to choose the reader, where it is not the path."""
-    from ..knowledge.readers import read_bytes
-
     check_file_size(path, len(data))
-    kind = media_type(name or path, data)
+    kind = media.media_type(name or path, data)
     try:
         return with_original(from_text(path, read_bytes(name or path, data)), data, media_type=kind)
     except InvalidInput as error:
@@ -63,7 +57,7 @@ def with_original(text: Contents, data: bytes, *, media_type: str, has_text: boo
 
 def text_media_type(path: str) -> str:
     """The media type of a file that was given as text."""
-    return kind if (kind := media_type(path, b"text")).startswith("text/") else "text/plain"
+    return kind if (kind := media.text_media_type(path)).startswith("text/") else "text/plain"
 
 
 def unicode_encoding(data: bytes) -> str | None:

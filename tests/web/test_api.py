@@ -217,6 +217,13 @@ def test_an_uploaded_document_is_read_as_an_ingested_one_is(web, tmp_path):
     assert error_of(http.put("/v1/collections/sent/documents/e", json={"base64": ""})) == (400, "invalid_input")
 
 
+def test_a_document_is_read_in_the_encoding_that_is_given(web):
+    http, at, body = web(), "/v1/collections/c/documents/a.txt", {"base64": b64encode(b"\xa35").decode()}
+    http.put(at, json=body | {"encoding": "cp1252"}).raise_for_status()
+    assert http.get(at).json()["text"] == "£5"
+    assert error_of(http.put(at, json=body | {"encoding": "klingon"})) == (400, "invalid_input")
+
+
 def test_grep_stops_counting_far_past_its_page(web):
     http, at = web(), "/v1/collections/c"
     http.put(f"{at}/documents/d", json={"text": "a line\n" * 1_003}).raise_for_status()

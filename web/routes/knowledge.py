@@ -87,6 +87,8 @@ class Content(Body):
     text: str | None = None
     base64: str | None = None
     """A file's bytes, which are read by the key's extension: PDF, Word, Excel, HTML and so on."""
+    encoding: str | None = None
+    """The encoding of a text file in `base64`, such as `cp1252`. By default it is detected."""
     title: str | None = None
     metadata: Fields | None = None
     """What filters select by."""
@@ -96,7 +98,7 @@ class Content(Body):
             return Document(key, self.text, self.title, metadata=self.metadata or {})
         if self.text is None and self.base64 is not None:
             try:
-                extract = read_document(key, EncodedFile(base64=self.base64).decode(key))
+                extract = read_document(key, EncodedFile(base64=self.base64).decode(key), encoding=self.encoding)
             except Unreadable as error:
                 raise InvalidInput(f"The document {key!r:.100} {error}") from None
             return Document(key, extract.text, self.title or extract.title, metadata=self.metadata or {})

@@ -17,6 +17,7 @@ from ....records.knowledge import Document
 from ....records.metadata import Metadata, check_metadata
 from ...protocols.documents import Manifest
 from ..library import Library
+from ..readers.decoding import check_encoding
 from ..readers.extract import Unreadable
 from ..readers.formats import check_size, read_document
 from .keys import KeyAssigner, Root, ancestry, sources_of
@@ -24,6 +25,7 @@ from .walk import Entry, walk
 
 StrPath = str | os.PathLike[str]
 FileMetadata = Metadata | Callable[[str], Metadata | None]
+FileEncoding = str | Callable[[str], str | None]
 Progress = Callable[[int, int, str], object]
 
 
@@ -68,6 +70,7 @@ def ingest(
     hidden: bool = False,
     moved: bool = False,
     metadata: FileMetadata | None = None,
+    encoding: FileEncoding | None = None,
     progress: Progress | None = None,
 ) -> IngestReport:
     """Read the files, one at a time, and write those that changed.
@@ -75,10 +78,12 @@ def ingest(
     `prune` removes the documents that came from these paths and whose files have gone. `hidden` also takes hidden
     and git-ignored files. `moved` says that the paths were ingested before from another place, so that those
     documents are updated and not duplicated. `metadata` is given to every file, or is a function of a file's key.
-    `progress(done, total, key)` is called after each file.
+    So is `encoding`, which replaces detection for text files. `progress(done, total, key)` is called after each file.
     """
     collection = library.collection(name)
     metadata = metadata if callable(metadata) else check_metadata(metadata)
+    if not callable(encoding):
+        check_encoding(encoding)
     roots = list(_roots(paths, hidden))
     manifest = library.manifest(name)
     keys = KeyAssigner(manifest, roots, moved=moved)
@@ -91,7 +96,7 @@ def ingest(
     def changed(files: list[_PlannedFile], progress: Progress | None) -> Iterator[Document]:
         for done, file in enumerate(files, 1):
             try:
-                document = _document(file, metadata)
+                document = _document(file, metadata, encoding)
             except Unreadable as error:
                 skipped.append(Skipped(file.key, f"It {error}"))
             else:
@@ -164,19 +169,20 @@ def _locate(given: object) -> tuple[Path, bool]:
     return path.parent.resolve() / path.name, is_folder
 
 
-def _document(file: _PlannedFile, metadata: FileMetadata) -> Document:
+def _document(file: _PlannedFile, metadata: FileMetadata | None, encoding: FileEncoding | None) -> Document:
     root, entry, key = file
     if entry.problem:
         raise Unreadable(entry.problem)
     path = root.path.joinpath(*entry.parts)
     # A mistake here stops the ingest. Skipping the file would leave it stored under its old metadata.
     fields = check_metadata(metadata(key) if callable(metadata) else metadata, f"metadata of {key!r}")
+    check_encoding(encoding := encoding(key) if callable(encoding) else encoding)
     try:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):  # opening a pipe would wait for ever
             raise Unreadable("is not a regular file, but a pipe, a socket or a device.")
         check_size(status.st_size)
-        extract = read_document(path.name, path.read_bytes())
+        extract = read_document(path.name, path.read_bytes(), encoding=encoding)
         return Document(key, extract.text, extract.title, root.source_of(entry), fields)
     except OSError as error:
         raise Unreadable(f"cannot be read ({error.strerror}).") from error

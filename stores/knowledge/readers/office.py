@@ -1,15 +1,18 @@
-"""Opens the zip archive of a DOCX or XLSX file, within limits."""
+"""Opens the zip archive of an Office, OpenDocument or EPUB file, within limits."""
 
 from __future__ import annotations
 
+import re
 from io import BytesIO
 from xml.etree import ElementTree
 from zipfile import ZipFile
 
-from .extract import Unreadable
+from .extract import ENCRYPTED, Unreadable
 
 MAX_UNPACKED_BYTES = 512 << 20
 MAX_PARTS = 20_000
+
+_INTERNAL_SUBSET = re.compile(rb"<!DOCTYPE[^>]*\[")
 
 
 def open_package(data: bytes) -> ZipFile:
@@ -17,13 +20,14 @@ def open_package(data: bytes) -> ZipFile:
     package = ZipFile(BytesIO(data))
     parts = package.infolist()
     if any(part.flag_bits & 1 for part in parts):
-        raise Unreadable("is encrypted. Save a copy without the password.")
+        raise Unreadable(ENCRYPTED)
     if len(parts) > MAX_PARTS or sum(part.file_size for part in parts) > MAX_UNPACKED_BYTES:
         raise Unreadable(f"is too large: it unpacks to over {MAX_UNPACKED_BYTES >> 20} MiB or {MAX_PARTS:,} parts.")
     for part in parts:
-        if part.filename.endswith((".xml", ".rels")):
+        if part.filename.endswith((".xml", ".rels", ".opf")):
             with package.open(part) as stream:
-                if b"<!DOCTYPE" in stream.read(4096):  # Office writes none, and its entities can expand a hundredfold
+                # A document type's own entities can expand a hundredfold. No office program writes any.
+                if _INTERNAL_SUBSET.search(stream.read(4096)):
                     raise Unreadable(f"is corrupt: its part {part.filename!r:.80} declares a document type.")
     return package
 

@@ -231,3 +231,17 @@ def test_a_link_to_a_folder_that_is_named_is_followed_and_not_reported(shelf):
     Path("docs/link").symlink_to("../elsewhere")
     report = shelf.ingest(["docs", "docs/link"])
     assert (report.added, report.skipped) == (2, ())
+
+
+def test_an_encoding_is_given_for_all_files_or_by_key(shelf):
+    write("docs/a.txt", text="Größe")
+    Path("docs/b.txt").write_bytes("£5".encode("cp1252"))
+    shelf.ingest("docs", encoding={"b.txt": "cp1252"}.get)
+    assert (shelf.get("a.txt"), shelf.get("b.txt")) == ("Größe", "£5")
+    report = shelf.ingest("docs", encoding="utf-8")
+    assert [(file.path, "not text in the encoding 'utf-8'" in file.reason) for file in report.skipped] == [
+        ("b.txt", True)
+    ]
+    for wrong in ("klingon", lambda key: "klingon"):
+        with pytest.raises(InvalidInput, match="no encoding 'klingon'"):
+            shelf.ingest("docs", encoding=wrong)

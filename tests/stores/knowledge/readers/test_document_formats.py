@@ -10,6 +10,7 @@ import pytest
 from airwing.records.errors import InvalidInput
 from airwing.stores.knowledge.readers import office, read_bytes
 from airwing.stores.knowledge.readers.formats import read_document
+from support.documents import compound_file
 
 docx, openpyxl, pypdf = map(pytest.importorskip, ["docx", "openpyxl", "pypdf"])
 
@@ -119,11 +120,17 @@ def test_a_vast_merged_range_costs_only_the_rows_that_exist():
         ("a.pdf", lambda: b"<html>Not found</html>", "corrupt"),
         ("a.docx", lambda: b"plain text", "corrupt"),
         ("a.docx", lambda: saved(docx.Document().save), "empty"),
-        ("a.docx", lambda: b"\xd0\xcf\x11\xe0" + "EncryptedPackage".encode("utf-16-le"), "is encrypted"),
-        ("a.xls", lambda: b"\xd0\xcf\x11\xe0", "Save it as"),
+        ("a.docx", lambda: compound_file({"EncryptedPackage": b"x"}), "is encrypted"),
+        ("a.doc", lambda: compound_file({"WordDocument": b"x"}), "Save it as .docx"),
+        ("a.ppt", lambda: compound_file({"PowerPoint Document": b"x"}), "Save it as .pptx"),
+        ("a.xls", lambda: b"\xd0\xcf\x11\xe0", "corrupt"),
         ("a.xlsx", lambda: workbook(["x"])[:-50], "corrupt"),
         ("a.xlsx", workbook, "empty"),
-        ("a.xlsx", lambda: edited(workbook(), "xl/workbook.xml", b"<workbook ", b"<!DOCTYPE a><workbook "), "declares"),
+        (
+            "a.xlsx",
+            lambda: edited(workbook(), "xl/workbook.xml", b"<workbook ", b"<!DOCTYPE a []><workbook "),
+            "declares",
+        ),
         (
             "a.xlsx",
             lambda: edited(workbook(), "xl/workbook.xml", b"<sheets>", b"<sheets>" + b" " * (3 << 20)),
@@ -131,7 +138,7 @@ def test_a_vast_merged_range_costs_only_the_rows_that_exist():
         ),
     ],
 )
-def test_refusals_give_the_reason(name, make, reason, monkeypatch):
+def test_refusals_give_the_reason(name, make, reason, monkeypatch, in_process):
     monkeypatch.setattr(office, "MAX_UNPACKED_BYTES", 2 << 20)
     with pytest.raises(InvalidInput, match=reason):
         read_bytes(name, make())

@@ -1,0 +1,89 @@
+"""A wrong label is a false fact."""
+
+import pytest
+
+from airwing.stores.knowledge.readers.tables import Header, Spanned, table_lines
+
+
+def lines(table):
+    """Cells are parted by ";". "<" is merged with the cell before it, and "*" begins a bold one."""
+    rows = []
+    for line in table.split("\n"):
+        rows.append(row := [])
+        for cell in line.split(";"):
+            row.append(Spanned(row[-1]) if cell == "<" else Header(cell[1:]) if cell.startswith("*") else cell)
+    return [line for line in table_lines(rows) if not line.startswith("Columns: ")]
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "Patents;4 - 20 years\nTrademarks;30 years\nSoftware;3 years",
+        "Rent;2000;2050\nFood;300;310\nFuel;90;95",
+        "Name;Ann\nAge;31\nCity;Oslo",
+        "Invoice;A-17\nIssued;2024-01-02\nTotal;19.50",
+        "Ann;Oslo;red\nBob;Bonn;blue\nCy;Rome;green",
+        "Item 1;Business\nItem 2;Properties\nItem 3;Proceedings",
+        "Ann;n/a;n/a\nBob;4;5\nCy;6;7",
+    ],
+)
+def test_rows_without_a_sure_header_get_no_labels(table):
+    assert lines(table) == table.replace(";", " | ").split("\n")
+
+
+@pytest.mark.parametrize("upper", [";2023;<;2022;<", ";2023;;2022;", ";;2023;;2022"])
+def test_stacked_headers_are_joined(upper):
+    assert lines(f"{upper}\n;Sales;Cost;Sales;Cost\nEast;1;2;3;4\nWest;5;6;7;8")[0] == (
+        "East | 2023 Sales: 1 | 2023 Cost: 2 | 2022 Sales: 3 | 2022 Cost: 4"
+    )
+
+
+def test_a_period_above_one_column_is_not_taken_for_its_name_or_its_value():
+    block = "In millions;;January–June {}\n;Sales;Depreciation\nEast;{};-2\nTotal;3;-4".format
+    assert lines(f"{block(2023, 1)}\n\n{block(2022, 9)}") == [
+        *(
+            "In millions | January–June 2023",
+            "East | Sales: 1 | Depreciation: -2",
+            "Total | Sales: 3 | Depreciation: -4",
+        ),
+        *(
+            "In millions | January–June 2022",
+            "East | Sales: 9 | Depreciation: -2",
+            "Total | Sales: 3 | Depreciation: -4",
+        ),
+    ]
+
+
+def test_a_filings_signs_join_their_figures():
+    table = ";2021;<;;2020;<;\nIncome;$;2,110;;$;(2,208;)\nTax;;48;;;605;"
+    assert lines(table) == ["Income | 2021: $2,110 | 2020: $(2,208)", "Tax | 2021: 48 | 2020: 605"]
+
+
+@pytest.mark.parametrize("between", ["\n\n", "\n\nStock\n"])
+def test_a_second_table_has_its_own_labels(between):
+    found = lines(f"Site;Sales;Cost\nOslo;1;2\nBonn;3;4{between}Part;Held;Ordered\nBolt;5;6\nNut;7;8")
+    assert found[1] == "Site: Bonn | Sales: 3 | Cost: 4"
+    assert found[-1] == "Part: Nut | Held: 7 | Ordered: 8"
+
+
+def test_words_straight_under_figures_end_the_labels():
+    assert lines("Site;Sales;Cost\nOslo;1;2\nBonn;3;4\nPart;Held;Ordered\nBolt;5;6")[-1] == "Bolt | 5 | 6"
+
+
+def test_labels_do_not_run_on_into_a_block_of_another_shape():
+    assert lines("Site;Sales;Cost\nOslo;1;2\nBonn;3;4\n\nTax rate;19%\nDiscount;2%")[2:] == [
+        "Tax rate | 19%",
+        "Discount | 2%",
+    ]
+
+
+def test_labels_go_on_past_a_blank_row_a_section_and_a_repeated_header():
+    assert lines("Site;Sales;Cost\nOslo;1;2\n\nSouth\nRome;3;4\nSite;Sales;Cost\nTotal;4;6")[1:] == [
+        "South",
+        "Site: Rome | Sales: 3 | Cost: 4",
+        "Site: Total | Sales: 4 | Cost: 6",
+    ]
+
+
+def test_bold_makes_a_header_of_plain_words():
+    assert lines("*Fruit;*Colour\nApple;Red\nLime;Green")[0] == "Fruit: Apple | Colour: Red"
