@@ -155,7 +155,8 @@ def test_a_session_is_read_forked_and_deleted(web):
     assert events == [event.to_dict() for event in http.client.session("s").events()]
     assert http.walk("/v1/sessions/s/todos") == [{"item": "t", "done": False}]
     assert [note["content"] for note in http.walk("/v1/sessions/s/notes")] == ["c"]
-    assert http.walk("/v1/sessions/s/files") == [{"path": "d/f.md", "version": 2, "size": 3}]
+    listed = {"path": "d/f.md", "version": 2, "size": 3, "media_type": "text/markdown", "has_text": True}
+    assert http.walk("/v1/sessions/s/files") == [listed]
     assert http.get("/v1/sessions/s/files/d%2Ff.md?version=1").json()["text"] == "one"
     assert http.get("/v1/sessions/s/export").json()["events"] == events
     assert http.post("/v1/sessions/s/fork", json={"at": events[0]["id"], "name": "f"}).json() == {"id": "f"}
