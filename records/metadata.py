@@ -54,6 +54,15 @@ def check_where(where: object, what: str = "filter") -> dict[str, list[Value]]:
     return {name: [*map(json.loads, sorted({*map(_literal, _listed(fields[name]))}))] for name in sorted(fields)}
 
 
+def intersect(one: Where, other: Where) -> dict[str, list[Value]]:
+    """A filter that matches no document which either of two does not. A field of both keeps their common values."""
+    fields = check_where(one)
+    for name, values in check_where(other).items():
+        allowed = {*map(_literal, fields.get(name, values))}
+        fields[name] = [value for value in values if _literal(value) in allowed]
+    return dict(sorted(fields.items()))
+
+
 def tags_of(metadata: Metadata) -> set[str]:
     """One text for each pair of a field and a value. Two are equal only if the fields and the values are."""
     return {f"{json.dumps(name)}={_literal(value)}" for name, given in metadata.items() for value in _listed(given)}

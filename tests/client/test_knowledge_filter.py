@@ -19,7 +19,7 @@ from airwing.workers import Agent
 from support.agents import FollowsScript, call, guarded, script
 from support.embedders import TOY, toy  # noqa: F401
 from support.released_store import ReleasedStore
-from support.serving import pending
+from support.serving import pending, serving
 
 WHERE = {"acl": ["all", "staff"], "year": 2024}
 OPEN = {"acl": "all", "year": 2024}
@@ -147,6 +147,21 @@ def test_the_filter_changes_only_between_jobs_and_no_retry_crosses_a_change(clie
     assert sees(client.submit(script(GREP), session="s", knowledge_filter={}, if_busy="interrupt")) == ["de", "en"]
     with pytest.raises(Conflict, match=r"knowledge_filter.*has changed"):
         waiting.retry()
+
+
+def test_a_delayed_job_and_its_child_obey_its_own_filter_and_one_that_came_during_the_delay(connection, redis_server):
+    de, en = {"locale": "de"}, {"locale": "en"}
+    cases = [(None, de, ["de"]), ({}, de, ["de"]), (en, {}, ["en"]), (en, de, []), (en, {"year": 1}, [])]
+    prompt, delayed = script(GREP, call("delegate", task=script(GREP))), []
+    with serving([ACTOR], connection) as client:
+        client.knowledge().add_many([("de", "pay", None, de | {"year": 1}), ("en", "pay", None, en)])
+        for own, later, _ in cases:
+            (first := client.submit(script("Done."), knowledge_filter={"locale": ["de", "en"]})).result(60)
+            delayed.append(client.submit(prompt, session=first.id, mode="navigator", knowledge_filter=own, delay=3_600))
+            client.submit(script("Done."), session=first.id, knowledge_filter=later).result(60)
+        redis_server.redis.zadd(connection.keys("timers"), {job.id: 0 for job in delayed})
+        seen = [[re.findall(r"^(\w+) \(line", text, re.M) for text in results(client, job)] for job in delayed]
+    assert seen == [[keys] * 3 for _, _, keys in cases]
 
 
 def test_an_idempotency_key_covers_the_filter_in_any_spelling(client):

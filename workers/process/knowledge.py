@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ...records import Event, KnowledgeFiltered
+from ...records.metadata import intersect
 from ...records.transitions import Claim, StoredJob
 from ...stores.knowledge.store import KnowledgeStore
 from ...stores.outages import retrying
@@ -14,12 +15,16 @@ from .worker_services import WorkerServices
 
 
 def with_session_filter(claim: Claim, log: Sequence[Event]) -> Claim:
-    """A client from before filters forks a session's log without its filter. The log's last one applies then."""
+    """The claim, with the job's filter narrowed by the latest one in its session's log.
+
+    They differ if the filter changed during the job's delay, or if a client from before filters made the fork.
+    """
     job = claim.job
     latest = next((event for event in reversed(log) if isinstance(event, KnowledgeFiltered)), None)
-    if not latest or job.info.knowledge_filter is not None:
+    if not latest:
         return claim
-    return replace(claim, job=replace(job, info=replace(job.info, knowledge_filter=latest.where)))
+    where = intersect(job.info.knowledge_filter or {}, latest.where)
+    return replace(claim, job=replace(job, info=replace(job.info, knowledge_filter=where)))
 
 
 def job_knowledge(worker: WorkerServices, job: StoredJob, released: threading.Event) -> list[KnowledgeStore]:
