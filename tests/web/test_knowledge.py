@@ -31,7 +31,7 @@ def test_metadata_is_stored_and_filters_every_listing(web):
         assert http.walk(f"{DOCS}/documents", where=params["where"]) == keys
         for how in ("search", "grep"):
             assert [hit["key"] for hit in http.get(f"{DOCS}/{how}", params=params).json()["items"]] == keys
-    for where in ("", "year=2024", "[]", '{"year": {"$gt": 1}}', '{"year": NaN}', "[" * 5_000):
+    for where in ("", "year=2024", "[]", '{"year": {"$gt": 1}}', '{"year": NaN}', "[" * 5_000, ['{"year": 1}', "{}"]):
         assert http.get(f"{DOCS}/search", params={"query": "refunds", "where": where}).status_code == 400
 
 

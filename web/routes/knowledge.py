@@ -7,7 +7,7 @@ import json
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Query
+from fastapi import APIRouter, Depends, Query, Request
 from pydantic import Field
 
 from ...client.client import backend_of
@@ -118,8 +118,11 @@ class NewDocuments(Body):
 
 
 async def _where(
+    request: Request,
     where: Annotated[str | None, Query(description='A filter on metadata, as JSON: `{"locale": "de"}`.')] = None,
 ) -> Where | None:
+    if len(request.query_params.getlist("where")) > 1:  # only the last would apply, and show more than was meant
+        raise InvalidInput('Give `where` once, with all its fields: {"locale": "de", "acl": ["staff", "all"]}.')
     try:
         fields = None if where is None else json.loads(where)
     except (ValueError, RecursionError):
