@@ -48,6 +48,11 @@ def blocks_of(text: str, key: str) -> Iterator[Block]:
         at = stop
 
 
+def cells_of(row: str) -> list[str]:
+    """The values in a row, without the column names that a reader has put before them."""
+    return [cell.rpartition(": ")[2] for cell in re.split(r"[|\t]", row)]
+
+
 def _kind(line: str, *, spreadsheet: bool) -> Kind | None:
     if not line.strip():
         return None

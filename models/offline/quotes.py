@@ -12,7 +12,7 @@ from ...records.bounds import MAX_PAGE
 from ...stores.knowledge.lexical.words import Term, query_terms, text_terms
 from ...stores.knowledge.scratch.store import ScratchStore
 from ...stores.protocols.documents import DEFAULT_LANGUAGE
-from .blocks import Block, blocks_of
+from .blocks import Block, blocks_of, cells_of
 
 MAX_QUOTES = 3
 QUOTE_CHARS = 420
@@ -25,6 +25,7 @@ CODE_WEIGHT = 0.6
 """Code repeats its names, and so would outscore the sentence that explains it."""
 
 _TITLE_CHARS = 200
+_PUNCTUATION = " `*\"'()?!.,;:"
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?![a-z])|(?<=[。！？])")
 
 
@@ -57,7 +58,7 @@ class _Candidate:
 
     @cached_property
     def terms(self) -> set[Term]:
-        return text_terms(self.quote.text, DEFAULT_LANGUAGE)
+        return text_terms(f"{self.title}\n{self.quote.text}", DEFAULT_LANGUAGE)
 
 
 def best_quotes(question: str, passages: Sequence[Passage]) -> list[Passage]:
@@ -97,18 +98,22 @@ def _ranked(question: str, candidates: Sequence[_Candidate]) -> list[tuple[float
 
 
 def _without_neighbours(question: str, ranked: list[tuple[float, _Candidate]]) -> list[tuple[float, _Candidate]]:
-    """Drop each row that matches only a part of what another row of its document matches.
+    """Drop each row that matches only a part of what another row matches.
 
-    The rows of a table share their column names, so the wrong ones score nearly as well as the right one.
+    The rows of a table share their column names, so the wrong ones score nearly as well as the right one. A cell that
+    the question names whole is one more match: "version 12" fits the cell `12` better than the cell `1996-12-12`.
     """
     asked = query_terms(question, DEFAULT_LANGUAGE, lambda term: sum(term in found.terms for _, found in ranked))
+    words = {word.strip(_PUNCTUATION) for word in question.casefold().split()}
 
-    def matched(row: _Candidate) -> tuple[str, frozenset[Term]]:
-        return row.quote.key, frozenset(row.terms.intersection(asked))
+    def matched(row: _Candidate) -> frozenset[Term | str]:
+        cells = {cell.strip(_PUNCTUATION) for cell in cells_of(row.quote.text.casefold())}
+        return frozenset(row.terms.intersection(asked) | (cells & words) - {""})
 
-    rows = {matched(found) for _, found in ranked if found.block.kind == "row"}
-    beaten = {(key, terms) for key, terms in rows if any(key == other and terms < more for other, more in rows)}
-    return [(score, found) for score, found in ranked if found.block.kind != "row" or matched(found) not in beaten]
+    rows = {at: matched(found) for at, (_, found) in enumerate(ranked) if found.block.kind == "row"}
+    distinct = set(rows.values())
+    beaten = {terms for terms in distinct if any(terms < more for more in distinct)}
+    return [pair for at, pair in enumerate(ranked) if rows.get(at) not in beaten]
 
 
 def _overlap(one: _Candidate, other: _Candidate) -> bool:

@@ -123,6 +123,20 @@ async def quoted(question, found):
     return (await ask(OFFLINE, UserMessage(question), *step(search, found), tools=TOOLS[1:2])).content
 
 
+async def test_a_word_in_the_header_or_in_part_of_a_cell_does_not_make_a_neighbour_match():
+    def passage(number, key, *rows):
+        return f"[{number}] {key} (line 1, score 1.00)\n" + "".join(f"  {row}\n" for row in rows)
+
+    codes = passage(1, "a.md", "| exit code | means |", "| - | - |", "| 1 | no code of its own |", "| 5 | a conflict |")
+    assert await quoted("What is exit code 5?", codes) == "From a.md (line 4):\n> | 5 | a conflict |\n[1]"
+    right = "version: 12 | released: 2023-06-10"
+    other = passage(1, "ubuntu.csv", "version: 7.10 | released: 2007-12-12")
+    releases = passage(2, "debian.csv", "version: 1.2 | released: 1996-12-12", right)
+    assert (
+        await quoted("When was Debian 12 released?", other + releases) == f"From debian.csv (line 2):\n> {right}\n[2]"
+    )
+
+
 async def test_a_quote_cites_its_own_passage_and_no_other():
     found = "A notice.\n\n[7] a (line 1, score 2.00)\n  Cats.\n\n[8] b (line 4, score 1.00)\n  Owls hunt.[7][90]\nMore."
     assert await quoted("owls", found) == "From b (line 4):\n> Owls hunt.\\[7\\][90]\n[8]"
