@@ -83,11 +83,12 @@ class AgentRegistry:
         return groups_of(agent, config, self.settings.mcp)
 
     def schema_warning(self, agent: AgentDefinition, config: ContextConfig, mcp_tools: Sequence[Tool]) -> str | None:
-        """A warning, if the schemas in the agent's requests take too much of the mode's working limit."""
+        """A warning, if the schemas and skills in the agent's requests take too much of the mode's working limit."""
         groups = [group for group in groups_of(agent, config, self.settings.mcp) if group not in self.settings.mcp]
-        specs = ToolSet([*mcp_tools, *agent.tools], groups, self.skills(agent, config)).specs
+        skills = self.skills(agent, config)
+        specs = ToolSet([*mcp_tools, *agent.tools], groups, skills).specs
         window = self.settings.context_window or context_window(self.model(agent, config))
-        return schema_warning(agent.name, config, window, tools_tokens(specs))
+        return schema_warning(agent.name, config, window, tools_tokens(specs), skills)
 
 
 def load_agents(settings: Settings) -> dict[str, AgentDefinition]:

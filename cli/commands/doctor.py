@@ -24,7 +24,7 @@ def doctor(
         bool, Option("--models", help="Check only the models, each with a real tool call. Needs no Redis.")
     ] = False,
 ) -> None:
-    """Check Redis, the settings, the models and the queues.
+    """Check the settings, Redis, the queues, the data folder, the agents, their tools and the models.
 
     Exits with 1 if a check fails. Run it with a worker's environment.
     """

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import islice
 
 from ...records import InvalidInput, ToolError
@@ -47,4 +47,8 @@ class LoadSkill(BuiltinTool):
             f"You have these skills. When a task fits one, first read its instructions with {self.name}, and follow "
             "them. If they are later cut or summarised out of this conversation, load them again before you go on."
         )
-        return "\n".join([rule, *(f"- {skill.name}: {skill.description}" for skill in self._skills.values())])
+        return f"{rule}\n{skill_list(self._skills.values())}"
+
+
+def skill_list(skills: Iterable[Skill]) -> str:
+    return "\n".join(f"- {skill.name}: {skill.description}" for skill in skills)

@@ -151,7 +151,7 @@ class _JobSetup:
         self.engine.offer(toolbox.specs, self.agent.model_settings.get("max_tokens"), toolbox.own_names)
         if (toolset := toolbox.toolset).deferred:
             self.engine.defer(DeferredTools(list(toolset.deferred.values()), toolset.specs, toolset.proxy))
-        if warning := schema_warning(info.agent, self.config, self.window_tokens, self.engine.schema_tokens):
+        if warning := schema_warning(info.agent, self.config, self.window_tokens, self.engine.schema_tokens, skills):
             warn_once(warning)
         return toolbox
 

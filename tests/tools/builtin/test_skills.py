@@ -185,3 +185,12 @@ def test_a_modes_bad_skill_stops_a_worker_from_starting(monkeypatch):
         load_registry(load_settings(model="offline"))
     with pytest.raises(ConfigError, match=cause):
         Agent("a", model="offline").run("Go.")
+
+
+def test_a_list_of_skills_that_crowds_out_the_messages_is_warned_of(caplog):
+    for number in range(60):
+        write(f"many/s{number}/SKILL.md", f"---\nname: s{number}\ndescription: {'Use it for this. ' * 60}\n---\nGo.")
+    for folder in ("many/s0", "many"):
+        Agent("crowded", model=ScriptedModel(["Done."]), skills=[folder]).run("Go.", mode="navigator")
+    [warning] = caplog.messages
+    assert re.search(r"the list of skills take about \d\d,\d+ tokens of a working limit of 24,000", warning)
