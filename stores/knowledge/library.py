@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ...records.bounds import check_name
+from ...records.knowledge import Document
 from ..loop_thread import PerProcess
 from ..protocols.documents import DocumentStore, Manifest
 from ..protocols.vectors import vector_keeper_of
@@ -53,6 +54,9 @@ class Library:
     def manifest(self, name: str) -> Manifest:
         """Each key's digest and source. Fetches no text."""
         return self._documents.manifest(check_name("collection's name", name))
+
+    def document(self, name: str, key: str) -> Document | None:
+        return self._documents.get(name, key)
 
     def add_unless_taken(self, name: str, documents: Documents, seen: Manifest) -> None:
         """Like `add_many`, but skip each document whose key another source has taken since `seen` was read."""

@@ -99,6 +99,12 @@ def ingest(
                 document = _document(file, metadata, encoding)
             except Unreadable as error:
                 skipped.append(Skipped(file.key, f"It {error}"))
+                # Its earlier text stays, and must not stay open to those whom the new metadata shuts out.
+                ours = file.key in manifest and not file.lost_its_key(manifest)
+                if ours and (earlier := library.document(name, file.key)):
+                    relabelled = replace(earlier, metadata=_fields(file.key, metadata))
+                    if relabelled.digest != earlier.digest:
+                        yield relabelled
             else:
                 stored = manifest.get(file.key)
                 outcome = "added" if not stored else "unchanged" if stored[0] == document.digest else "updated"
@@ -169,13 +175,16 @@ def _locate(given: object) -> tuple[Path, bool]:
     return path.parent.resolve() / path.name, is_folder
 
 
+def _fields(key: str, metadata: FileMetadata | None) -> Metadata:
+    return check_metadata(metadata(key) if callable(metadata) else metadata, f"metadata of {key!r}")
+
+
 def _document(file: _PlannedFile, metadata: FileMetadata | None, encoding: FileEncoding | None) -> Document:
     root, entry, key = file
     if entry.problem:
         raise Unreadable(entry.problem)
     path = root.path.joinpath(*entry.parts)
-    # A mistake here stops the ingest. Skipping the file would leave it stored under its old metadata.
-    fields = check_metadata(metadata(key) if callable(metadata) else metadata, f"metadata of {key!r}")
+    fields = _fields(key, metadata)  # outside the `try`, so that a mistake stops the ingest
     check_encoding(encoding := encoding(key) if callable(encoding) else encoding)
     try:
         status = path.stat()

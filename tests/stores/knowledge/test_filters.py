@@ -167,6 +167,25 @@ def test_ingest_gives_files_metadata_and_stops_at_a_mistake(tmp_path):
         collection.ingest(tmp_path / "docs", metadata=lambda key: {"locale": None})
 
 
+def test_a_file_that_can_no_longer_be_read_still_takes_the_new_metadata(tmp_path, connection):
+    (file := tmp_path / "a.txt").write_text("walrus")
+    collection = Collection(AsyncCollection(Library(RedisDocumentStore(connection), None), "c"))
+    collection.ingest(tmp_path, metadata={"acl": "all"})
+    file.write_bytes(b"")
+    assert len(collection.ingest(tmp_path, metadata={"acl": "board"}).skipped) == 1
+    assert [[hit.text for hit in collection.search("walrus", where={"acl": acl})] for acl in ("all", "board")] == [
+        [],
+        ["walrus"],
+    ]
+    file.unlink()
+    assert collection.ingest(tmp_path, prune=True).removed == 1
+
+
+def test_a_document_without_words_is_listed_under_a_filter(open_collection):
+    (store := open_collection()).add_many([(key, text, None, {"a": 1}) for key, text in (("e", ""), ("s", " \n"))])
+    assert store.keys({"a": 1}) == store.keys() == ["e", "s"]
+
+
 class ReleasedStore:
     """A document store with the first release's methods, which a wrapper forwards."""
 
