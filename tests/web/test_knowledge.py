@@ -35,6 +35,16 @@ def test_metadata_is_stored_and_filters_every_listing(web):
         assert http.get(f"{DOCS}/search", params={"query": "refunds", "where": where}).status_code == 400
 
 
+def test_a_bad_value_in_metadata_or_a_filter_is_refused_in_one_sentence(web):
+    http = web(ACTOR)
+    for fields in ({"acl": None}, {"acl": {"$gt": 1}}, {"acl": ["a", ["b"]]}):
+        for response in (
+            http.post("/v1/jobs", json={"prompt": "Go.", "knowledge_filter": fields}),
+            http.put(f"{DOCS}/documents/a", json={"text": "a", "metadata": fields}),
+        ):
+            assert response.status_code == 400 and "must be text, a finite number" in response.text
+
+
 def test_a_job_takes_a_filter_and_gives_its_citations(web):
     http = fill(web(ACTOR))
     job_id = http.submit(ASK, knowledge_filter={"year": 2024})

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from typing import Annotated, Generic, TypeVar
 
 from fastapi import Depends, Query, Request
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, SkipValidation
 
 from ...client import AsyncClient
 from ...records import InvalidInput, bounds
 
-Fields = dict[str, bool | int | float | str | list[bool | int | float | str]]
-"""A document's metadata, or a filter on it."""
+Fields = dict[str, SkipValidation[bool | int | float | str | list[bool | int | float | str]]]
+"""A document's metadata, or a filter on it. `check_metadata` checks the values, with a clearer error than a union's."""
 
 T = TypeVar("T")
 
