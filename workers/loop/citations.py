@@ -27,6 +27,7 @@ _TOKEN = re.compile(
     re.VERBOSE | re.MULTILINE,
 )
 _MARKER_START = re.compile(r"[\[［【] ?\^?\d")
+_ZERO = re.compile(r"(?<!\d)0+(?!\d)")  # no passage has that number, so [0, 1] is an interval or a list
 _WORD_BEFORE = re.compile(r"[A-Za-z0-9_.]{1,64}\Z")
 _NAME_IN_CODE = re.compile(r"_|[a-z][A-Z]|[A-Za-z]\.[A-Za-z]|\A[a-z]\Z")
 _CODE_BEFORE = re.compile(r"(?:= ?|\w\()\Z")
@@ -52,11 +53,15 @@ def citations_in(output: object, passages: Passages) -> tuple[Citation, ...]:
 
 
 def renumber(answer: str, numbers: dict[int, int]) -> str:
-    """A child's answer with its parent's numbers. A marker that cites nothing gets round brackets. Blocks."""
+    """A child's answer with its parent's numbers. Blocks.
+
+    Brackets with a number that cites nothing may be data. They become round, and keep all their numbers.
+    """
     parts: list[str] = []
     done = 0
     for marker in _markers(answer):
-        known = dict.fromkeys(numbers[number] for number in _numbers(marker) if number in numbers)
+        cited = list(_numbers(marker))
+        known = dict.fromkeys(map(numbers.get, cited)) if all(number in numbers for number in cited) else ()
         inside = marker[0].strip("\\[]［］【】")
         parts += answer[done : marker.start()], "".join(f"[{number}]" for number in known) or f"({inside})"
         done = marker.end()
@@ -83,7 +88,7 @@ def _markers(text: str) -> Iterator[re.Match[str]]:
                 continue
             if token.start() == index_end or _is_index(token):
                 index_end = token.end()  # as the first half of grid[0][1]
-            else:
+            elif not _ZERO.search(token[0].partition("†")[0]):
                 yield token
 
 

@@ -74,6 +74,7 @@ def client():
         ("Red[^1], **[2]**, \\[3\\], [[4]](doc.md), <sup>[5]</sup>", [1, 2, 3, 4, 5]),
         ("In the U.S.[1] at 4.5[2] percent", [1, 2]),
         ("[0] [6] [99] [2-1] [1-2024] [1.5] [a] [] [-1] [1 apple] (2)", []),
+        ("A share in [0, 1], a mark in [0-5], and so on [10, 2].", [2]),
         ("Use `items[1]` or ``a ` [2]``, as in [3].", [3]),
         ("```python\nx = [1, 2]\nitems[3]\n```\nSo [4].\n  ~~~\n[5]", [4]),
         ("items[1] = 2, row_ids[2], sys.argv[3], grid[0][4], x[5], items[1].name", []),
@@ -160,6 +161,7 @@ def test_a_childs_citations_get_its_parents_numbers(client):
 
 
 def test_renumbering_leaves_code_and_data_alone():
+    assert renumber("Rows [1, 17, 230] are in [0, 1] [1].", {1: 9}) == "Rows (1, 17, 230) are in [0, 1] [9]."
     assert renumber("`a[1]` [1]", {1: 9}) == "`a[1]` [9]"
     assert renumber('{"a": [1], "b": "[1]"}', {1: 9}) == '{"a": [1], "b": "[9]"}'
 
