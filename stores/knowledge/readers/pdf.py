@@ -21,7 +21,7 @@ import pypdfium2  # pyright: ignore[reportMissingTypeStubs]
 
 from ....records.codec import clean_text
 from .extract import Extract, Unreadable, as_prose, join, one_line
-from .pdf_fallback import CORRUPT, SCANNED, FallbackReader, page_fonts, symbol
+from .pdf_repairs import CORRUPT, SCANNED, PypdfPages, page_fonts, symbol
 
 MAX_PAGES = 20_000
 MAX_RENDERED_PIXELS = 16_000_000
@@ -36,6 +36,7 @@ _RIGHT_TO_LEFT = re.compile("[\u05d0-\u05ea\u0620-\u06d3\u0710-\u07b1\ufb1d-\ufd
 # A one-byte character that is no space or dot, and no part of a word of three small letters or more.
 _OUTSIDE_WORDS = re.compile(r"[^ .\n\u0100-\U0010ffff](?<![a-z]{2})(?!(?<=[a-z])[a-z]{2}|(?<=\r)\n)")
 _LONE_CHARACTER = re.compile(r"(?<!\S)\S\r\n(?=\S)")  # at the end of a line
+_LAST_LETTER = re.compile(r" [a-z](?<=[A-Za-z]{2} .)(?=\s)")
 _HYPHEN = "\ufffe"  # pdfium's mark for one that ends a line
 _LINE_END = re.compile(r"\r\n?")
 _SECTION_NUMBER = re.compile(r"^(chapter|appendix \w\b)?[\d.\s]*")
@@ -48,13 +49,13 @@ class NoText(Unreadable):
 
 def read(data: bytes) -> Extract:
     with _open(data) as document:
-        return _read(FallbackReader(data) if document is None else _Reader(document, data))
+        return _read(_Reader(document, data))
 
 
 def page_count(data: bytes) -> int:
     """The number of pages that `render_page` can show. Raises Unreadable."""
     with _open(data) as document:
-        return len(_required(document, data))
+        return len(document)
 
 
 def render_page(data: bytes, number: int, max_side: int) -> bytes:
@@ -64,8 +65,7 @@ def render_page(data: bytes, number: int, max_side: int) -> bytes:
     """
     if max_side < 1:
         raise ValueError(f"max_side must be at least 1, not {max_side}.")
-    with _open(data) as opened:
-        document = _required(opened, data)
+    with _open(data) as document:
         if not 1 <= number <= len(document):
             raise Unreadable(f"has no page {number}: its pages are 1 to {len(document)}.")
         try:
@@ -83,26 +83,17 @@ def render_page(data: bytes, number: int, max_side: int) -> bytes:
 
 @contextmanager
 def _open(data: bytes) -> Generator[Any]:
-    """The document, or None if pdfium refuses it. All is closed under the lock, not later by the garbage collector."""
+    """The document. It is closed under the lock, and not later by the garbage collector."""
     logging.getLogger("pypdfium2").setLevel(logging.CRITICAL)
     with _LOCK:
-        document = None
-        with suppress(_pdfium.PdfiumError):
-            document = _pdfium.PdfDocument(data)
         try:
+            document = _pdfium.PdfDocument(data[max(data.find(b"%PDF-"), 0) :])  # a download may begin with headers
+        except _pdfium.PdfiumError as error:
+            if error.err_code in (_raw.FPDF_ERR_PASSWORD, _raw.FPDF_ERR_SECURITY) and b"/Encrypt" in data:
+                raise Unreadable("is encrypted. Save a copy without the password.") from None
+            raise Unreadable("is corrupt, cut short, or not a PDF.") from error
+        with closing(document):
             yield document
-        finally:
-            if document is not None:
-                document.close()
-
-
-def _required(document: Any, data: bytes) -> Any:
-    if document is not None:
-        return document
-    encrypted = _raw.FPDF_GetLastError() in (_raw.FPDF_ERR_PASSWORD, _raw.FPDF_ERR_SECURITY) and b"/Encrypt" in data
-    raise Unreadable(
-        "is encrypted. Save a copy without the password." if encrypted else "is corrupt: its pages cannot be drawn."
-    )
 
 
 class _Reader:
@@ -116,9 +107,9 @@ class _Reader:
         self.page_count = len(document)
 
     @cached_property
-    def _fallback(self) -> FallbackReader | None:
+    def _pypdf(self) -> PypdfPages | None:
         with suppress(Exception):
-            reader = FallbackReader(self._data)
+            reader = PypdfPages(self._data)
             return reader if reader.page_count == self.page_count else None  # each repairs damage in its own way
         return None
 
@@ -138,7 +129,7 @@ class _Reader:
             with closing(self._document[index]) as page:
                 characters = page.get_textpage()
                 text: str = characters.get_text_range()
-                scattered = _breaks_rows(characters, text)
+                scattered = _breaks_words(text) or _breaks_rows(characters, text)
                 text = self._with_symbols(characters, text, index)
                 if _has_annotations(page):
                     self._annotated.add(index)
@@ -148,21 +139,21 @@ class _Reader:
             self._annotated.add(index)
             text, problem, scattered = "", CORRUPT, False
         if not text.strip():  # pdfium does not tell a damaged page from a blank one
-            return self._fallback.text(index) if self._fallback and problem != SCANNED else ("", problem)
+            return self._pypdf.text(index) if self._pypdf and problem != SCANNED else ("", problem)
         # pdfium reverses the letters of Arabic ligatures, and sometimes whole words.
-        if not text.isascii() and _RIGHT_TO_LEFT.search(text) and self._fallback:
-            other, _ = self._fallback.text(index)
+        if not text.isascii() and _RIGHT_TO_LEFT.search(text) and self._pypdf:
+            other, _ = self._pypdf.text(index)
             if _RIGHT_TO_LEFT.search(other):
                 return other, None
-        elif scattered and self._fallback:
-            other, _ = self._fallback.text(index)
+        elif scattered and self._pypdf:
+            other, _ = self._pypdf.text(index)
             if _characters_in(other) == _characters_in(text):
                 return other, None
         return text, None
 
     def annotations(self, index: int) -> Iterable[str]:
         """Call it after `text`, which notes whether the page has any."""
-        return self._fallback.annotations(index) if index in self._annotated and self._fallback else ()
+        return self._pypdf.annotations(index) if index in self._annotated and self._pypdf else ()
 
     def _with_symbols(self, page: Any, text: str, index: int) -> str:
         if _has_unknown_glyphs(page, text):
@@ -206,6 +197,11 @@ def _has_unknown_glyphs(page: Any, text: str) -> bool:
     return any(map(_raw.FPDFText_HasUnicodeMapError, repeat(page.raw), places))
 
 
+def _breaks_words(text: str) -> bool:
+    """Some OCR programs place each word's last letter by itself, and pdfium puts a space before it: "Ocea n"."""
+    return len(_LAST_LETTER.findall(text)) > max(text.count(" ") // 5, 2)
+
+
 def _breaks_rows(page: Any, text: str) -> bool:
     """pdfium takes a sparse table for vertical writing, and then ends a line at each cell of one character."""
 
@@ -236,7 +232,7 @@ def _has_annotations(page: Any) -> bool:
     return False
 
 
-def _read(reader: _Reader | FallbackReader) -> Extract:
+def _read(reader: _Reader) -> Extract:
     if reader.page_count > MAX_PAGES:
         raise Unreadable(f"is too large: it has over {MAX_PAGES:,} pages. Split it.")
     headings: defaultdict[int | None, dict[str, str]] = defaultdict(dict)

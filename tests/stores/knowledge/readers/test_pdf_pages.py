@@ -73,7 +73,18 @@ def test_form_fields_and_comments_follow_the_text():
     assert pdf.read(file(shown("Form"), page_entries=notes)).text == "Form\nName: Ann\nComment: Late\n"
 
 
-def test_a_file_that_either_library_can_open_is_read():
+def test_a_field_keeps_its_slash_and_names_its_choices():
+    fields = ["/T(Path)/V(/usr)", "/T(Paid)/V/Yes", "/T(Days)/V[(Mon)(Tue)]"]
+    notes = f"/Annots[{''.join(f'<</Subtype/Widget{field}>>' for field in fields)}]"
+    assert pdf.read(file("", page_entries=notes)).text == "Path: /usr\nPaid: Yes\nDays: Mon, Tue\n"
+
+
+def test_words_stay_whole_where_ocr_placed_their_last_letters_apart():
+    words = " 0 Tc ".join(f"2 Tc ({word[:-1]}) Tj 0 Tc ({word[-1]} ) Tj" for word in ["China", "Ocean", "Lines", "Ltd"])
+    assert pdf.read(file(f"BT /F 12 Tf 50 700 Td {words} ET")).text == "China Ocean Lines Ltd\n"
+
+
+def test_a_file_with_a_lost_end_or_a_foreign_start_is_read():
     data = file(shown("Refunds"))
     assert pdf.read(data[: data.index(b"startxref")]).text == "Refunds\n"
     assert pdf.read(b"junk " * 999 + data).text == "Refunds\n"

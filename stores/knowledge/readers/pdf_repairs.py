@@ -1,4 +1,7 @@
-"""The parts of a PDF that pypdf reads better than pdfium. It is ten times slower, so it is asked only for these."""
+"""What pypdf reads where pdfium cannot: unusual glyph names, form fields, and pages that pdfium scrambles.
+
+pypdf is ten times slower, so it is asked only for these. Whatever fails here leaves pdfium's text as it is.
+"""
 
 from __future__ import annotations
 
@@ -11,10 +14,9 @@ from io import BytesIO
 from typing import Any, cast
 
 from pypdf import PageObject, PdfReader
-from pypdf.errors import DependencyError, LimitReachedError
 from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
 
-from .extract import Unreadable, one_line
+from .extract import one_line
 
 CORRUPT = "is corrupt"
 SCANNED = "is scanned or a picture"
@@ -22,32 +24,13 @@ SCANNED = "is scanned or a picture"
 _SUBSET_TAG = re.compile(r"^/?([A-Z]{6}\+)?")
 
 
-class FallbackReader:
-    """A PDF as pypdf reads it. Pages are counted from 0."""
+class PypdfPages:
+    """A PDF's pages as pypdf reads them, counted from 0."""
 
     def __init__(self, data: bytes) -> None:
         _silence()
-        try:
-            self._reader = PdfReader(BytesIO(data))
-            # Many files are encrypted only to forbid printing or editing, and open with no password.
-            if self._reader.is_encrypted and not self._reader.decrypt(""):
-                raise Unreadable("is encrypted. Save a copy without the password.")
-            self.page_count = len(self._reader.pages)
-        except DependencyError as error:
-            raise ImportError(name="cryptography") from error
-        except LimitReachedError as error:
-            raise _too_large(error) from None
-
-    def title(self) -> str:
-        with suppress(Exception):
-            return one_line(self._reader.metadata.title or "") if self._reader.metadata else ""
-        return ""
-
-    def bookmarks(self) -> Iterator[tuple[int | None, int, str]]:
-        """The page, level and title of each."""
-        with suppress(Exception):
-            for level, bookmark in _flatten(self._reader.outline, 1):
-                yield self._reader.get_destination_page_number(bookmark), level, one_line(bookmark.title)
+        self._reader = PdfReader(BytesIO(data))
+        self.page_count = len(self._reader.pages)
 
     def text(self, index: int) -> tuple[str, str | None]:
         """The page's text, or else what is wrong with it."""
@@ -59,10 +42,6 @@ class FallbackReader:
             if contents is None:
                 return "", CORRUPT
             return "", SCANNED if re.search(rb"\b(Do|BI)\b", contents.get_data()) else None
-        except DependencyError as error:
-            raise ImportError(name="cryptography") from error
-        except LimitReachedError as error:
-            raise _too_large(error) from None
         except Exception:
             return "", CORRUPT
 
@@ -73,8 +52,8 @@ class FallbackReader:
                 note = reference.get_object()
                 field = note["/Parent"] if "/T" not in note and "/Parent" in note else note
                 if note.get("/Subtype") == "/Widget":
-                    if field.get("/FT") != "/Sig" and "/V" in field and (value := one_line(str(field["/V"]))):
-                        yield f"{one_line(str(field.get('/T', 'Field')))}: {value.removeprefix('/')}"
+                    if field.get("/FT") != "/Sig" and "/V" in field and (value := _value(field["/V"])):
+                        yield f"{one_line(str(field.get('/T', 'Field')))}: {value}"
                 elif note.get("/Subtype") not in ("/Link", "/Popup") and "/Contents" in note:
                     yield f"Comment: {one_line(str(note['/Contents']))}"
 
@@ -107,16 +86,11 @@ def _silence() -> None:
     warnings.filterwarnings("ignore", module="pypdf")
 
 
-def _too_large(error: LimitReachedError) -> Unreadable:
-    return Unreadable(f"is too large or too deeply nested to unpack: {error}")
-
-
-def _flatten(outline: Any, level: int) -> Iterator[tuple[int, Any]]:
-    for item in outline:
-        if isinstance(item, list):
-            yield from _flatten(item, level + 1)
-        else:
-            yield level, item
+def _value(value: Any) -> str:
+    """A field's text, the state of its box, or the choices in its list."""
+    if isinstance(value, list):
+        return ", ".join(one_line(str(choice)) for choice in cast("list[Any]", value))
+    return one_line(str(value)).removeprefix("/" if isinstance(value, NameObject) else "")
 
 
 def _fonts(owner: Any, seen: set[int]) -> Iterator[tuple[str, Any]]:
