@@ -2,8 +2,8 @@
 
 python benchmarks/reading.py FOLDER
 
-A page `a.html` is compared with `a.txt`, which holds the text of its article. Without one, all of the page counts as
-the article. "All text" is the page before its clutter is removed. A PDF's time is compared with that of pypdf alone.
+A page `a.html` is compared with `a.txt`, which holds the text of its article, and is skipped without one.
+"All text" is the page before its clutter is removed. A PDF's time is compared with that of pypdf alone.
 """
 
 from __future__ import annotations
@@ -34,9 +34,7 @@ def shares(path: Path) -> tuple[float, float, float] | None:
     """The article's share of all the text and of what is read, and how much of it is kept, in percent."""
     data, known = path.read_bytes(), path.with_suffix(".txt")
     everything, read = html.read_markup(decode(data)).text, words(html.read(data).text)
-    article = words(re.sub(r" \(http\S+\)", "", everything))
-    if known.exists():
-        article &= words(known.read_text(encoding="utf-8"))
+    article = words(re.sub(r" \(http\S+\)", "", everything)) & words(known.read_text(encoding="utf-8"))
     if not article:
         return None
     kept = 100 * (article & read).total()
@@ -44,7 +42,7 @@ def shares(path: Path) -> tuple[float, float, float] | None:
 
 
 def page_rows(paths: list[Path]) -> Iterator[Sequence[object]]:
-    measured = {path.name: found for path in paths if (found := shares(path))}
+    measured = {path.name: found for path in paths if path.with_suffix(".txt").exists() and (found := shares(path))}
     yield from ([name, *found] for name, found in measured.items())
     if columns := list(zip(*measured.values(), strict=True)):
         yield [f"mean of {len(measured)}", *map(statistics.mean, columns)]

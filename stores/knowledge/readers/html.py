@@ -39,7 +39,7 @@ def read(data: bytes) -> Extract:
     """A web page, without its navigation, adverts, hidden elements and link addresses."""
     page = _parse(decode(data))
     remove_clutter(page)
-    for link in page.css("a[href^=http]"):
+    for link in page.css("a[href]"):
         del link.attrs["href"]
     return _extract(page)
 

@@ -19,6 +19,7 @@ _PROSE_CHARS = 80  # a block with this much text outside links is a paragraph
 _ARTICLE_CHARS = 1_000  # a page with less prose may be an index or a form, whose links are its content
 _SHORT_ARTICLE_CHARS = 400  # enough on a page that says it is an article
 _BANNER_CHARS = 600  # an advert or a notice is no longer
+_TEASER_CHARS = 400
 _SERIES = 3  # so many elements alike are the items of a listing
 _MAX_OPTIONS = 30
 _MENU_LINK_SHARE = 0.6
@@ -40,8 +41,9 @@ _BANNER_WORDS = {
     *("sponsor", "sponsored", "subscribe"),
 }
 _NAVIGATION_WORDS = {
-    *("breadcrumb", "breadcrumbs", "footer", "masthead", "menu", "nav", "navbar", "navigation", "pager", "pagination"),
-    *("popular", "recommended", "related", "share", "sharing", "sidebar", "skip", "social", "toolbar", "trending"),
+    *("breadcrumb", "breadcrumbs", "footer", "masthead", "menu", "nav", "navbar", "navi", "navigation", "pager"),
+    *("pagination", "popular", "recommended", "related", "share", "sharing", "sidebar", "skip", "social", "toolbar"),
+    "trending",
 }
 _COMMENT_WORDS = {"comment", "comments", "commentlist", "disqus"}
 _NOTE_WORDS = {"bibliography", "endnotes", "footnote", "footnotes", "references", "reflist"}
@@ -64,6 +66,7 @@ class _Box:
     prose: int = 0
     prose_before: int = 0
     links: int = 0
+    headlines: int = 0  # headings that are links
     paragraphs: int = 0  # its children that are a `p` of prose
     titled: bool = False  # it holds an `h1`
     tabular: bool = False  # it holds code, or a table with a header
@@ -85,11 +88,16 @@ def remove_clutter(page: LexborHTMLParser) -> None:
     body = _remove(hidden, body)
     body = _remove(_find(body.children, _Rules(body, article).is_marked_as_clutter), body)
     if body.prose >= (_SHORT_ARTICLE_CHARS if article else _ARTICLE_CHARS):
-        content = _content(body, article)
-        headed = article or (content.tag == "article" and content.titled)
-        # On a page that is no article, what outweighs the prose may be the point of it, as in a catalogue.
-        margins = [box for box in _margins(content) if headed or box.text < content.text]
-        for box in _find(margins, lambda box: _is_link_list(box, _TEASER_LINK_SHARE if headed else _MENU_LINK_SHARE)):
+        content = _titled_article(body) or _content(body, article)
+        margins = list(_margins(content))
+        if content.tag == "article" and content.titled:
+            found = _find(margins, _leads_elsewhere)
+        elif article:
+            found = _find(margins, lambda box: _is_link_list(box, _TEASER_LINK_SHARE))
+        else:  # what outweighs the prose may be the point of the page, as in a catalogue
+            smaller = [box for box in margins if box.text < content.text]
+            found = _find(smaller, lambda box: _is_link_list(box, _MENU_LINK_SHARE))
+        for box in found:
             _drop(box)
 
 
@@ -117,7 +125,10 @@ def _measure(body: LexborNode) -> _Box:
     for box in reversed(boxes):
         if (own := unlinked.get(box, 0)) >= _PROSE_CHARS:
             box.prose += own
+        if box.tag in _HEADINGS and box.linked:
+            box.headlines = 1
         if parent := box.parent:
+            parent.headlines += box.headlines
             parent.text += box.text
             parent.linked += box.linked
             parent.prose += box.prose
@@ -156,8 +167,8 @@ def _remove(found: list[_Box], body: _Box) -> _Box:
     alike: defaultdict[tuple[str, str], list[_Box]] = defaultdict(list)
     for box in found:
         alike[_kind(box)].append(box)
-    for boxes in alike.values():
-        if len(boxes) < _SERIES or sum(box.unlinked for box in boxes) * 2 <= body.unlinked:
+    for (tag, _), boxes in alike.items():
+        if tag == "noscript" or len(boxes) < _SERIES or sum(box.unlinked for box in boxes) * 2 <= body.unlinked:
             for box in boxes:
                 _drop(box)
     return _measure(body.node) if found else body
@@ -271,11 +282,14 @@ def _is_named_after_heading(box: _Box) -> bool:
     return bool(heading and slug and slug in re.sub(r"[\W\d_]", "", heading.node.text()).casefold())
 
 
+def _titled_article(body: _Box) -> _Box | None:
+    """The page's one `article` element that has the main heading and some prose."""
+    titled = [box for box in _all(body) if box.tag == "article" and box.titled]
+    return titled[0] if len(titled) == 1 and titled[0].prose >= _SHORT_ARTICLE_CHARS else None
+
+
 def _content(body: _Box, article: bool) -> _Box:
     """The smallest element that holds most of the prose, and is not one of several alike, as a forum's posts are."""
-    titled = [box for box in _all(body) if box.tag == "article" and box.titled] if article else []
-    if len(titled) == 1 and titled[0].prose >= _SHORT_ARTICLE_CHARS:
-        return titled[0]
     box = body
     while box.tag != "article" and (article or (box.tag != "main" and box.node.attrs.get("role") != "main")):
         inner = max(box.children, key=lambda each: each.prose, default=None)
@@ -297,6 +311,14 @@ def _margins(content: _Box) -> Iterator[_Box]:
     while content.parent:
         yield from (box for box in content.parent.children if box is not content)
         content = content.parent
+
+
+def _leads_elsewhere(box: _Box) -> bool:
+    """Whether an element beside an article is links, or the headlines of other articles with a summary each."""
+    if box.titled or box.tabular or not (box.tag in _CONTAINERS or box.tag in ("article", "table", "td", "p")):
+        return False
+    teasers = 0 < box.text <= box.headlines * _TEASER_CHARS
+    return teasers or (bool(box.linked) and box.linked >= box.text * _TEASER_LINK_SHARE)
 
 
 def _is_link_list(box: _Box, share: float) -> bool:

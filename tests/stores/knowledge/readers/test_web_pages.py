@@ -98,6 +98,19 @@ def test_an_articles_comments_go():
     assert text_of(f"{NEWS}<h1>Flood</h1>{PROSE}<div id=comments>{THREAD * 3}</div>") == ARTICLE
 
 
+def test_teasers_beside_an_article_element_go_and_its_own_linked_headings_stay():
+    teaser = f"<div><h3><a href=/n>Next</a></h3><p>{PARAGRAPHS[0]}</div>"
+    article = f"<article><h1>Flood</h1>{PROSE}{teaser}</article>"
+    note = f"<div>{PARAGRAPHS[1]}</div>"
+    page = f"<div><a href=/ads>Advertisement</a></div>{article}<div>{teaser * 9}</div>{note}"
+    assert text_of(page) == read_markup(article + note).text
+
+
+def test_the_source_of_adverts_goes_however_much_there_is():
+    advert = f"<div><noscript>&lt;img src='{'x' * 300}'&gt;</noscript></div>"
+    assert text_of(f"<h1>Flood</h1>{PROSE}{advert * 9}") == ARTICLE
+
+
 def test_a_filings_hidden_data_goes_however_long_it_is():
     assert text_of(f"<div style='display:none'><ix:header>{'0001 us-gaap ' * 99}</ix:header></div>10-K") == "10-K"
 
@@ -116,5 +129,5 @@ def test_only_a_web_page_loses_clutter_and_link_addresses():
     markup = (
         "<nav>Contents</nav><p>See <a href='https://example.com/t'>terms</a> or <a href='mailto:a@b.example'>ask</a>"
     )
-    assert text_of(markup) == "See terms or ask (mailto:a@b.example)"
+    assert text_of(markup) == "See terms or ask"
     assert read_markup(markup).text == "Contents\n\nSee terms (https://example.com/t) or ask (mailto:a@b.example)"
