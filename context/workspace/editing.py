@@ -39,10 +39,10 @@ def edit(files: Files, written: FileWritten, old: str, new: str) -> tuple[Conten
 
 def _source(written: FileWritten, data: bytes, text: str) -> tuple[str, str]:
     """The file's own characters, with its byte order mark and line ends, and the encoding that gives them."""
-    from ...stores.knowledge.readers.decoding import fix_newlines
+    from ...stores.knowledge.readers.decoding import detect, fix_newlines
 
     with suppress(UnicodeError):
-        if encoding := unicode_encoding(data):
+        if encoding := unicode_encoding(data) or detect(data)["encoding"]:
             source = data.decode(encoding)
             if fix_newlines(source) == text and source.encode(encoding) == data:
                 return source, encoding

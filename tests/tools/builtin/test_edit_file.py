@@ -18,6 +18,7 @@ FRENCH = "Le café est à côté de l'hôtel.\r\nPrix: 12 €\r\nÀ bientôt, ch
         (codecs.BOM_UTF8, "utf-8"),
         (b"\xff\xfe", "utf-16-le"),
         (b"\xfe\xff", "utf-16-be"),
+        (b"", "cp1252"),
     ],
 )
 async def test_the_encoding_the_mark_and_the_line_ends_stay(bench, mark, encoding):
@@ -60,6 +61,7 @@ async def test_mixed_line_ends_outside_the_match_stay(bench):
         (image(), "image", "b", "has no text"),
         (workbook(), "kettle", "pot", "was extracted"),
         (b"<html><p>Hello <b>you</b></p></html>", "Hello", "Bye", "was extracted"),
+        (FRENCH.encode("cp1252"), "café", "кофе", "has no 'к'"),
     ],
     ids=lambda value: ascii(value)[:12],
 )
