@@ -15,7 +15,7 @@ const OUTCOMES = {
 };
 const WAITS = { approval: "Needs approval", question: "Needs an answer", child: "Child at work" };
 
-/** `page` has `story`, `inspect(step)` and `openFile(path)`. */
+/** `page` has `story`, `inspect(step)` and `openFile(file)`. */
 export function entry(item, page) {
   const time = h("time", { datetime: item.time, title: moment(item.time) }, clock(item.time));
   if (item.kind === "step") return step(item, time, page);
@@ -117,7 +117,8 @@ function detail({ arguments: values, error, decision, result }, page) {
         decision.text && `: ${decision.text}`,
       ),
     result && text("pre.block", result.content || "(no output)"),
-    result?.path && button(".link", () => page.openFile(result.path), icon("file"), `The whole output: ${result.path}`),
+    result?.path &&
+      button(".link", () => page.openFile({ path: result.path }), icon("file"), `The whole output: ${result.path}`),
     result?.traceback && text("pre.block.problem", result.traceback),
   ];
 }

@@ -10,11 +10,11 @@ const RASTER = /^image\/(png|jpeg|gif|webp|bmp|avif)$/;
 const MAX_PREVIEW_BYTES = 32e6;
 const MAX_SIDE = 2000;
 
-/** `file` is an item of the session's list of files, or only `{ path }` for a text. */
+/** `file` is an item of the session's list of files, a message's attachment, or only `{ path }` for a text. */
 export async function openFile(session, file) {
   const query = { version: file.version };
   const content = () => blob(path`sessions/${session}/files/${file.path}/content`, query);
-  const shown = RASTER.test(file.media_type) && file.size <= MAX_PREVIEW_BYTES;
+  const shown = file.width || (RASTER.test(file.media_type) && file.size <= MAX_PREVIEW_BYTES);
   const preview = shown && (await picture(await content(), file.path));
   dialog(
     file.path,

@@ -35,7 +35,7 @@ export async function jobPage({ id, params, signal }) {
     inspect: (step) => (inspect(step), reveal()),
     locate: (step) => (inspect(null), entries.showFrom(step)),
     fork: (step) => fork(job, step.after, `as they were before step ${step.number}`),
-    openFile: (name) => openFile(job.session, { path: name }),
+    openFile: (file) => openFile(job.session, file),
   };
   const top = summary(page);
   const chart = contextChart(story, signal, page.inspect);

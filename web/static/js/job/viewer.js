@@ -4,14 +4,14 @@ import { get, path } from "../api.js";
 import { fill, h } from "../dom.js";
 import { compact, count, number, percent } from "../format.js";
 import { icon } from "../icons.js";
-import { pairs, text } from "../parts.js";
+import { button, pairs, text } from "../parts.js";
 import { paced } from "../timing.js";
 import { preview } from "./entries.js";
 
 const STRETCH = 200;
 const ROLES = { instructions: "Instructions", user: "User", assistant: "Assistant", tool: "Tool results" };
 
-/** `page` has `id`, `story`, `signal`, `inspect(step)`, `locate(step)` and `fork(step)`. */
+/** `page` has `id`, `story`, `signal`, `inspect(step)`, `locate(step)`, `fork(step)` and `openFile(file)`. */
 export function viewer(page) {
   const { story } = page;
   let wanted = null;
@@ -57,7 +57,8 @@ function render(view, step, page) {
   const rows = h("div.messages");
   const more = h("button.quiet.more", { onclick: extend }, "Show later messages");
   function extend() {
-    rows.append(...messages.slice(rows.children.length, rows.children.length + STRETCH).map(message));
+    const next = messages.slice(rows.children.length, rows.children.length + STRETCH);
+    rows.append(...next.map((each) => message(each, page)));
     more.hidden = rows.children.length === messages.length;
   }
   extend();
@@ -92,13 +93,14 @@ function render(view, step, page) {
   ];
 }
 
-function message({ role, name, content, calls = [], size }) {
+function message({ role, name, content, calls = [], attachments = [], size }, page) {
   const body = h("div.detail");
   const ontoggle = () =>
     body.firstChild ??
     fill(
       body,
       content && text("pre.block", content, 20_000),
+      attachments.map((image) => imageLink(image, page)),
       calls.map((call) => [h("code", call.name), pairs(call.arguments)]),
     );
   const gist = [
@@ -112,8 +114,13 @@ function message({ role, name, content, calls = [], size }) {
       "summary",
       h("span.role.line", name ?? ROLES[role]),
       h("span.line.grow.soft", { dir: "auto" }, gist),
-      h("small", `${compact(size)} chars`),
+      h("small", attachments.length > 0 && `${count(attachments.length, "image")}, `, `${compact(size)} chars`),
     ),
     body,
   );
+}
+
+function imageLink(image, page) {
+  const label = `${image.path}${image.pages > 1 ? `, page ${image.page}` : ""} (${image.width} × ${image.height})`;
+  return button(".link", () => page.openFile(image), icon("file"), h("bdi", label));
 }
