@@ -48,7 +48,8 @@ def run_job(
             raise ConfigError("A live worker will take this job, on its own model. Leave --model out, or stop it.")
         if paths:
             _refuse_filter(client, options)
-            options = {**options, "knowledge": [_ingest(client, paths), *(options.get("knowledge") or ())]}
+            ingested = _ingest(client, paths, options.get("encoding"))
+            options = {**options, "knowledge": [ingested, *(options.get("knowledge") or ())]}
         if worker:
             check_agent(agent, [worker.ready(client)])
 
@@ -83,14 +84,14 @@ def _refuse_filter(client: Client, options: SubmitOptions) -> None:
         )
 
 
-def _ingest(client: Client, paths: Sequence[str]) -> str:
+def _ingest(client: Client, paths: Sequence[str], encoding: str | None) -> str:
     """Sync the paths into a collection of their own, and return its name. A later run writes only what changed."""
     from .knowledge import ingest_with_progress, print_report
 
     resolved = sorted({str(Path(path).expanduser().resolve()) for path in paths})
     digest = hashlib.sha256(os.fsencode("\0".join([socket.gethostname(), *resolved]))).hexdigest()
     collection = client.knowledge(f"run-{digest[:12]}")
-    report = ingest_with_progress(collection, paths, prune=True)
+    report = ingest_with_progress(collection, paths, prune=True, encoding=encoding)
     # Pruning keeps what a file held before it became unreadable or ignored.
     left_out = {*(skipped.path for skipped in report.skipped), *report.ignored}
     for key in collection.keys() if left_out else ():

@@ -64,6 +64,7 @@ class JobFlags:
     file: Annotated[
         list[str] | None, _option("A file of any type. Repeatable.", "--file", "-f", metavar="[NAME=]PATH")
     ] = None
+    encoding: Encoding = None
     notebook: Annotated[str | None, _option("Share notes with other sessions.")] = None
     group: Annotated[str | None, _option("Share this group's caps.")] = None
     metadata: Annotated[str | None, _option("An object that tools and updates get.", metavar="JSON")] = None

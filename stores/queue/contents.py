@@ -34,12 +34,15 @@ def from_text(path: str, text: str) -> Contents:
     return Contents(written, {written.blob: data})
 
 
-def from_bytes(path: str, data: bytes, name: str | None = None) -> Contents:
+def from_bytes(path: str, data: bytes, name: str | None = None, *, encoding: str | None = None) -> Contents:
     """Reads the file's text, so it blocks. `name` helps to choose the reader, where it is not the path."""
     check_file_size(path, len(data))
     kind = media.media_type(name or path, data)
     try:
-        return with_original(from_text(path, read_bytes(name or path, data)), data, media_type=kind)
+        text = from_text(path, read_bytes(name or path, data, encoding=encoding))
+        if encoding and kind == media.UNKNOWN:  # text that detection took for binary
+            kind = media.text_media_type(name or path)
+        return with_original(text, data, media_type=kind)
     except InvalidInput as error:
         why = "It is an image." if kind.startswith("image/") else str(error)
     description = f"[This file ({kind}, {len(data):,} bytes) has no text to read. {why}]"

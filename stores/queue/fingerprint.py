@@ -8,13 +8,14 @@ import json
 from ...records.transitions import Submission
 
 
-def fingerprint(job: Submission) -> str:
+def fingerprint(job: Submission, encoding: str | None = None) -> str:
     """A hash of the arguments. It is stored with the job, so what goes into it is part of the stored format."""
     limits = job.spec.limits
     given = limits.max_steps, limits.max_tokens, limits.max_cost, limits.max_seconds, job.delay, job.retention
     numbers = [None if number is None else float(number) for number in given]
     files = sorted((file.path, file.original or file.blob) for file in job.input.files)  # their bytes
     names = [job.agent, job.mode, job.knowledge, job.notebook, job.group, job.priority, job.if_busy]
-    added = [] if job.knowledge_filter is None else [{"knowledge_filter": job.knowledge_filter}]
+    later = {"knowledge_filter": job.knowledge_filter, "encoding": encoding}
+    added = [{name: value} for name, value in later.items() if value is not None]
     text = json.dumps([job.input.prompt, files, job.spec.metadata, names, numbers, *added], sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:32]

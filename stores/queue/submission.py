@@ -20,6 +20,7 @@ from ...records.metadata import Where, check_where
 from ...records.paths import check_path
 from ...records.transitions import JobInput, JobSpec, Submission
 from ...records.usage import check_limits
+from ..knowledge.readers.decoding import check_encoding
 from .contents import Contents, from_bytes, from_text
 from .fingerprint import fingerprint
 from .job_queue import JobQueue
@@ -39,6 +40,7 @@ class JobOptions(TypedDict, total=False):
     knowledge_filter: Where | None
     notebook: str | None
     files: Mapping[str, str | bytes | Path] | None
+    encoding: str | None
     metadata: Mapping[str, Any] | None
     limits: Limits | None
     idempotency_key: str | None
@@ -67,12 +69,13 @@ def title_of(prompt: str) -> str:
 async def enqueue(queue: JobQueue, settings: Settings, job_id: str, prompt: str, options: SubmitOptions) -> str:
     """Check the arguments, read the files and queue the job. Returns its id, or the earlier job's for a repeat."""
     submission = _submission(settings, job_id, prompt, options)
+    check_encoding(encoding := options.get("encoding"))
     contents: list[Contents] = []
     if (files := options.get("files")) is not None:
-        contents = await asyncio.to_thread(_read_files, files)
+        contents = await asyncio.to_thread(_read_files, files, encoding)
         submission = replace(submission, input=replace(submission.input, files=tuple(c.written for c in contents)))
     if submission.idempotency_key:
-        submission = replace(submission, fingerprint=fingerprint(submission))
+        submission = replace(submission, fingerprint=fingerprint(submission, encoding))
     return await queue.submit(submission, contents)
 
 
@@ -127,7 +130,7 @@ def _collections(knowledge: object) -> tuple[str, ...]:
     return tuple(dict.fromkeys(bounds.check_name("collection's name", name) for name in names))
 
 
-def _read_files(files: object) -> list[Contents]:
+def _read_files(files: object, encoding: str | None) -> list[Contents]:
     if not isinstance(files, Mapping):
         raise InvalidInput("files must be a dict from each file's name to its text, bytes or Path.")
     sources = cast("Mapping[str, object]", files)
@@ -138,18 +141,18 @@ def _read_files(files: object) -> list[Contents]:
     for name, source in sources.items():
         if (path := check_path(name)) in read:
             raise InvalidInput(f"Two of the files have the path {path!r}. Rename one.")
-        read[path] = _contents_of(path, source)
+        read[path] = _contents_of(path, source, encoding)
         if (room := room - sum(map(len, read[path].blobs.values()))) < 0:
             limit = f"{bounds.MAX_FILE_BYTES_PER_JOB:,} bytes in all, with the text that is read from them"
             raise InvalidInput(f"The files are over the limit of {limit}.")
     return list(read.values())
 
 
-def _contents_of(name: str, source: object) -> Contents:
+def _contents_of(name: str, source: object, encoding: str | None) -> Contents:
     if isinstance(source, str):
         return from_text(name, source)
     if isinstance(source, bytes | bytearray | memoryview):
-        return from_bytes(name, bytes(cast("bytes", source)))
+        return from_bytes(name, bytes(cast("bytes", source)), encoding=encoding)
     if not isinstance(source, os.PathLike):
         raise InvalidInput(f"The file {name!r} must be text, bytes or a Path, not {type(source).__name__}.")
     path = Path(cast("os.PathLike[str]", source))
@@ -158,7 +161,7 @@ def _contents_of(name: str, source: object) -> Contents:
             data = file.read(bounds.MAX_FILE_BYTES + 1)
     except OSError as error:
         raise InvalidInput(f"Cannot read {path}: {error.strerror}.") from None
-    return from_bytes(name, data, path.name if path.suffix else name)
+    return from_bytes(name, data, path.name if path.suffix else name, encoding=encoding)
 
 
 def current_trace() -> dict[str, str]:

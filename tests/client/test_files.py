@@ -110,3 +110,22 @@ def test_a_key_stands_for_the_bytes_whatever_text_is_read_from_them(client, monk
         submit(FILES["order.xlsx"] + b"\0")  # the same text
     monkeypatch.setattr("airwing.stores.knowledge.readers.read_bytes", lambda name, data: "A better reader's text.")
     assert submit(FILES["order.xlsx"]) == first
+
+
+def test_an_encoding_applies_to_the_text_files_and_is_part_of_the_key(client, tmp_path):
+    (log := tmp_path / "build.log").write_bytes(b"\x1b[1m\xa35\x1b[0m")
+    files = {"price.csv": b"\xa35", "build.log": log, "typed.txt": "Łódź", "order.xlsx": workbook()}
+    given = {"agent": "actor", "files": files, "idempotency_key": "k"}
+    job = client.submit(script("Done."), **given, encoding="cp1252")
+    job.result(60)
+    session = client.session(job.id)
+    texts = {path: session.read_file(path) for path in files}
+    assert "kettle" in texts.pop("order.xlsx")
+    assert texts == {"price.csv": "£5", "build.log": "\x1b[1m£5\x1b[0m", "typed.txt": "Łódź"}
+    assert {file.path: file.media_type for file in session.files()}["build.log"] == "text/plain"
+    assert session.read_bytes("price.csv") == b"\xa35"
+    assert client.submit(script("Done."), **given, encoding="cp1252").id == job.id
+    with pytest.raises(Conflict):
+        client.submit(script("Done."), **given, encoding="cp1250")
+    with pytest.raises(InvalidInput, match="no encoding 'klingon'"):
+        client.submit("Go.", files=files, encoding="klingon")

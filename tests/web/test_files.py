@@ -36,6 +36,12 @@ def test_a_multipart_form_and_json_give_the_same_job_and_the_same_bytes(web):
     }
 
 
+def test_a_form_names_its_files_encoding(web):
+    http, form = web(actor), {"prompt": DONE, "agent": "actor", "encoding": "cp1252"}
+    http.output(job := http.post("/v1/jobs", data=form, files=[("files", ("a.txt", b"\xa35"))]).json()["id"])
+    assert http.get(f"/v1/sessions/{job}/files/a.txt").json()["text"] == "£5"
+
+
 def test_a_download_is_an_attachment_that_no_browser_runs_whatever_its_name(web):
     http = web(actor)
     odd = 'a/"; x=\u202egnp.é%.js'

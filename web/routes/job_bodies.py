@@ -57,6 +57,8 @@ class NewJob(Body):
     """Names notes that are shared across sessions."""
     files: dict[str, str | EncodedFile] | None = None
     """The content of each file for the workspace, by its name there."""
+    encoding: str | None = None
+    """The encoding of the text files that are sent as bytes, such as `cp1252`. By default it is detected."""
     metadata: dict[str, Any] | None = None
     limits: NewLimits | None = None
     idempotency_key: str | None = None

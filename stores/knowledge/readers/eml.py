@@ -101,4 +101,4 @@ def _payload(part: EmailMessage) -> bytes:
 
 def _text(part: EmailMessage) -> str:
     data = _payload(part)
-    return declared_text(data, part.get_content_charset()) or decode(data)
+    return declared_text(data, part.get_content_charset(), "replace") or decode(data)

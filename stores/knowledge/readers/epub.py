@@ -11,7 +11,7 @@ from zipfile import ZipFile
 from .decoding import decode
 from .extract import Extract, Unreadable, join
 from .html import read_markup
-from .office import open_package
+from .office import open_package, own_title
 
 
 def read(data: bytes) -> Extract:
@@ -28,7 +28,7 @@ def read(data: bytes) -> Extract:
     )
     if names.isdisjoint(chapters):
         raise Unreadable("is corrupt: it has none of its chapters.")
-    return Extract(join(filter(None, texts), "\n\n"), book.findtext("{*}metadata//{*}title"))
+    return Extract(join(filter(None, texts), "\n\n"), own_title(book.findtext("{*}metadata//{*}title")))
 
 
 def _chapters(book: Element, folder: str) -> Iterator[str]:

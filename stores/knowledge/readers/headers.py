@@ -12,6 +12,7 @@ from itertools import pairwise
 from .cells import VALUES, Kind, Row, Spanned, at, filled, is_marked, kind_of
 
 MAX_LABEL_CHARS = 200
+_LONG_COLUMN = 10
 
 _COLUMN_NAME = re.compile(
     r"(?:.*[ _])?(?:abbreviation|argument|attribute|command|contact|effect|event|feature|function|method|property"
@@ -20,6 +21,12 @@ _COLUMN_NAME = re.compile(
     r"|location|meaning|name|note|number|option|owner|parameter|phone|price|priority|product|quantity|question|region"
     r"|role|setting|source|state|status|subject|summary|symbol|task|team|term|text|title|type|unit|url|value|version"
     r"|zip)s?(?: ?\d\d?)?",
+    re.I,
+)
+_MEASURE = re.compile(
+    r"[%$€£¥#]|\d|\b(?:amount|average|balance|budget|cost|count|day|fee|hour|income|length|life|limit|lives|month|no"
+    r"|number|page|percent|percentage|point|population|price|profit|qty|rate|revenue|salary|sale|score|share|size|stock"
+    r"|sum|time|total|value|weight|year)s?\b",
     re.I,
 )
 # A corner that speaks of the figures, and does not name the column below it.
@@ -122,6 +129,9 @@ def is_header(tiers: list[Row], body: Body, *, opens_table: bool) -> bool:
         return False
     if _is_form(leaf, body) or (not marked and _resembles_data(leaf, body)):
         return False
+    above_values = [cell for column, cell in filled(leaf).items() if column in body.values]
+    if len(tiers) == 1 and not marked and len(above_values) > 1 and len(set(above_values)) == 1:
+        return False  # one word in place of each figure, such as "absent"
     below = body.rows[0]
     if _may_continue_header(below, Body(body.rows[1:])):  # then one of the two rows must stand out
         return (marked or names_columns(leaf)) and not (is_marked(below) or names_columns(below))
@@ -154,10 +164,22 @@ def _is_form(row: Row, body: Body) -> bool:
     """Whether the names run down the first column, as in "Name | Ann", "Age | 31"."""
     if len(filled(row)) != 2 or not at(row, body.first) or names_columns(row) or is_marked(row):
         return False
+    column = max(filled(row))
+    if column in body.values and not _names_a_measure(row, column, body):
+        return True
     keys = body.columns.get(body.first, [])
     named = sum(key.endswith(":") or bool(_COLUMN_NAME.fullmatch(key) and not key[-1].isdigit()) for key in keys)
-    kinds = {kind_of(cell) for cell in body.columns.get(max(filled(row)), ())}
+    kinds = {kind_of(cell) for cell in body.columns.get(column, ())}
     return named * 2 >= len(keys) or len(kinds & {Kind.NUMBER, Kind.DATE, Kind.OTHER_VALUE}) > 1
+
+
+def _names_a_measure(row: Row, column: int, body: Body) -> bool:
+    """Whether one word above one column of values names it. In "Land | Not depreciated" it is a value too."""
+    name = row[column]
+    if _MEASURE.search(name) or _COLUMN_NAME.fullmatch(name) or all(map(str.islower, filled(row).values())):
+        return True
+    long = len(body.columns[column]) >= _LONG_COLUMN and body.values[column] is not Kind.QUANTITY
+    return long or body.first in body.values
 
 
 def _resembles_data(row: Row, body: Body) -> bool:

@@ -14,6 +14,8 @@ from .formats import read_document
 MAX_DEPTH = 5
 ENCRYPTED_MAIL = "is encrypted. Save a decrypted copy from your mail program."
 
+# As in browsers, these names stand for the larger code pages that senders really use.
+_SUPERSETS = {"iso8859-1": "cp1252", "gb2312": "gb18030", "shift_jis": "cp932", "euc_kr": "cp949"}
 _depth = ContextVar("depth", default=0)
 
 
@@ -23,11 +25,12 @@ def message(headers: dict[str, str], parts: Iterable[str]) -> Extract:
     return Extract(join(filter(None, chain([head], parts)), "\n\n"), headers.get("Subject"))
 
 
-def declared_text(data: bytes, charset: str | None) -> str | None:
-    """The text, if it is in the charset that the message names. As in browsers, Latin-1 means Windows-1252."""
+def declared_text(data: bytes, charset: str | None, errors: str = "strict") -> str | None:
+    """The text, if it is in the charset that the message names. ASCII is a default, and says nothing of other bytes."""
     if charset:
         with suppress(LookupError, ValueError):
-            return data.decode("cp1252" if codecs.lookup(charset).name == "iso8859-1" else charset)
+            name = codecs.lookup(charset).name
+            return data.decode(_SUPERSETS.get(name, name), "strict" if name == "ascii" else errors)
     return None
 
 

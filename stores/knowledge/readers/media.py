@@ -8,9 +8,9 @@ from .decoding import detect
 
 ZIP_MAGIC = b"PK\x03\x04"
 COMPOUND_MAGIC = b"\xd0\xcf\x11\xe0"
+UNKNOWN = "application/octet-stream"
 
 _SAMPLE = 1 << 14
-_UNKNOWN = "application/octet-stream"
 _OFFICE = "application/vnd.openxmlformats-officedocument"
 _TEXT_TYPES = {
     **dict.fromkeys((".md", ".markdown", ".mdx"), "text/markdown"),
@@ -61,7 +61,7 @@ def media_type(name: str, data: bytes) -> str:
     found = detect(data[:_SAMPLE])
     if found["encoding"] is not None:
         return text_media_type(name)
-    signature = found["mime_type"] or _UNKNOWN
+    signature = found["mime_type"] or UNKNOWN
     return _ZIP_TYPES.get(extension, signature) if signature == "application/zip" else signature
 
 
@@ -73,7 +73,7 @@ def text_media_type(name: str) -> str:
 def has_binary_signature(data: bytes) -> bool:
     """Whether the data begins as a known binary format does."""
     found = detect(data[:_SAMPLE])
-    return found["encoding"] is None and found["mime_type"] not in (None, _UNKNOWN)
+    return found["encoding"] is None and found["mime_type"] not in (None, UNKNOWN)
 
 
 def extension_of(name: str) -> str:

@@ -13,6 +13,7 @@ MAX_UNPACKED_BYTES = 512 << 20
 MAX_PARTS = 20_000
 
 _INTERNAL_SUBSET = re.compile(rb"<!DOCTYPE[^>]*\[")
+_STOCK_TITLE = re.compile(r"(powerpoint[ -])?pr[eéä]sentation( powerpoint)?\d*|slide 1|untitled( document)?", re.I)
 
 
 def open_package(data: bytes) -> ZipFile:
@@ -30,6 +31,11 @@ def open_package(data: bytes) -> ZipFile:
                 if _INTERNAL_SUBSET.search(stream.read(4096)):
                     raise Unreadable(f"is corrupt: its part {part.filename!r:.80} declares a document type.")
     return package
+
+
+def own_title(title: str | None) -> str | None:
+    """The title, unless it is one that a program gives to every new file."""
+    return None if title and _STOCK_TITLE.fullmatch(title) else title
 
 
 def package_title(package: ZipFile) -> str | None:

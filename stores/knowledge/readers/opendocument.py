@@ -9,7 +9,7 @@ from zipfile import ZipFile
 
 from .extract import ENCRYPTED, Extract, Unreadable, join, slides_text
 from .html import read_markup
-from .office import open_package
+from .office import open_package, own_title
 from .sheets import Grid
 
 _NAMESPACE = "{urn:oasis:names:tc:opendocument:xmlns:%s:1.0}"
@@ -57,7 +57,7 @@ class _Document:
             fromstring(package.read(name) if name in package.namelist() else "<none/>")
             for name in ("styles.xml", "meta.xml")
         )
-        self.title = meta.findtext(".//{*}title")
+        self.title = own_title(meta.findtext(".//{*}title"))
         self._styles = {
             (style.tag.endswith("}list-style"), style.get(f"{_STYLE}name")): style
             for part in (self.styles, self.content)

@@ -15,21 +15,20 @@ from pptx.package import Package
 from pptx.shapes.group import GroupShape
 
 from .extract import Extract, as_prose, join, one_line, slides_text
-from .office import open_package, package_title
+from .office import open_package, own_title, package_title
 from .sheets import Grid, Merge, value_text
 from .tables import Header, Row, plain_line, table_lines
 
 _RELATION = "{http://schemas.openxmlformats.org/officeDocument/2006/relationships}"
-_STOCK_TITLE = re.compile(r"(powerpoint[ -])?pr[eéä]sentation( powerpoint)?\d*|slide 1", re.I)
 
 
 def read(data: bytes) -> Extract:
-    title = package_title(open_package(data))
+    title = own_title(package_title(open_package(data)))
     # `Presentation()` would refuse a slide show or a template.
     slides = list(cast("Any", Package).open(BytesIO(data)).main_document_part.presentation.slides)
     grid = Grid()
     text = slides_text(join(filter(None, _slide(slide, grid)), "\n\n") for slide in slides)
-    if not title or _STOCK_TITLE.fullmatch(title):
+    if not title:
         title = _heading(slides[0]) if slides else None
     return Extract(text, title)
 

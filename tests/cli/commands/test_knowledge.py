@@ -45,11 +45,17 @@ def test_a_field_that_is_unclear_is_refused_with_the_way_to_write_it(argument, m
     assert message in str(refused.value)
 
 
-def test_ingest_takes_an_encoding(airwing, fleet, tmp_path):
+def test_files_are_read_in_the_encoding_that_is_given(airwing, fleet, tmp_path):
     (tmp_path / "price.txt").write_bytes("£5".encode("cp1252"))
     airwing("ingest", "price.txt", "--encoding", "cp1252")
     assert airwing("grep", "5").out == "price.txt:1:£5\n"
     assert "no encoding 'klingon'" in airwing("ingest", "price.txt", "--encoding", "klingon", code=2).err
+
+    fleet.fork()
+    prompt = script(call("read_file", path="price.txt"))
+    assert "£5" in airwing("submit", prompt, "-a", "actor", "-f", "price.txt", "--encoding", "cp1252", "--wait").out
+    prompt = script(call("search_knowledge", query="price"))
+    assert "£5" in airwing("run", prompt, "-a", "actor", "--ingest", "price.txt", "--encoding", "cp1252").out
 
 
 def test_metadata_goes_from_ingest_to_a_cited_answer(airwing, fleet, tmp_path):

@@ -60,6 +60,20 @@ def test_an_email_gives_its_headers_body_and_attachments(charset, transfer, newl
     )
 
 
+@pytest.mark.parametrize(
+    ("charset", "body", "text"),
+    [
+        ("utf-8", "Профиль".encode() + b"\xff", "Профиль\ufffd"),
+        ("us-ascii", "Größe".encode(), "Größe"),
+        ("unknown-8bit", "Größe".encode(), "Größe"),
+        ("iso-8859-1", b"5 \x80", "5 €"),
+        ("gb2312", "朱镕基".encode("gbk"), "朱镕基"),
+    ],
+)
+def test_a_charset_is_taken_as_mail_programs_take_it(charset, body, text):
+    assert read_document("a.eml", f"Content-Type: text/plain; charset={charset}\n\n".encode() + body).text == text
+
+
 def test_a_body_in_two_forms_is_read_once():
     message = mail("View this in HTML.")
     message.add_alternative("<style>p {}</style><p>Pay <b>19 €</b></p>", subtype="html")

@@ -61,6 +61,7 @@ def epub(**more):
 def test_slides_keep_their_groups_tables_notes_and_numbers():
     deck = pptx.Presentation()
     first, _, third = (deck.slides.add_slide(deck.slide_layouts[layout]) for layout in (1, 6, 6))
+    deck.core_properties.title = "PowerPoint Presentation"
     first.shapes.title.text = "Plans"
     first.placeholders[1].text = "Prices\nrose"
     first.placeholders[1].text_frame.paragraphs[1].level = 1

@@ -19,6 +19,10 @@ def lines(table):
     "table",
     [
         "Patents;4 - 20 years\nTrademarks;30 years\nSoftware;3 years",
+        "Land;Not depreciated\nBuildings;40 years\nVehicles;3 years",
+        "Currency;EUR\nRevenue;1200\nCosts;800",
+        "Prepared by;Ann Lee\nRevenue;1200\nCosts;800",
+        "Ann;absent;absent\nBob;4;5\nCy;6;7",
         "Rent;2000;2050\nFood;300;310\nFuel;90;95",
         "Name;Ann\nAge;31\nCity;Oslo",
         "Invoice;A-17\nIssued;2024-01-02\nTotal;19.50",
@@ -29,6 +33,15 @@ def lines(table):
 )
 def test_rows_without_a_sure_header_get_no_labels(table):
     assert lines(table) == table.replace(";", " | ").split("\n")
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "count"),
+    [("Asset;Useful life", "Cars;3 years", 2), ("ort;menge", "Bonn;3", 2), ("Ort;Menge", "Bonn;3", 10)],
+)
+def test_two_columns_are_labelled_by_a_measures_name_by_style_or_when_long(header, row, count):
+    labelled = " | ".join(map(": ".join, zip(header.split(";"), row.split(";"), strict=True)))
+    assert lines(header + f"\n{row}" * count) == [labelled] * count
 
 
 @pytest.mark.parametrize("upper", [";2023;<;2022;<", ";2023;;2022;", ";;2023;;2022"])
