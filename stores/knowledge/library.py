@@ -4,7 +4,6 @@
 from __future__ import annotations
 
 import threading
-from contextlib import suppress
 from pathlib import Path
 
 from ...records.bounds import check_name
@@ -64,15 +63,23 @@ class Library:
             self.collection(name)._put(batch, seen)
 
     def embed_pending(self, stop: threading.Event) -> None:
-        """Embed the documents of all collections that lack their vectors, until none is due or `stop` is set."""
+        """Embed the documents of all collections that lack their vectors, until none is due or `stop` is set.
+
+        It also returns when every collection that is due has a model that is down, since each try fails at once.
+        """
         keeper = vector_keeper_of(self._documents)
         while keeper and not stop.is_set() and (names := keeper.collections_to_embed(_COLLECTIONS_PER_ROUND)):
+            failures = 0
             for name in names:
                 if writer := self._make(name)._vector_writer(self._documents.head(name)):
-                    with suppress(EmbedderUnavailable):  # the service has logged it, and the documents are postponed
+                    try:
                         writer.catch_up(_TURN_CHARS, stop)
+                    except EmbedderUnavailable:  # the service has logged it, and the documents are postponed
+                        failures += 1
                 else:
                     keeper.claim_unembedded(name, 1, 0)  # lets the store forget a collection that has gone
+            if failures == len(names):
+                return
 
     def prune(self) -> None:
         """Free this host's replicas of deleted collections."""

@@ -8,6 +8,7 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar
 
@@ -22,6 +23,7 @@ from ..protocols.documents import DEFAULT_LANGUAGE, DocumentStore, Head, Manifes
 from ..protocols.vector_cache import VectorCache
 from ..protocols.vectors import VectorKeeper, vector_keeper_of
 from .batches import Documents, batches
+from .embedders.adapter import DOCUMENTS_IN_A_SEARCH
 from .embedders.service import EmbedderUnavailable, Embeddings
 from .lexical.folders import IndexFolder
 from .lexical.grep import Needle
@@ -253,10 +255,12 @@ class KnowledgeStore:
             if stop.wait(_POLL_SECONDS):
                 return
 
-    def _catch_up_in_memory(self) -> None:
-        if self._scans and (writer := self._vector_writer(self._documents.head(self.name))):
+    def _catch_up_in_memory(self, query: str) -> None:
+        writer = self._vector_writer(self._documents.head(self.name)) if self._scans else None
+        if writer and writer.keeper.collections_to_embed(1):
             with suppress(EmbedderUnavailable):  # the search's notice tells of it
-                writer.catch_up(CATCH_UP_CHARS)
+                self._embeddings.embed_query(writer.model, query)  # finds a model that hangs far sooner, and is cached
+                replace(writer, purpose=DOCUMENTS_IN_A_SEARCH).catch_up(CATCH_UP_CHARS)
 
     def _release(self, live_id: str | None = None) -> None:
         if replica := self._replica.peek():
@@ -281,7 +285,7 @@ def search_together(
         return [(numbers[source], hit) for source, hit in found], notice
 
     for store in stores:
-        store._catch_up_in_memory()
+        store._catch_up_in_memory(query)
     try:
         return attempt()
     except BaseException as error:

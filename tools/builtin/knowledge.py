@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import partial
 
@@ -10,6 +12,7 @@ from ...context.log.passages import MAX_RANK, indented
 from ...context.tokens import as_json
 from ...records import Citation, ToolError
 from ...records.knowledge import Hit
+from ...stores.knowledge.clusters import compose
 from ...stores.knowledge.lexical.grep import EXCERPT_MARGIN
 from ..define.tool import ContextAwareTool
 from .base import BuiltinTool, at_least, in_thread
@@ -89,13 +92,14 @@ class GrepKnowledge(BuiltinTool):
 
 def _columns(text: str, span: tuple[int, int], query: str) -> Iterator[int]:
     """The matches in one line, except those that the excerpt of an earlier one shows."""
-    (start, stop), needle = span, lowered(query)
-    shown = start
+    start, stop = span
+    spellings = [lowered(compose(query)), lowered(unicodedata.normalize("NFD", query))]
+    needle, shown = re.compile("|".join(map(re.escape, spellings))), start
     for base in range(start, stop, SCAN_CHARS):
-        piece = lowered(text[base : min(base + SCAN_CHARS + len(needle) - 1, stop)])
-        while (at := piece.find(needle, max(0, shown - base))) >= 0:
-            yield base + at - start + 1
-            shown = base + at + EXCERPT_MARGIN
+        piece = lowered(text[base : min(base + SCAN_CHARS + len(spellings[1]) - 1, stop)])
+        while found := needle.search(piece, max(0, shown - base)):
+            yield base + found.start() - start + 1
+            shown = base + found.start() + EXCERPT_MARGIN
 
 
 def _around(text: str, span: tuple[int, int], column: int, query: str) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 MAX_DIMENSIONS = 8_192
@@ -32,6 +32,7 @@ class Purpose:
 
 QUERY = Purpose(True, load_seconds=30, call_seconds=10, turn_seconds=5, attempts=3, retry_seconds=2)
 DOCUMENTS = Purpose(False, load_seconds=120, call_seconds=120, turn_seconds=120, attempts=6, retry_seconds=60)
+DOCUMENTS_IN_A_SEARCH = replace(QUERY, is_query=False, call_seconds=DOCUMENTS.call_seconds)
 
 
 class Adapter(Protocol):

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ....records import ConfigError
-from .adapter import DOCUMENTS, MAX_LOAD_SECONDS, MAX_TEXT_CHARS, QUERY, Adapter, Purpose
+from .adapter import MAX_LOAD_SECONDS, MAX_TEXT_CHARS, QUERY, Adapter, Purpose
 from .background import Background
 from .batches import Batches
 from .breaker import Breaker
@@ -43,7 +43,7 @@ class LoadedModel:
         with self._batches(bind, once, force=True) as batches:
             batches.probe()
 
-    def embed(self, bind: Bind, texts: Sequence[str], purpose: Purpose = DOCUMENTS) -> Vectors:
+    def embed(self, bind: Bind, texts: Sequence[str], purpose: Purpose) -> Vectors:
         """A repeated text is embedded once. A blank one, which servers refuse, gets zeros."""
         cleaned = [_clean(text) for text in texts]
         distinct = sorted({text: None for text in cleaned if text}, key=len)  # like lengths need little padding

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from ....config.environment import environment
 from ....records import ConfigError, InvalidInput
 from ...loop_thread import PerProcess
+from .adapter import DOCUMENTS, Purpose
 from .errors import EmbedderUnavailable as EmbedderUnavailable
 from .errors import misconfigured
 
@@ -59,10 +60,10 @@ class Embeddings:
             return error
         return None
 
-    def embed(self, model: str, texts: Sequence[str]) -> Vectors:
+    def embed(self, model: str, texts: Sequence[str], purpose: Purpose = DOCUMENTS) -> Vectors:
         """A row for each text. It is all zeros for a blank text, and for one that the model refuses."""
         loaded, bind = self._model(model)
-        return loaded.embed(bind, texts)
+        return loaded.embed(bind, texts, purpose)
 
     def embed_query(self, model: str, text: str) -> Vectors:
         """One vector, with short waits. Recent queries are cached."""

@@ -26,6 +26,9 @@ _HAS_DIGIT = re.compile(r"\d")
 _VERSION_MARK = re.compile(r"(?<![^\W_])v(?=\d+\.\d)")
 _EMAIL = re.compile(r"[\w.+'-]+@([\w-]+(?:\.[\w-]+)+)")
 _IPV6 = re.compile(r"[0-9a-f]{0,4}(?::[0-9a-f]{0,4}){2,7}")
+_MAC = re.compile(r"[0-9a-f]{2}(?:[:-][0-9a-f]{2}){5}|[0-9a-f]{4}(?:\.[0-9a-f]{4}){2}")
+# Each two names that follow each other in a host name, a path or a dotted name.
+_NAME_PAIR = re.compile(r"(?<![\w-])(?=([a-z][\w-]*+[./][a-z][\w-]*+))")
 _NUMBER = re.compile(r"\d+(?:[.,']\d+)+")
 _GROUPED = re.compile(r"([1-9]\d{0,2}(?:([.,' ])\d{3}(?:\2\d{3})*)|[1-9]\d?(?:,\d\d)+,\d{3})(?:(?!\2)[.,](\d+))?")
 _DATE = re.compile(r"(?<![\d.])(?:(\d{4})([-/.])(\d\d?)\2(\d\d?)|(\d\d?)([-/.])(\d\d?)\6(\d{4}))(?!\.?\d)")
@@ -34,10 +37,14 @@ _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct",
 _MONTH = rf"\b({'|'.join(_MONTHS)})[a-z]{{0,6}}\.?"
 _DAY = r"\b(\d\d?)(?:st|nd|rd|th|\.)?"
 _BEFORE_YEAR = re.compile(rf"(?:{_MONTH} {_DAY}|{_DAY}[ -](?:of )?{_MONTH}),?[ -]\Z", re.IGNORECASE | re.ASCII)
-# Digits in groups, or with a statute's brackets. It begins with a digit, which the regex engine finds quickly.
-_SPREAD = re.compile(r"\d(?:\d{0,3}(?:\(\w{1,4}\)){1,4}(?! ?\d)|[\d .()\u00a0\u2009\u202f/-]{5,}+(?:,\d+)?|\d{2,}+)")
+# An IBAN, a statute's clause, or digits in groups. It begins with a digit, which the regex engine finds quickly.
+_SPREAD = re.compile(
+    r"\d(?:(?P<iban>(?<=\b[A-Z]{2}\d)\d(?:[ \u00a0]?[A-Z\d]{4}){3,7}(?:[ \u00a0]?\d{1,3})?\b)"
+    r"|\d{0,3}(?:\(\w{1,4}\)){1,4}(?! ?\d)|[\d .()\u00a0\u2009\u202f/-]{5,}+(?:,\d+)?|\d{2,}+)"
+)
 _CAPITALS_BEFORE = re.compile(r"\b[A-Z]{2,5} \Z")
 _PHONE = re.compile(r"\d+(?:\D{1,3}\d{2,})+|\d{1,3}\D{1,2}\d(?:\D{1,3}\d{2,}){2,}|\d{7,}")
+_ISBN = re.compile(r"(?:97[89][ -])?\d{1,5}(?:[ -]\d{1,7}){2}[ -]\d")
 _CLAUSE = re.compile(r"\d+(?:\(\w+\))+")
 _DIGITS = re.compile(r"\d+")
 _PHONE_DIGITS = range(7, 21)
@@ -53,6 +60,8 @@ def token_codes(token: str, language: str) -> list[str]:
             continue
         if "@" in code and (email := _EMAIL.match(code)):
             terms += (*whole_code(email[0]), PIECE + email[1])
+        elif mac := _MAC.fullmatch(code.strip(".:")):
+            terms += (*whole_code("".join(filter(str.isalnum, mac[0]))), *_code(code))
         elif code.count(":") > 1 and (address := _ipv6(code)):
             terms += whole_code(address)
         elif _HAS_DIGIT.search(code):
@@ -62,13 +71,20 @@ def token_codes(token: str, language: str) -> list[str]:
     if ("," in token or "'" in token or "." in token) and len(token) <= _MAX_CODE_CHARS:
         for number in _NUMBER.findall(token):
             terms += _amount(number, language)
-    return list(dict.fromkeys(terms))
+    return list(dict.fromkeys((*terms, *name_pairs(token))))
+
+
+def name_pairs(token: str) -> list[str]:
+    """The terms that tell `db.prod.internal` from `prod.db.internal`, for a token in lower case."""
+    return [PIECE + pair for pair in _NAME_PAIR.findall(token)] if len(token) <= _MAX_CODE_CHARS else []
 
 
 def spread_codes(text: str) -> Iterator[str]:
     """The terms of the codes that tokens cut apart: "(555) 010 4477", "1 250 000", "5 March 2024", "12(3)(a)"."""
     for found in _SPREAD.finditer(text):
         run, start = found[0], found.start()
+        if found["iban"]:
+            yield from whole_code("".join(text[start - 2 : found.end()].lower().split()))
         if text[start - 2 : start].isupper() and (capitals := _CAPITALS_BEFORE.search(text, max(start - 6, 0), start)):
             yield PIECE + capitals[0].strip().lower() + _DIGITS.findall(run)[0]
         if not 3 < len(run) <= _MAX_SPREAD_CHARS:
@@ -84,9 +100,9 @@ def spread_codes(text: str) -> Iterator[str]:
         if " " in run:
             yield from _amount(run, "")
         run = run.partition(",")[0].replace("(0)", "")
-        if len(run) >= _PHONE_DIGITS.start and _PHONE.fullmatch(run) and not _is_other_number(run):
+        if len(run) >= _PHONE_DIGITS.start and any(kind.fullmatch(run) for kind in (_PHONE, _ISBN)):
             digits = "".join(_DIGITS.findall(run))
-            if len(digits) in _PHONE_DIGITS and not text[start - 1 : start].isalpha():
+            if len(digits) in _PHONE_DIGITS and not text[start - 1 : start].isalpha() and not _is_other_number(run):
                 yield from whole_code(digits := digits.lstrip("0") or "0")
                 yield from (PIECE + digits[-size:] for size in _PHONE_ENDINGS if size < len(digits))
 

@@ -10,12 +10,14 @@ from operator import add
 
 from ..clusters import slices
 from . import compounds, letters
-from .codes import token_codes, whole_code
-from .stems import Stemmer
+from .codes import name_pairs, token_codes, whole_code
+from .stems import Stemmer, without_digraphs
 
 MAX_WORD_BYTES = 512
 # Marks the joined form of "e-mail" or "log in". Only a query that writes it as one word looks for it.
 APART = "-"
+# Marks a stop word that its capitals make a name: "IT support", "vitamin D", "in May".
+NAME = "^"
 
 _CACHED_TOKENS = 80_000
 _CACHED_TOKEN_CHARS = 64
@@ -24,7 +26,9 @@ _CACHED_LANGUAGES = 4
 _CODE_WORD_CHARS = 16
 
 _CAMEL_CASE_PART = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*|\d+")
-_LETTERS_AND_NUMBER = re.compile(r"([^\W\d_]{2,})(\d{3,})|(\d+)([^\W\d_]{2,})")
+_LETTERS_AND_NUMBER = re.compile(r"([^\W\d_]{2,})(\d{3,})|(\d+)([^\W\d_]{2,})|(\d+)x(\d+)")
+# Dots that are as often left out: "U.S.A", "Node.js".
+_OPTIONAL_DOTS = re.compile(r"(?:[A-Za-z]\.){1,7}[A-Za-z]|[A-Za-z]+\.js")
 _JOINED = re.compile(r"(?<![\w'-])[^\W\d_]++(?:['-][^\W\d_]++)+")
 _SUFFIXED = re.compile(r"\b([A-Za-z])(\+\+|#)")
 _CLITIC = re.compile(r"'(?:s|t|d|ll|m|re|ve)\Z", re.IGNORECASE)
@@ -80,7 +84,9 @@ class Vocabulary(dict[str, Forms]):
         """Source code is full of tokens that occur once, so the common kinds avoid the cost of `_several`."""
         if token.isalnum():
             if token.isalpha() and (token.isupper() or token.istitle()) and self.language != "turkish":
-                return self[token.lower()]
+                forms = self[token.lower()]
+                is_name = forms[2] and token != "I" and (token.isupper() or token == "May")
+                return ("", "", forms[2], NAME + token.upper(), "") if is_name else forms
             return self._word(token)
         if (bare := token.lstrip(".,:'-/#@+").rstrip(".,:'-/@")) != token and "::" not in token:
             return self[bare]
@@ -88,8 +94,13 @@ class Vocabulary(dict[str, Forms]):
             return self._several(token)
         if len(names := _PATH_SEPARATOR.split(token)) > 1:
             stems, others, stop_words, codes, parts = merge(map(self.__getitem__, names))
-            if "_" not in token and _HOST_OR_FILE.search(token):
-                codes = " ".join((codes, *token_codes(token.lower(), self.language))).strip()
+            is_address = "_" not in token and _HOST_OR_FILE.search(token)
+            own = token_codes(token.lower(), self.language) if is_address else name_pairs(token.lower())
+            if _OPTIONAL_DOTS.fullmatch(token):
+                joined = self[token.replace(".", "")]
+                others = " ".join((others, joined[0])).strip()
+                own.append(joined[3])
+            codes = " ".join((codes, *own)).strip()
         elif len(names := [name for name in token.split("_") if name]) > 1:
             stems, others, stop_words, codes, parts = merge(map(self.__getitem__, names))
             others = " ".join((others, *self._stems("".join(names)))).strip()
@@ -119,8 +130,9 @@ class Vocabulary(dict[str, Forms]):
                 joined.append("".join(parts))
         if "+" in token or "#" in token:
             joined += (letter + ("sharp" if sign == "#" else "plusplus") for letter, sign in _SUFFIXED.findall(token))
-        stems, others, stop_words, _, parts = merge(forms)
+        stems, others, stop_words, inner, parts = merge(forms)
         codes = token_codes(self._plain(token), self.language)
+        codes += (code for code in inner.split() if code.startswith(NAME))
         extra = [stem for word in joined for stem in self._stems(word)]
         for word in _JOINED.findall(token) if "-" in token or "'" in token else ():
             if not (word := _CLITIC.sub("", word)).isalpha():
@@ -159,7 +171,10 @@ class Vocabulary(dict[str, Forms]):
     def _parts(self, word: str) -> set[str]:
         """A word is a part of itself, so that a whole word scores all that a part does, and more."""
         keys = self.own_keys(word)
-        for spelling in {letters.unaccented(word), letters.with_digraphs(word)}:
+        spellings = {plain := letters.unaccented(word), letters.with_digraphs(word)}
+        if self.language == "german":
+            spellings.add(without_digraphs(plain))
+        for spelling in spellings:
             keys |= compounds.part_keys(spelling, self.stemmer.plain_stem)
         return keys
 

@@ -27,8 +27,9 @@ _SUPERSCRIPT = re.compile(r"[™℠¹²³⁰⁴-⁹](?:(?<=[™℠])|(?<=[^\W\d_
 _SILENT = re.compile(
     "[\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7\u064b-\u0652\u0670\u0640\u00ad\u200d-\u200f\u2060\ufe00-\ufe0f\ufeff]"
 )
-# Accents, but for the breve of Cyrillic "й"; and the hamza and madda on Arabic letters.
-_ACCENTS = re.compile("[\u0300-\u0305\u0307-\u036f\u0653-\u0655]|\u0306(?<![\u0400-\u04ff].)")
+# Accents, but for the breve of Cyrillic "й"; the hamza and madda on Arabic letters; and the nukta of Indian scripts.
+_ACCENTS = re.compile("[\u0300-\u0305\u0307-\u036f\u0653-\u0655\u093c\u09bc\u0a3c]|\u0306(?<![\u0400-\u04ff].)")
+_TIMES = re.compile(r"(?<=\d)×(?=\d)")
 _DIGIT = re.compile(r"(?![0-9])\d")
 
 _SEPARATORS = "".join(set(string.punctuation) - set("_-.:/@,'+#")).encode() + bytes((*range(32), 127))
@@ -39,8 +40,8 @@ def _table(groups: dict[str, str]) -> dict[int, str]:
     return {ord(letter): same for letters, same in groups.items() for letter in letters}
 
 
-# The zero-width non-joiner of Persian is also typed as a space or left out, as a hyphen is.
-_PUNCTUATION = _table({"’‘ʼʻʹ′´\u05f3": "'", "‐‑‒–−\u200c": "-", "\u066b": ".", "\u066c": ","})
+# The zero-width non-joiner of Persian is also typed as a space or left out, as a hyphen is. So is Catalan's "·".
+_PUNCTUATION = _table({"’‘ʼʻʹ′´\u05f3": "'", "‐‑‒–−\u200c·": "-", "\u066b": ".", "\u066c": ","})
 _SAME_LETTER = {
     **_table({"\u06cc": "\u064a", "\u06a9": "\u0643", "\u0671": "\u0627"}),  # Persian yeh and kaf; alef wasla
     **_table({"ș": "ş", "ț": "ţ", "Ș": "Ş", "Ț": "Ţ"}),  # the Romanian stemmer knows only the cedilla
@@ -83,7 +84,7 @@ def unify(text: str) -> str:
     """Give one form to characters that differ only in how they were typed. Case and accents stay."""
     if text.isascii():
         return text
-    text = compose(_SUPERSCRIPT.sub(r" \g<0>", text).translate(_PUNCTUATION), "NFKC")
+    text = compose(_SUPERSCRIPT.sub(r" \g<0>", _TIMES.sub("x", text)).translate(_PUNCTUATION), "NFKC")
     return _DIGIT.sub(lambda digit: str(int(digit[0])), _SILENT.sub("", text).translate(_SAME_LETTER))
 
 

@@ -36,8 +36,15 @@ _ACCENTED_ENDINGS = {
     "spanish": "ación ución ía ías ían íamos ió ará arán arás aré erá erán erás eré irá irán irás iré ábamos áis éis",
 }
 _UMLAUT = re.compile(r"ae|oe|(?<![aeq])ue")
+# The stemmer misses these: "cartões" is the plural of "cartão", and "disponíveis" of "disponível".
+_PORTUGUESE_PLURAL = re.compile(r"(?<=..)(?:oes|veis)\Z")
 _TURKISH_FRONT, _TURKISH_BACK = str.maketrans("uog", "üöğ"), str.maketrans("ig", "ığ")
 _TURKISH_PAST = re.compile(r"(?<=m[iıuü])s")
+
+
+def without_digraphs(word: str) -> str:
+    """A German word with "u" for "ue" and so on, wherever that may stand for an umlaut."""
+    return _UMLAUT.sub(lambda pair: pair[0][0], word)
 
 
 class Stemmer:
@@ -74,6 +81,8 @@ class Stemmer:
 
     def plain_stem(self, word: str) -> str:
         """The stem of a word without accents: the shortest of those that its likely spellings give."""
+        if self._language == "portuguese":
+            word = _PORTUGUESE_PLURAL.sub(lambda plural: "vel" if plural[0] == "veis" else "ao", word)
         return min(map(self._stem, self._spellings(word)), key=len)
 
     def _stem(self, word: str) -> str:
@@ -88,7 +97,7 @@ class Stemmer:
         elif self._language == "arabic" and word.endswith("\u0647"):
             yield word[:-1] + "\u0629"
         elif self._language == "german":
-            yield _UMLAUT.sub(lambda pair: pair[0][0], word)
+            yield without_digraphs(word)
         elif self._language == "turkish":
             # A suffix is only removed if its vowels are of the same kind as the stem's.
             for vowels in (_TURKISH_FRONT, _TURKISH_BACK):

@@ -17,13 +17,14 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
 from itertools import pairwise, repeat
 from typing import NamedTuple, cast
+from urllib.parse import unquote
 
 from tantivy import TextAnalyzer, TextAnalyzerBuilder, Tokenizer
 
 from . import compounds, letters
 from .codes import PIECE, spread_codes
 from .compounds import PARTICLES
-from .forms import APART, Vocabulary, merge, vocabulary
+from .forms import APART, NAME, Vocabulary, merge, vocabulary
 
 FIELDS = ("words", "stop_words", "codes", "parts", "name")
 
@@ -36,6 +37,7 @@ _JOINED = 0.7
 _COMPOUND = 1.5
 _CODE = 1.25
 _CODE_PIECE = 0.2
+_NUMBER = 2 * _CODE  # a code matches twice: whole, and as a piece
 _PART = 0.3
 _NAME = 0.5
 # BM25's k3: a word that a query repeats counts for less each time.
@@ -45,11 +47,21 @@ _NAME_WORDS = 8
 # Only so many of a query's first words are joined and split.
 _JOINED_WORDS = 64
 
-_EXTENSION = re.compile(
-    r"(?<=[^/\\.])(?:\.tar)?\.(?:[A-Za-z][A-Za-z0-9]{0,3}|markdown|ipynb|jsonl|xhtml|\d[a-z]*\.gz)\Z"
-)
+# Only these are left out of a key's words, since "user.name" and "ann.lee" are keys too.
+_EXTENSIONS = """
+    txt text md mdx markdown rst adoc tex log pdf docx? odt rtf epub xls[xm]? ods [ct]sv pptx? odp eml msg x?html? xml
+    jsonl? ya?ml toml ini cfg ipynb py [jt]sx? css java [ch] cpp cs go rs rb php sh sql png jpe?g gif svg webp zip gz
+"""
+_EXTENSION = re.compile(rf"(?<=[^/\\.])(?:\.tar|\.\d[a-z]*(?=\.gz))?\.(?:{'|'.join(_EXTENSIONS.split())})\Z", re.I)
+_WORD_THEN_NUMBER = re.compile(r"(?<![^\W_])([^\W\d_]{3,})(\d{1,4})(?![^\W_])")
+_WRITTEN_CODE = re.compile(r"(?<![a-z\d])(?:v(?=\d))?([a-z\d]++(?:[-_.,:/@][a-z\d]++)+)")
+_ORDINARY_START = re.compile(r"\W*(?:A|May (?:I|we)) ")
+# A number that is neither small nor a year names something: an order, a port, an error.
+_IDENTIFIER = re.compile(r"(?!(?:19|20)\d\d\Z)\d{4,}")
 _PARTICLE = re.compile(rf" ({'|'.join((*PARTICLES, *map(str.title, PARTICLES)))})\b")
 _FOLDER_END = re.compile(r"[/\\]")
+# Marks a key's stop words and numbers, which count only in a query that has nothing else.
+_ALONE = "="
 
 
 class Term(NamedTuple):
@@ -102,14 +114,17 @@ def _fields(text: str, words: Vocabulary) -> dict[str, str]:
 def _name(key: str, language: str) -> tuple[str, str]:
     """The terms of a key, and the parts of its compounds.
 
-    Its extension counts only in the whole file name, and its short numbers only with its words.
+    Its extension counts only in the whole file name, and its short numbers only with its words or as the whole query.
     """
+    key = unquote(key)
     words, path = vocabulary(language), _EXTENSION.sub("", key)
-    stems, others, _, codes, parts = merge(words[token] for token in letters.tokens(path))
+    stems, others, stop_words, codes, parts = merge(words[token] for token in letters.tokens(path))
+    apart = merge(words[token] for token in letters.tokens(_WORD_THEN_NUMBER.sub(r"\1 \2", path)))[0].split()
     terms = [term.removeprefix(APART) for term in f"{stems} {others} {codes}".split() if not term.isdigit()]
     base = merge(words[token] for token in letters.tokens(_FOLDER_END.split(path)[-1]))[0].split()
     whole = _FOLDER_END.split(letters.unify(key).casefold())[-1].split()[-1:] if path != key else []
-    terms += (*_numbered(stems.split()[-_NAME_WORDS:]), *_long_numbers(base), *whole)
+    terms += (*filter(str.isalpha, apart), *_numbered(apart[-_NAME_WORDS:]), *_long_numbers(base), *whole)
+    terms += (_ALONE + word for word in (*stop_words.split(), *filter(str.isdigit, base)))
     return " ".join(dict.fromkeys(terms)), f" {parts}"
 
 
@@ -134,7 +149,7 @@ def query_terms(query: str, language: str, frequency: Callable[[Term], int]) -> 
 
 
 def _whole_codes(codes: list[str]) -> set[str]:
-    return {code for code in codes if not code.startswith((PIECE, APART))}
+    return {code for code in codes if not code.startswith((PIECE, APART, NAME))}
 
 
 class _Query:
@@ -151,10 +166,14 @@ class _Query:
         spread = list(spread_codes(self._text))
         longer = " ".join(sorted(_whole_codes(spread) - set(self._tokens)))
         for token in self._tokens:
-            self._add_token(token, in_code=token.isdigit() and bool(longer) and token.lstrip("0") in longer)
+            self._add_token(token, in_code=bool(longer) and token.lstrip("0").lower() in longer)
         self._add_codes(spread, 1)
-        if not self._weights:
-            return {Term("stop_words", word): 1 for token in self._tokens for word in self._words[token][2].split()}
+        only_stop_words = not self._weights
+        self._add_stop_words(every=only_stop_words)
+        if only_stop_words:
+            return self._weights
+        if len(self._tokens) == 1:
+            self._add_lone_token(self._tokens[0])
         for term, count in self._weights.items():
             if term.field == "words" and count > 1:
                 self._weights[term] = count * (_REPEATS + 1) / (_REPEATS + count)
@@ -183,18 +202,44 @@ class _Query:
             # Stems of one word share its weight.
             terms = [term for term in terms if self._holds(term) is not False] or terms
             weight /= len(terms)
-        exact = in_code or _whole_codes(codes.split())
+        elif not in_code and _IDENTIFIER.fullmatch(stems):
+            weight = _NUMBER
+        exact = in_code or _whole_codes(codes.split()) or codes.count(PIECE) > 1
         for text in terms:
             # A code's digits say little apart, and must not add up to more than the code.
             share = 1 if not exact else _CODE_PIECE / len(terms) if text.isdigit() and len(text) < 4 else 0.5
             term = Term("words", text)
             self._weights[term] = self._weights.get(term, 0) + weight * share
         # "utf8" is a word already, so it needs less help than "ERR-4021".
-        self._add_codes(codes.split(), 0.4 if token.isalnum() else 1)
+        self._add_codes(codes.split(), 1 if not token.isalnum() else _CODE_PIECE if in_code else 0.4)
+
+    def _add_stop_words(self, *, every: bool) -> None:
+        """Add those that are written as names, or every one."""
+        shouted = self._text.isupper() and len(self._tokens) > 3
+        for nth, token in enumerate(() if shouted else self._tokens):
+            if nth or not _ORDINARY_START.match(self._text):
+                # In "vitamin d", the letter is not what an apostrophe left behind.
+                for code in self._words[token.upper() if token in ("d", "m", "s", "t") else token][3].split():
+                    if code.startswith(NAME):
+                        self._add("codes", code, 1)
+        for word in merge(map(self._words.__getitem__, self._tokens))[2].split() if every else ():
+            self._add("stop_words", word, 1)
+            self._add("name", _ALONE + word, _NAME)
+            # It may be another word whose accents were left out: Danish "nogle" for "nøgle".
+            if self._words.language != "english":
+                self._add("words", self._words.stemmer.plain_stem(word), _PART)
+
+    def _add_lone_token(self, token: str) -> None:
+        if token.isdigit():
+            self._add("name", _ALONE + token, _NAME)
+        elif token.isalpha():  # it may be a stop word with other accents: "fur" for "für"
+            self._add("stop_words", letters.unaccented(letters.lower(token, self._words.language)), _PART)
 
     def _add_codes(self, codes: list[str], weight: float) -> None:
         whole = _whole_codes(codes)
         for code in codes:
+            if code.startswith(NAME):
+                continue
             if code.startswith(APART):
                 self._add("words", code.removeprefix(APART), _JOINED)
                 self._add("codes", code, _CODE_PIECE)
@@ -205,7 +250,7 @@ class _Query:
 
     def _add_names(self) -> None:
         for (field, text), weight in list(self._weights.items()):
-            if not text.isdigit() or len(text) > 4:
+            if field in ("words", "codes") and (not text.isdigit() or len(text) > 4):
                 self._add("name", text.removeprefix(APART), _NAME * min(weight, 1 if field == "words" else _CODE))
         for text in _numbered(merge(map(self._words.__getitem__, self._tokens))[0].split()):
             self._add("name", text, _NAME / 2)
@@ -251,7 +296,7 @@ class _Query:
 def query_words(query: str, language: str) -> list[str]:
     """Lower-case substrings, one of which is in `text.lower()` of nearly any text that the query matches.
 
-    It misses a text that has accents or spaces inside a word where the query has none.
+    It misses a text that has accents or spaces inside a word where the query has none. Codes come first, and whole.
     """
     words, found = vocabulary(language), list[str]()
     tokens = [token for window in letters.windows(query) for token in letters.tokens(window)]
@@ -270,4 +315,5 @@ def query_words(query: str, language: str) -> list[str]:
         if language == "english" and stems:
             found += (f"{stems[: -len(end)]}{gap}{end}" for end in PARTICLES if stems[2:].endswith(end) for gap in " -")
     unique = dict.fromkeys(found or letters.WORD.findall(query.lower()))
-    return [word for word in unique if not any(word[:size] in unique for size in range(1, min(len(word), 16)))]
+    shortest = [word for word in unique if not any(word[:size] in unique for size in range(1, min(len(word), 16)))]
+    return [*dict.fromkeys((*_WRITTEN_CODE.findall(query.lower()), *shortest))]

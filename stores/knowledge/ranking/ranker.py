@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -25,6 +26,8 @@ PASSAGES_PER_DOCUMENT = 2
 # How many passages the search by words and the search by meaning each put forward, at least.
 FUSED_CANDIDATES = 100
 _ALTERNATIVES = 16
+_CODE_SIGN = re.compile(r"[\d@]")
+_MAX_SHARE_OF_CODES = 0.9
 
 
 class Ranked(NamedTuple):
@@ -55,7 +58,7 @@ def rank(views: Sequence[View], text: str, vectors: Mapping[str, NDArray[np.floa
     while True:
         # Each round leaves out the documents that have had their share, however many passages they have.
         matches = [match for source in sources for match in source.matches(pool, share)]
-        scale = scale or _Scale(views, matches)
+        scale = scale or _Scale(views, matches, terms)
         scored = sorted(((scale.score(match), match) for match in matches), key=lambda pair: -pair[0])
         for score, match in scored[:pool]:
             source = sources[match.source]
@@ -74,10 +77,12 @@ def rank(views: Sequence[View], text: str, vectors: Mapping[str, NDArray[np.floa
 class _Scale:
     """Fuses a match's two scores: each is scaled from 0 to 1 over the candidates, and they count equally.
 
-    Models differ in the range of their cosines, so each is scaled by itself.
+    Models differ in the range of their cosines, so each is scaled by itself. No model tells 4.7 from 7.4, so meaning
+    gives up the share of its weight that numbers, codes and addresses have in the query.
     """
 
-    def __init__(self, views: Sequence[View], matches: Sequence[_Match]) -> None:
+    def __init__(self, views: Sequence[View], matches: Sequence[_Match], terms: Sequence[dict[Term, float]]) -> None:
+        self._meaning = (1 - max(map(_share_of_codes, terms), default=0)) / 2
         self._models = [view.embedding_model for view in views]
         self._best_bm25 = max((match.bm25 for match in matches), default=0) or 1
         cosines: dict[str | None, list[float]] = {}
@@ -93,7 +98,14 @@ class _Scale:
         if match.cosine is None or not (known := self._ranges.get(self._models[match.source])):
             return by_words
         high, low = known
-        return (by_words + (max(0, match.cosine - low) / (high - low) if high > low else 1)) / 2
+        by_meaning = max(0, match.cosine - low) / (high - low) if high > low else 1
+        return (1 - self._meaning) * by_words + self._meaning * by_meaning
+
+
+def _share_of_codes(terms: dict[Term, float]) -> float:
+    """How much of the query's weight, rarity included, is in terms with a digit or an @. Under 1, to keep an order."""
+    codes = sum(weight for term, weight in terms.items() if _CODE_SIGN.search(term.text))
+    return min(codes / sum(terms.values()), _MAX_SHARE_OF_CODES) if codes else 0
 
 
 class _Source:

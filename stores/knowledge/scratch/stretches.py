@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -41,7 +42,7 @@ def _likeliest(texts: Sequence[Source], query: str) -> dict[int, set[int]]:
         text = read()
         for nth, start in enumerate(range(0, len(text), STRETCH_CHARS)):
             lower = text[start : start + STRETCH_CHARS + _CLUE_CHARS].lower()
-            if held := [*_held(clues, lower)]:
+            if held := [*_held(clues, _with_plain_letters(lower))]:
                 found.append((number, nth, min(len(lower), STRETCH_CHARS), held))
     spread = Counter(clue for *_, held in found for clue in held)
     chosen, room = defaultdict[int, set[int]](set), MAX_INDEXED_CHARS
@@ -50,6 +51,15 @@ def _likeliest(texts: Sequence[Source], query: str) -> dict[int, set[int]]:
             break
         chosen[number].add(nth)
     return chosen
+
+
+def _with_plain_letters(lower: str) -> str:
+    """The text, and after it its Latin letters without their accents."""
+    return (
+        lower
+        if lower.isascii()
+        else f"{lower} {unicodedata.normalize('NFD', lower).encode('ascii', 'ignore').decode()}"
+    )
 
 
 def _clues(query: str) -> list[tuple[str, re.Pattern[str]]]:

@@ -12,6 +12,7 @@ from ....records.knowledge import Document
 from ...protocols.documents import DocumentStore
 from ...protocols.vector_cache import VectorCache
 from ...protocols.vectors import VectorKeeper, Vectors
+from ..embedders.adapter import DOCUMENTS, Purpose
 from ..embedders.service import EmbedderUnavailable, Embeddings
 from .rows import EmbeddedPassage, embedded_passages, fingerprint, pack, quantize
 
@@ -39,6 +40,7 @@ class VectorWriter:
     model: str
     embeddings: Embeddings
     cache: VectorCache | None = None
+    purpose: Purpose = DOCUMENTS
 
     def make(self, documents: Sequence[Document]) -> dict[str, Vectors]:
         """The vectors of those documents that lack them. What an outage leaves out is left to `catch_up`."""
@@ -135,7 +137,7 @@ class VectorWriter:
     def _embed(self, texts: dict[bytes, str]) -> dict[bytes, bytes]:
         rows = self.cache.get(list(texts)) if self.cache else {}
         if names := [name for name in texts if name not in rows]:
-            vectors = self.embeddings.embed(self.model, [texts[name] for name in names])
+            vectors = self.embeddings.embed(self.model, [texts[name] for name in names], self.purpose)
             new = dict(zip(names, quantize(vectors), strict=True))
             if self.cache:
                 self.cache.put(new)

@@ -6,11 +6,12 @@ import pytest
 
 from airwing.records import AssistantMessage, ToolMessage, UserMessage
 from airwing.stores import InMemoryNoteStore
-from airwing.stores.knowledge.scratch import index
+from airwing.stores.knowledge.scratch import index, stretches
 from airwing.testing import ScriptedModel, ToolCall, tool_context
 from airwing.tools import JITContextAwareTool, tool
 from airwing.workers import Agent
 from support.embedders import toy  # noqa: F401
+from support.embedding_server import EmbeddingServer, error
 
 NOTES = {
     "diet": "The customer is allergic to peanuts.",
@@ -97,6 +98,27 @@ async def test_a_line_in_a_long_result_is_found_however_much_is_indexed(monkeypa
     ctx, search = tool_context(history=history), JITContextAwareTool().build_tools()[2]
     assert "request 17 failed" in await search.execute(ctx, query="what of request 17?")
     assert await searched(history, "failures failing", role="user") == [0]
+
+
+@pytest.mark.parametrize(
+    ("query", "line"),
+    [("what did host 10.3.2.1 do?", "host 10.3.2.1"), ("who has v3.1.2", "has 3.1.2"), ("Geneve", "à Genève")],
+)
+async def test_a_scan_finds_a_code_whose_digits_are_everywhere_and_a_word_without_accents(monkeypatch, query, line):
+    monkeypatch.setattr(index, "MAX_INDEXED_SIZE", 0)
+    monkeypatch.setattr(stretches, "MAX_INDEXED_CHARS", 2 * stretches.STRETCH_CHARS)
+    noise = "host 10.1.2.3 has 1.2.3\n" * 2_000
+    history = [ToolMessage(call_id="c", name="logs", content=f"{noise}{line}\n{noise}")]
+    assert line in await JITContextAwareTool().build_tools()[2].execute(tool_context(history=history), query=query)
+
+
+async def test_a_search_does_not_wait_for_a_model_as_long_as_an_add_does(monkeypatch):
+    with EmbeddingServer() as server:
+        for name, value in {**server.env, "AIRWING_EMBEDDING_MODEL": "openai:toy"}.items():
+            monkeypatch.setenv(name, value)
+        server.fault = lambda request: None if request.texts == ["red"] else error(429, "Wait.", retry_after="3")
+        assert await searched([UserMessage("My automobile is red.")], "red") == [0]
+        assert [request.texts for request in server.requests] == [["red"], ["My automobile is red."]]
 
 
 async def test_with_a_model_notes_and_history_are_found_by_meaning(notebook, toy, monkeypatch):  # noqa: F811

@@ -7,11 +7,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from airwing.context import Context
 from airwing.stores.knowledge import chunks
 from airwing.stores.knowledge.lexical import grep, indexed_grep
 from airwing.stores.knowledge.store import KnowledgeStore
 from airwing.stores.memory.documents import InMemoryDocumentStore
 from airwing.stores.redis.documents import RedisDocumentStore
+from airwing.tools.builtin.knowledge import GrepKnowledge
 
 PARTS = ["a", "b", "S", "ß", "İ", "i", "ﬃ", "f", "Σ", "ς", "日", "😀", " ", ".*", "\0", "\r", "\f", "\n", "\n\n# "]
 TEXTS = st.lists(st.tuples(st.sampled_from(PARTS), st.sampled_from([1, 1, 1, 2, 30, 250])), max_size=30).map(
@@ -154,3 +156,10 @@ def test_grep_finds_accents_composed_or_not(documents, lengths):
                 line = rng.choice([line for line in lines if line])
                 query = "".join(typed(line[rng.randrange(len(line)) :][:length]))
                 assert seen(store.grep(query)) == list(plain_grep(lines, query))
+
+
+@pytest.mark.parametrize("query", ["caf\u00e9", "cafe\u0301"])
+async def test_the_tool_finds_either_form_of_an_accent_within_one_line(query):
+    (store := KnowledgeStore()).add("k", "CAF\u00c9 " + "x" * 500 + " CAFE\u0301")
+    (tool := GrepKnowledge()).bind_context(Context(knowledge=[store]))
+    assert "Matches 1-2 of 2" in await tool.execute(query=query, key="k", line=1)

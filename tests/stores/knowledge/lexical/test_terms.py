@@ -60,6 +60,15 @@ def assert_order(query, documents, language="english"):
         ("§ 12(3)(b)", "12(3)(b)", "3(12)(b)"),
         ("4.2.1", "a,7,4.2.1,9", "4.1.2"),
         ("4.7", "٤.٧", "7.4"),
+        ("00:11:22:33:44:55", "00-11-22-33-44-55", "55-44-33-22-11-00"),
+        ("001a.2b3c.4d5e", "00:1A:2B:3C:4D:5E", "00:1A:2B:3C:4D:5F"),
+        ("978-3-16-148410-0", "9783161484100", "978-3-16-0-148410"),
+        ("0306406152", "0-306-40615-2", "306 2"),
+        ("DE89370400440532013000", "DE89 3704 0044 0532 0130 00", "DE89"),
+        ("GB29 NWBK 6016 1331 9268 19", "GB29NWBK60161331926819", "GB29 NWBK"),
+        ("db.prod.internal", "db.prod.internal", "prod.db.internal"),
+        ("/var/log/syslog", "/var/log/syslog.1", "/log/var"),
+        ("1920x1080", "1920×1080", "1080x1920"),
     ],
 )
 def test_an_exact_code_beats_a_shorter_passage_with_the_same_digits(query, exact, near):
@@ -70,6 +79,14 @@ def test_an_exact_code_beats_a_shorter_passage_with_the_same_digits(query, exact
     ("language", "spellings"),
     [
         ("portuguese", "devolução devoluções devolucao devolucoes"),
+        ("portuguese", "cartão cartões cartao cartoes"),
+        ("portuguese", "disponível disponíveis disponiveis"),
+        ("german", "für fur"),
+        ("danish", "nøgle nogle"),
+        ("none", "ज़रूर जरूर"),
+        ("none", "col·legi collegi"),
+        ("english", "U.S.A. USA"),
+        ("english", "Node.js nodejs"),
         ("french", "rembourser remboursée remboursees REMBOURSÉ"),
         ("spanish", "información informaciones informacion"),
         ("italian", "attività attivita"),
@@ -120,6 +137,7 @@ def test_each_spelling_finds_every_other(language, spellings):
         ("german", "Urlaubsanträge", "Urlaub Antrag"),
         ("german", "Krankenversicherungsbeitrag", "Versicherung Beitrag"),
         ("german", "Kündigungsfrist", "Kuendigung Fristen"),
+        ("german", "Qualitaetssicherung", "Qualität Sicherung"),
         ("german", "Busfahrer", "Bus Fahrer"),
         ("dutch", "loonstrook", "loon strook"),
         ("dutch", "verzekeringsmaatschappij", "verzekering maatschappij"),
@@ -153,11 +171,36 @@ def test_words_typed_apart_prefer_their_compound_to_one_of_them():
         ("create an issue", "github_createIssue", "github_closeIssue"),
         ("104327", "invoices/104327.pdf", "invoices/104328.pdf"),
         ("release 2.14", "release-2.14.md", "release-14.2.md"),
+        ("user name", "user.name", "user.city"),
+        ("report 2023", "report2023.pdf", "report2022.pdf"),
+        ("1042", "invoice_1042.pdf", "invoice_1043.pdf"),
+        ("café", "https://example.com/caf%C3%A9", "notes"),
+        ("about", "about.md", "notes"),
+        ("IT policy", "IT-policy.pdf", "HR-policy.pdf"),
         ("resume", "C:\\Files\\Résumé.docx", "notes"),
     ],
 )
 def test_keys_are_searched(query, key, other):
     assert_order(query, {key: "Same text.", other: "Same text."})
+
+
+@pytest.mark.parametrize(
+    ("query", "exact", "near"),
+    [
+        ("IT support", "IT support", "support for it"),
+        ("vitamin d", "vitamin D", "vitamin C, he'd say"),
+        ("Plan A", "Plan A", "a Plan B"),
+        ("May invoice", "invoice for May", "an invoice may"),
+        ("US tax", "U.S. tax", "tax for us"),
+    ],
+)
+def test_a_stop_word_that_is_written_as_a_name_counts(query, exact, near):
+    assert_order(query, {"1": f"Here we describe {exact} today.", "2": near})
+
+
+@pytest.mark.parametrize("query", ["A refund", "May I refund it?", "IS IT A REFUND"])
+def test_other_stop_words_in_capitals_do_not_count(query):
+    assert not search(query, {"1": "A cat. IT is due in May."})
 
 
 def test_an_extension_or_a_numeric_id_moves_nothing():

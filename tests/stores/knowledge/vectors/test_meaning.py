@@ -1,6 +1,8 @@
+import itertools
 import random
 import sys
 import threading
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -113,13 +115,23 @@ def test_workers_embed_a_changed_collection_and_what_an_outage_left(fleet, toy, 
     assert sorted(toy.texts()) == sorted([*TEXTS.values(), "A feline sleeps."])
 
 
+def test_in_an_outage_a_worker_does_not_read_through_all_that_is_waiting(connection, toy):
+    documents = RedisDocumentStore(connection)
+    (store := KnowledgeStore("c", documents=documents)).add_many((f"k{n}", "A puppy.") for n in range(200))
+    store.set_embedding_model(toy.name)
+    toy.off()
+    polls = itertools.count()
+    Library(documents, None).embed_pending(SimpleNamespace(is_set=lambda: next(polls) > 50))
+    assert next(polls) < 5
+
+
 def test_a_stopped_worker_gives_its_documents_back(connection, toy, monkeypatch):
     documents, stop = RedisDocumentStore(connection), threading.Event()
     (store := KnowledgeStore("c", documents=documents)).add_many(TEXTS)
     store.set_embedding_model(toy.name)
     monkeypatch.setattr("airwing.stores.knowledge.vectors.writer._SLICE_TEXTS", 1)
-    embed = Toy._vector
-    monkeypatch.setattr(Toy, "_vector", lambda *given: stop.set() or embed(*given))
+    embed = Toy.vector
+    monkeypatch.setattr(Toy, "vector", lambda *given: stop.set() or embed(*given))
     Library(documents, None).embed_pending(stop)
     assert (len(toy.texts()), len(documents.claim_unembedded("c", 10, 1))) == (1, 3)
 
@@ -186,7 +198,7 @@ def test_the_nearest_passages_are_exact_under_any_filter(monkeypatch, toy, keep)
     monkeypatch.setattr("airwing.stores.knowledge.ranking.ranker.FUSED_CANDIDATES", 5)
     rng = np.random.default_rng(keep)
     vectors = {f"t{n}": vector / np.linalg.norm(vector) for n, vector in enumerate(rng.random((601, 16)))}
-    monkeypatch.setattr(Toy, "_vector", lambda _, text: vectors.get(text, vectors["t600"]))
+    monkeypatch.setattr(Toy, "vector", lambda _, text: vectors.get(text, vectors["t600"]))
     query = vectors["t600"]
     keys = sorted(list(vectors)[:600], key=lambda key: -vectors[key] @ query)
     store = KnowledgeStore()
@@ -214,6 +226,23 @@ def test_the_stored_form_of_vectors_stays_readable():
     document = Document("k", "Some text", "Title")
     ((_, _, _, found),) = rows.embedded_passages(document, "m", Vectors(document.digest, (piece + row,)))
     assert found == row
+
+
+@pytest.mark.parametrize(
+    ("query", "exact", "near"),
+    [
+        ("version 4.7", "Version 4.7 removes the export button from the menu.", "Version 7.4 adds exports."),
+        ("192.0.2.10", "Host 192.0.2.10 relays all the office's mail.", "Host 192.0.10.2 prints."),
+        ("error E-4021", "It shows E-4021 when the drain is blocked by food.", "Error E-4012."),
+        ("order 88213", "Mrs Khan rang about 88213, her garden chairs are late.", "Order 88231 shipped."),
+        ("ann@example.com", "Garden chairs are handled by ann@example.com on Fridays.", "anna@example.com"),
+    ],
+)
+def test_an_exact_code_beats_one_that_minilm_finds_nearer(minilm, query, exact, near):
+    store = KnowledgeStore()
+    store.set_embedding_model(minilm)
+    store.add_many({"exact": exact, "near": near})
+    assert best(store, query) == "exact"
 
 
 def test_minilm_finds_a_paraphrase(minilm):
