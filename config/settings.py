@@ -232,6 +232,7 @@ class Settings(BaseSettings):
     providers: Annotated[
         dict[str, ProviderSettings], _lower_case_names("provider", (*BUILT_IN_PROVIDERS, "offline"))
     ] = {}
+    max_images: dict[str, Annotated[int, Field(ge=0, le=100)]] = {}
     prices: dict[str, Price] = {}
     rate_limits: dict[str, RateLimit] = {}
 

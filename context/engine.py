@@ -5,7 +5,8 @@ from __future__ import annotations
 import asyncio
 import re
 import secrets
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from typing import Any
@@ -13,6 +14,7 @@ from typing import Any
 from ..config.modes import MIN_WINDOW_TOKENS, ContextConfig
 from ..records import (
     AssistantMessage,
+    Attachment,
     CallFinished,
     Event,
     JobStarted,
@@ -20,21 +22,27 @@ from ..records import (
     ModelReplied,
     ModelReply,
     ModelRequest,
+    NotFound,
     RunItem,
     ToolError,
     ToolSpec,
     Usage,
 )
-from ..records.context_events import FileWritten, Rewound, WindowCorrected
+from ..records.context_events import FileWritten, ImagesEnabled, ImagesMasked, Rewound, WindowCorrected
+from ..records.messages import DEFAULT_MAX_IMAGES
 from ..stores.knowledge.store import KnowledgeStore
 from ..stores.protocols.blobs import BlobStore, RoomCheck, assume_room
 from .context import Context, attach
 from .deferred import DeferredTools
+from .images.attach import Attached, Attacher, Wanted, is_visual
+from .images.renderer import Renderer
 from .indexes import Indexes
 from .log.changes import ChangeBuffer
 from .log.fold import Fold
+from .log.view import WorkingView
 from .tokens import MESSAGE_TOKENS, item_tokens, text_tokens, tools_tokens, within
 from .window.budget import MIN_RESULT_TOKENS, Budget
+from .window.image_masks import ViewImages
 from .window.policy import Shrinker
 from .window.summary import Summariser
 from .workspace.files import Files
@@ -45,6 +53,8 @@ __all__ = ["Engine", "Summariser"]
 
 PROMPT_SHARE = 0.6
 """A prompt or a message stays whole up to this share of the room for messages."""
+PROMPT_IMAGES_SHARE = 0.5
+"""A prompt's images may take this share of the room that its text leaves."""
 PREVIEW_TOKENS = 500
 SHRINK_AFTER_OVERFLOW = 0.6
 _INLINE_CHARS = 1 << 16
@@ -65,10 +75,13 @@ class Engine:
         window_tokens: int,
         require_room: RoomCheck = assume_room,
         indexes: Indexes | None = None,
+        max_images: Callable[[], int | None] = lambda: None,
     ) -> None:
+        """`max_images` gives the model's limit for a request, if that is known. A provider's refusal may lower it."""
         indexes = indexes or Indexes()
         self._fold = Fold()
         self._files = Files(blobs, scope, require_room)
+        self._renderer, self._max_images = Renderer(self._files, scope), max_images
         self._offloading = asyncio.Lock()  # an offload holds an encoded copy of its text, so one runs at a time
         self._budget = Budget(self._fold, config.working_tokens, window_tokens)
         self._fallback_budget = self._budget
@@ -116,15 +129,56 @@ class Engine:
                 self._budget.list_found(tokens)
                 self._fallback_budget.list_found(tokens)
 
-    async def admit(self, event: Event) -> list[Event]:
-        """The event as it should be logged: unchanged, or with a preview of its text, after the file of it."""
+    async def admit(self, event: Event, files: Sequence[FileWritten] = ()) -> list[Event]:
+        """The event as it should be logged, with its images, and with a preview after the file of a text that is long.
+
+        `files` are those of a job that is starting. They are not in the log yet.
+        """
+        if isinstance(event, CallFinished) and event.attachments:
+            return await self._admit_result(event)
+        if isinstance(event, JobStarted) and not event.continues and any(map(is_visual, files)):
+            return await self._admit_prompt(event, files)
+        return await self._admit_text(event)
+
+    async def _admit_prompt(self, job: JobStarted, files: Sequence[FileWritten]) -> list[Event]:
+        logged, room = self._fold.files, self._budget.room_for(job)
+        wanted = [(Attachment(f.path, len(logged.get(f.path, ())) + 1), f) for f in files if is_visual(f)]
+        *offloaded, started = await self._admit_text(job)
+        assert isinstance(started, JobStarted)
+        room -= await asyncio.to_thread(text_tokens, started.prompt)
+        images, note = await self._attach(wanted, int(room * PROMPT_IMAGES_SHARE))
+        notice = await self._admit_text(MessageAdded(content=note, source="images"), room // 4) if note else []
+        return [*self._enable(images), *offloaded, replace(started, attachments=images), *notice]
+
+    async def _admit_result(self, result: CallFinished) -> list[Event]:
+        wanted: list[Wanted] = []
+        for attachment in dict.fromkeys(result.attachments):
+            with suppress(NotFound):  # the call's writes were undone
+                wanted.append((attachment, self._files.find(attachment.path, attachment.version)))
+        images, note = await self._attach(wanted, self._budget.result_cap) if wanted else Attached((), "")
+        content = "\n".join(filter(None, (result.content, note)))
+        return [*self._enable(images), *await self._admit_text(replace(result, content=content, attachments=images))]
+
+    async def _attach(self, wanted: Sequence[Wanted], tokens: int) -> Attached:
+        readable = self.reads_files and self._max_images() != 0
+        return await Attacher(self._renderer, tokens, self._image_limit, readable).attach(wanted)
+
+    @property
+    def _image_limit(self) -> int:
+        """The view has images even for a model that takes none, since a fallback or a later job's model may."""
+        return self._max_images() or DEFAULT_MAX_IMAGES
+
+    def _enable(self, images: Sequence[Attachment]) -> list[Event]:
+        return [ImagesEnabled()] if images and not self._fold.has_images else []
+
+    async def _admit_text(self, event: Event, room: int | None = None) -> list[Event]:
         budget, readable = self._budget, self.reads_files
         match event:
             case CallFinished():
                 field, cap, preview = "content", budget.result_cap, min(PREVIEW_TOKENS, budget.result_cap)
             case JobStarted() | MessageAdded() | Rewound():
                 field = _TEXT_FIELDS[type(event)]
-                room = budget.room_for(event) if isinstance(event, JobStarted) else budget.room
+                room = room or (budget.room_for(event) if isinstance(event, JobStarted) else budget.room)
                 cap = max(int(room * PROMPT_SHARE), MIN_RESULT_TOKENS)
                 preview = max(cap // 3, MIN_RESULT_TOKENS)
             case _:
@@ -154,7 +208,8 @@ class Engine:
     async def fit(self, summarise: Summariser) -> list[Event]:
         """Between steps: the masks and the summary that make the view fit. Raises ModelError if nothing can."""
         await self._fold.view.count_in_steps()
-        if self._budget.fits(self._fold.view):
+        past_limits = self._fold.has_images and self._images().past_limits(self._image_limit)
+        if not past_limits and self._budget.fits(self._fold.view):
             return []
         return await self._plan(self._budget, summarise)
 
@@ -162,7 +217,29 @@ class Engine:
         if self._deferred:  # the edits will add the found tools to the list, so they must leave room for them
             budget = copy(budget)
             budget.list_found(self._deferred.latest(self._budget.found_allowance)[1])
-        return await Shrinker(self._fold, budget).plan(summarise)
+        return await Shrinker(self._fold, budget).plan(summarise, self._image_limit)
+
+    def _images(self) -> ViewImages:
+        return ViewImages(self._fold.view, self._fold.prompt, self._fold.seen)
+
+    async def load_images(self) -> list[Event]:
+        """Fetch the bytes that `request` needs. Returns the mask for any image that can no longer be made."""
+        if not self._fold.has_images or not (lost := await self._renderer.load(images := self._fold.view.images)):
+            return []
+        numbers = tuple(number for number, image in enumerate(images) if image in lost)
+        return [ImagesMasked(images=numbers, reason="lost", error=next(iter(lost.values())))]
+
+    def refusal_masks(self, *, singly: bool) -> Iterator[ImagesMasked]:
+        """The masks under which to send a refused request again, the smallest first."""
+        for images in self._images().suspects(singly=singly):
+            yield ImagesMasked(images=tuple(each.number for each in images), reason="refused")
+
+    def mask_all_images(self) -> list[Event]:
+        view = self._fold.view
+        if not (numbers := tuple(range(len(view.images)))):
+            return []
+        mask = ImagesMasked(images=numbers, readable=self.reads_files, tokens_before=self._budget.used(view))
+        return [replace(mask, tokens_after=self._budget.used(view.without_images(mask)))]
 
     def overflowed(self, window_tokens: int | None) -> list[Event]:
         """The provider refused the request as too long. Once these events are applied, `fit` shrinks it."""
@@ -189,18 +266,24 @@ class Engine:
         ceiling = budget.fixed + int(min(view.tokens(), budget.room) * SHRINK_AFTER_OVERFLOW)
         return WindowCorrected(window_tokens=window, ceiling=max(ceiling, 1))
 
-    def request(self, settings: Mapping[str, Any], *, fallback: bool = False) -> ModelRequest:
+    def request(
+        self, settings: Mapping[str, Any], *, fallback: bool = False, mask: ImagesMasked | None = None
+    ) -> ModelRequest:
+        """The next request, or the one that would follow `mask`. Call `load_images` first."""
         budget = self._fallback_budget if fallback else self._budget
+        view = self._fold.view.without_images(mask) if mask else self._fold.view
+        loaded = self._renderer.loaded
         return ModelRequest(
             instructions=self._fold.system_prompt,
-            messages=self._messages(),
+            messages=self._messages(view),
             tools=self._tools,
             settings=settings,
-            reply_tokens=budget.reply_room(budget.fixed + self._fold.view.tokens()),
+            reply_tokens=budget.reply_room(budget.fixed + view.tokens()),
+            images={image: loaded[image] for image in view.images if image in loaded} if loaded else {},
         )
 
-    def _messages(self) -> tuple[RunItem, ...]:
-        messages = self._fold.messages
+    def _messages(self, view: WorkingView) -> tuple[RunItem, ...]:
+        messages = view.messages
         if not self._deferred:
             return messages
         if self._as_written[0] is not messages:
@@ -209,7 +292,7 @@ class Engine:
 
     def estimate(self, request: ModelRequest, reply: ModelReply | None = None) -> Usage:
         """Token counts for a request and its reply, where the provider gave none or has not been asked yet."""
-        if request.messages is self._messages() and request.tools is self._tools:
+        if request.messages is self._messages(self._fold.view) and request.tools is self._tools:
             tokens = self.context.tokens
         else:
             tokens = MESSAGE_TOKENS + text_tokens(request.instructions) + tools_tokens(request.tools)

@@ -11,7 +11,7 @@ import math
 import string
 from collections.abc import Callable, Sequence
 
-from ..records import AssistantMessage, RunItem, ToolSpec
+from ..records import AssistantMessage, Attachment, RunItem, ToolSpec
 
 PROSE_CHARS_PER_TOKEN = 3
 """Ordinary text is estimated at no more than a token for this many characters."""
@@ -19,6 +19,8 @@ MAX_CHARS_PER_TOKEN = 8
 MESSAGE_TOKENS = 5
 CALL_TOKENS = 12
 """The framing of a call, and again of its result: an id and a few markers."""
+PIXELS_PER_TOKEN = 750
+"""Anthropic's figure. Most other models take fewer tokens for an image."""
 _SLICE_CHARS = 1 << 17
 
 _CLASSES = {
@@ -71,10 +73,14 @@ def within(text: str, tokens: int) -> bool:
     return len(text) <= tokens * MAX_CHARS_PER_TOKEN and text_tokens(text) <= tokens
 
 
+def image_tokens(image: Attachment) -> int:
+    return MESSAGE_TOKENS + text_tokens(image.label) + math.ceil(image.width * image.height / PIXELS_PER_TOKEN)
+
+
 def item_tokens(item: RunItem) -> int:
     total = MESSAGE_TOKENS + text_tokens(item.content)
     if not isinstance(item, AssistantMessage):
-        return total + (CALL_TOKENS if item.role == "tool" else 0)
+        return total + sum(map(image_tokens, item.attachments)) + (CALL_TOKENS if item.role == "tool" else 0)
     total += sum(CALL_TOKENS + text_tokens(call.name + as_json(call.arguments)) for call in item.calls)
     if item.opaque:  # mostly ciphertext, of which a provider counts the plain form
         total += len(as_json(item.opaque.data).encode(errors="replace")) // PROSE_CHARS_PER_TOKEN

@@ -3,6 +3,8 @@
 from ..records.errors import ModelError
 from ..records.messages import (
     AssistantMessage,
+    Attachment,
+    ImageData,
     ModelReply,
     ModelRequest,
     Opaque,
@@ -18,6 +20,8 @@ from .resolve import resolve_model
 
 __all__ = [
     "AssistantMessage",
+    "Attachment",
+    "ImageData",
     "Model",
     "ModelError",
     "ModelReply",

@@ -9,7 +9,10 @@ from ..records.messages import ModelReply, ModelRequest
 
 
 class Model(Protocol):
-    """A language model. Many jobs call one instance at once. It may also have a `context_window`, in tokens."""
+    """A language model. Many jobs call one instance at once.
+
+    It may also have a `context_window`, in tokens, and `max_images`, the most images that it takes in one request.
+    """
 
     @property
     def name(self) -> str:

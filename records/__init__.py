@@ -1,6 +1,16 @@
 """The frozen types that all of Airwing shares: events, messages, job info, usage, limits and errors."""
 
-from .context_events import Checkpointed, FileWritten, Masked, Rewound, StateChanged, Summarised, WindowCorrected
+from .context_events import (
+    Checkpointed,
+    FileWritten,
+    ImagesEnabled,
+    ImagesMasked,
+    Masked,
+    Rewound,
+    StateChanged,
+    Summarised,
+    WindowCorrected,
+)
 from .errors import (
     AirwingError,
     ConfigError,
@@ -52,6 +62,7 @@ from .knowledge import Document, Hit, Hits, Matches
 from .messages import (
     AssistantMessage,
     Attachment,
+    ImageData,
     ModelReply,
     ModelRequest,
     Opaque,
@@ -83,6 +94,9 @@ __all__ = [
     "GroupInfo",
     "Hit",
     "Hits",
+    "ImageData",
+    "ImagesEnabled",
+    "ImagesMasked",
     "InvalidInput",
     "JobCancelled",
     "JobEnded",

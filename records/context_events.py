@@ -86,6 +86,33 @@ class Masked(Event):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class ImagesEnabled(Event):
+    """Comes before a session's first attachment.
+
+    A worker from before images would ignore attachments, and its model would answer without them. It does not know
+    this event, and so runs no more jobs of the session.
+    """
+
+    type: ClassVar[str] = "images_enabled"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ImagesMasked(Event):
+    """Some of the view's images are replaced by a line that names them."""
+
+    type: ClassVar[str] = "images_masked"
+    images: tuple[int, ...]
+    """Their places among the view's images, from 0."""
+    reason: str = "room"
+    """"room", "refused" (by the provider) or "lost" (it can no longer be rendered)."""
+    readable: bool = False
+    """The line may name `read_file` as the way back."""
+    error: str = ""
+    tokens_before: int = 0
+    tokens_after: int = 0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Summarised(Event):
     """`content` takes the place of the view's first `stop` messages, but for those at the positions in `kept`."""
 

@@ -53,6 +53,8 @@ class JobStarted(Event):
     """The job retries the one before it, whose prompt is in the view already and stays the current one."""
     path: str | None = None
     """The workspace file that holds the whole prompt, where `prompt` is only a preview of it."""
+    attachments: tuple[Attachment, ...] = ()
+    """The images that are shown with the prompt."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -219,6 +221,7 @@ class CallFinished(Event):
     passages: tuple[ShownPassage, ...] | None = None
     """What a search showed, or a child's answer cites."""
     attachments: tuple[Attachment, ...] = ()
+    """The images that are shown with the result."""
 
     @property
     def is_error(self) -> bool:

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from base64 import b64decode
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
 from .codec import plain
 from .usage import Usage
+
+DEFAULT_MAX_IMAGES = 20
+"""The most images in one request, for a model of which no more is known."""
+MAX_IMAGE_BYTES_PER_REQUEST = 10_000_000
+"""As base64, this leaves room for the text under the 20 MB that Bedrock and Gemini take."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +57,38 @@ class Attachment:
     size: int = 0
     """The pixels and the bytes of the image as it is sent, which is a scaled copy."""
 
+    @property
+    def label(self) -> str:
+        """The text that stands before the image, so that the model can name it."""
+        return f"[{self.path}, page {self.page} of {self.pages}]" if self.page else f"[{self.path}]"
+
+
+def names_of(attachments: Iterable[Attachment], most: int = 10) -> str:
+    """A list of up to `most` files with their pages, for a model."""
+    pages: dict[str, list[int]] = {}
+    for attachment in attachments:
+        pages.setdefault(attachment.path, []).extend([attachment.page] if attachment.page else [])
+    names = [f"{path} (page {', '.join(map(str, numbers))})" if numbers else path for path, numbers in pages.items()]
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
+@dataclass(frozen=True, slots=True)
+class ImageData:
+    """An attachment's image as a model gets it: a PNG or a JPEG. It is never logged."""
+
+    media_type: str
+    base64: str = field(repr=False)
+
+    @property
+    def data(self) -> bytes:
+        return b64decode(self.base64)
+
+    @property
+    def url(self) -> str:
+        """A `data:` URL."""
+        return f"data:{self.media_type};base64,{self.base64}"
+
 
 @dataclass(frozen=True, slots=True)
 class UserMessage:
@@ -62,6 +100,7 @@ class UserMessage:
     """The workspace file that holds the whole text, where `content` is only a preview of it."""
     notice: bool = field(default=False, kw_only=True, compare=False, repr=False)
     """Airwing or a tool wrote it, and not a person."""
+    attachments: tuple[Attachment, ...] = field(default=(), kw_only=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +108,7 @@ class AssistantMessage:
     """A model's earlier reply."""
 
     role: ClassVar[Literal["assistant"]] = "assistant"
+    attachments: ClassVar[tuple[Attachment, ...]] = ()
     content: str = ""
     calls: tuple[ToolCall, ...] = ()
     opaque: Opaque | None = None
@@ -83,6 +123,7 @@ class ToolMessage:
     call_id: str
     name: str
     is_error: bool = False
+    attachments: tuple[Attachment, ...] = field(default=(), kw_only=True)
 
 
 RunItem = UserMessage | AssistantMessage | ToolMessage
@@ -121,6 +162,8 @@ class ModelRequest:
     """The agent's `model_settings`."""
     reply_tokens: int | None = None
     """The room that the window has left for the reply: a cap for the protocols that must name one."""
+    images: Mapping[Attachment, ImageData] = field(default_factory=dict[Attachment, ImageData], repr=False)
+    """The bytes of each of the messages' attachments."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -51,6 +51,7 @@ _BAD_KEY = any_of(
     r"(?:invalid|incorrect|a valid)[_ ](?:x-)?api[_ -]key|security token included in the request|UnrecognizedClient",
 )
 _WAIT = any_of(r"(?:try again in|retry in|retry after|retryDelay\W+) ?((?:\d+(?:\.\d+)? ?(?:ms|h|m|s))+)")
+_IMAGE_BASE64 = re.compile(r"(?:iVBORw0KGgo|\\?/9j\\?/)[A-Za-z0-9+/=\\]{8,}")  # as a PNG and a JPEG begin
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 # An error inside a stream has no status of its own. Keys are codes and types, in lower case.
 _STATUS_OF = {
@@ -148,6 +149,11 @@ def scrub(text: str, secrets: Iterable[str]) -> str:
     return " ".join("".join(char if char.isprintable() else " " for char in text).split())[:MAX_ERROR_CHARS]
 
 
+def without_images(text: str) -> str:
+    """An error's text without the base64 of any image that it quotes from the request."""
+    return _IMAGE_BASE64.sub("...", text)
+
+
 def _decoded(value: object, depth: int = 0) -> object:
     """The body without its quoting fields. Gateways nest errors as JSON in a string, so those are parsed."""
     if depth > _MAX_DEPTH:
@@ -160,7 +166,7 @@ def _decoded(value: object, depth: int = 0) -> object:
     if isinstance(value, dict):
         fields = cast("dict[str, object]", value)
         return {name: _decoded(item, depth + 1) for name, item in fields.items() if name not in _QUOTING_FIELDS}
-    return value
+    return without_images(value) if isinstance(value, str) else value
 
 
 def _unwrap(body: object) -> dict[str, Any]:

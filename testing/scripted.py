@@ -11,7 +11,7 @@ from typing import cast
 
 from ..models.catalog import DEFAULT_WINDOW
 from ..records.errors import ConfigError, ModelError
-from ..records.messages import ModelReply, ModelRequest, ToolCall
+from ..records.messages import DEFAULT_MAX_IMAGES, ModelReply, ModelRequest, ToolCall
 
 Reply = str | ToolCall | Sequence[ToolCall] | ModelReply | Exception
 Replier = Callable[[ModelRequest], Reply | Awaitable[Reply]]
@@ -26,10 +26,17 @@ class ScriptedModel:
 
     name = "scripted"
 
-    def __init__(self, replies: Iterable[Reply | Replier] | Replier, *, context_window: int = DEFAULT_WINDOW) -> None:
+    def __init__(
+        self,
+        replies: Iterable[Reply | Replier] | Replier,
+        *,
+        context_window: int = DEFAULT_WINDOW,
+        max_images: int = DEFAULT_MAX_IMAGES,
+    ) -> None:
         if isinstance(replies, str | ToolCall | ModelReply):
             raise ConfigError("ScriptedModel takes a list of replies, or a function. Put a single reply in a list.")
         self.context_window = context_window
+        self.max_images = max_images
         self.requests: list[ModelRequest] = []
         self._replier = replies if callable(replies) else None
         self._script = deque(() if callable(replies) else replies)

@@ -117,6 +117,10 @@ def _housekeeping(event: r.Event) -> str | None:
     match event:
         case r.Masked():
             return f"Masked {event.what} in {count(event.count, 'old message')}{_saving(event)}"
+        case r.ImagesMasked(reason="room"):
+            return f"Masked {count(len(event.images), 'image')}{_saving(event)}"
+        case r.ImagesMasked():
+            return f"Left out {count(len(event.images), 'image')} ({event.reason}): {brief(event.error, LINE_CHARS)}"
         case r.Summarised():
             how = " by excerpts" if event.fallback else ""
             return f"Summarised {count(event.stop - len(event.kept), 'old message')}{how}{_saving(event)}"
@@ -134,7 +138,7 @@ def _housekeeping(event: r.Event) -> str | None:
             return None
 
 
-def _saving(event: r.Masked | r.Summarised) -> str:
+def _saving(event: r.Masked | r.ImagesMasked | r.Summarised) -> str:
     return f": {event.tokens_before:,} → {event.tokens_after:,} tokens"
 
 

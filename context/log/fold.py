@@ -28,6 +28,8 @@ from ...records import (
 from ...records.context_events import (
     Checkpointed,
     FileWritten,
+    ImagesEnabled,
+    ImagesMasked,
     Masked,
     Rewound,
     StateChanged,
@@ -98,6 +100,8 @@ class Fold:
         self.window_tokens: int | None = None
         """The window, if a provider corrected it."""
         self.ceiling: int | None = None
+        self.has_images = False
+        """Whether the session has ever shown one. If not, a step skips all that concerns images."""
         self.checkpoints = [0]
         """The ids that a rewind may name, those of the open step included."""
         self.last_checkpoint = 0
@@ -135,6 +139,10 @@ class Fold:
                 self.files.setdefault(event.path, []).append(event)
             case Masked():
                 self.view = self.view.masked(event, self.prompt)
+            case ImagesEnabled():
+                self.has_images = True
+            case ImagesMasked():
+                self.view = self.view.without_images(event)
             case Summarised():
                 summary = self._record("summary", UserMessage(event.content, notice=True))
                 summary = replace(summary, quote_chars=event.quote_chars)
@@ -173,7 +181,8 @@ class Fold:
             self.counts.clear()
         self.system_prompt, self.ceiling = job.instructions, None
         if not job.continues or self.prompt is None:
-            self.prompt = self._show("prompt", UserMessage(job.prompt, path=job.path)).index
+            prompt = UserMessage(job.prompt, path=job.path, attachments=job.attachments)
+            self.prompt = self._show("prompt", prompt).index
             self.said.add(Said(self.prompt, "prompt", job.prompt, job.path))
             self._steering, self._effects = [], []
             self.checkpoints, self._marks = [0], {0: self._mark()}
@@ -191,7 +200,7 @@ class Fold:
         """Show the results that are next in call order, and end the step after the last."""
         while step.unanswered and (result := step.results.get(step.unanswered[0].id)):
             call = step.unanswered.popleft()
-            message = ToolMessage(result.content, call.id, call.name, result.is_error)
+            message = ToolMessage(result.content, call.id, call.name, result.is_error, attachments=result.attachments)
             index = self._show("result", message, result.path).index
             if (decision := step.decisions.get(call.id)) and result.outcome != "unknown":
                 kind = "answer" if decision.verdict == "answered" else "denial"

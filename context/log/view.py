@@ -7,13 +7,18 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from ...records import AssistantMessage, RunItem, ToolCall
-from ...records.context_events import Masked
+from ...records import AssistantMessage, Attachment, RunItem, ToolCall
+from ...records.context_events import ImagesMasked, Masked
+from ...records.messages import names_of
 from ..tokens import as_json, clip, item_tokens
 
 Kind = Literal["prompt", "user", "notice", "summary", "reply", "result"]
 
 _COUNT_STEP = 16
+_IMAGE_STUBS = {
+    "refused": "The model's provider refused to show you: {}.",
+    "lost": "Can no longer be shown: {}.",
+}
 
 
 @dataclass(slots=True, eq=False)
@@ -27,6 +32,8 @@ class ViewEntry:
     path: str | None = None
     quote_chars: int = 0
     """For a summary: how many characters at its end quote the user."""
+    image_stubs: str = ""
+    """The end of the shown text, which names the images that were masked."""
     _tokens: int = field(default=0, init=False)
 
     @property
@@ -71,6 +78,21 @@ class WorkingView:
         entries[mask.start : mask.stop] = [masked(entry, mask, prompt) for entry in entries[mask.start : mask.stop]]
         return WorkingView(entries)
 
+    @property
+    def images(self) -> list[Attachment]:
+        return [image for entry in self.entries for image in entry.shown.attachments]
+
+    def without_images(self, mask: ImagesMasked) -> WorkingView:
+        entries, numbers, first = self.entries.copy(), set(mask.images), 0
+        for position, entry in enumerate(entries):
+            images = dict(enumerate(entry.shown.attachments, first))
+            first += len(images)
+            if gone := [images.pop(number) for number in sorted(numbers & images.keys())]:
+                stub = _image_stub(gone, mask)
+                shown = replace(entry.shown, content=entry.shown.content + stub, attachments=tuple(images.values()))
+                entries[position] = replace(entry, shown=shown, image_stubs=entry.image_stubs + stub)
+        return WorkingView(entries)
+
     def summarised(self, stop: int, kept: Iterable[int], summary: ViewEntry) -> WorkingView:
         return WorkingView([*(self.entries[position] for position in kept), summary, *self.entries[stop:]])
 
@@ -88,7 +110,7 @@ def masked(entry: ViewEntry, mask: Masked, prompt: int | None) -> ViewEntry:
     part = "prompt" if entry.index == prompt else {"tool": "results", "assistant": "replies"}.get(whole.role)
     if (part or "messages") != mask.what:
         return entry
-    content = _stub(entry, whole.content, mask)
+    content = _stub(entry, whole.content, mask) + entry.image_stubs
     return replace(entry, shown=replace(shown, content=content)) if len(content) < len(shown.content) else entry
 
 
@@ -101,6 +123,12 @@ def _masked_call(entry: ViewEntry, call: ToolCall, shown: ToolCall, mask: Masked
     if len(as_json(arguments)) > 4 * mask.keep_chars + 400:  # very many arguments
         arguments = {"arguments": shortened(call.arguments)}
     return replace(call, arguments=arguments) if len(as_json(arguments)) < len(as_json(shown.arguments)) else shown
+
+
+def _image_stub(images: list[Attachment], mask: ImagesMasked) -> str:
+    hint = " See one with read_file." if mask.readable else ""
+    wording = _IMAGE_STUBS.get(mask.reason) or f"Not shown, to save room: {{}}.{hint}"
+    return f"\n[{wording.format(names_of(images))}]"
 
 
 def _stub(entry: ViewEntry, text: str, mask: Masked) -> str:

@@ -6,14 +6,16 @@ Each edit breaks the provider's prompt cache, so the policy waits until the view
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import replace
 
-from ...records import Event, ModelError, UserMessage
-from ...records.context_events import Maskable, Masked
+from ...records import AssistantMessage, Event, ModelError, UserMessage
+from ...records.context_events import ImagesMasked, Maskable, Masked
 from ..log.fold import Fold
 from ..log.view import ViewEntry, masked, tokens_of
 from ..tokens import MAX_CHARS_PER_TOKEN, largest
 from .budget import Budget
+from .image_masks import Shown, ViewImages, first_to_free, tokens_in
 from .summary import Summariser, write_summary
 from .user_quotes import UserQuotes
 
@@ -22,6 +24,8 @@ MASK_DOWN_TO = 1 / 3
 ENOUGH = 2 / 3
 RECENT = 1 / 4
 SUMMARY = 1 / 6
+PROMPT_IMAGES = 1 / 4
+UNSEEN_IMAGES = 1 / 2
 USER_MESSAGES = 1 / 10
 QUOTES = 1 / 6
 """For the quotes of the user's other messages. This one is a share of what the current prompt leaves of the room."""
@@ -48,7 +52,11 @@ class Shrinker:
         self._summary_tokens = max(MIN_SUMMARY_TOKENS, min(int(self._room * SUMMARY), MAX_SUMMARY_TOKENS))
         self._events: list[Event] = []
 
-    async def plan(self, summarise: Summariser) -> list[Event]:
+    async def plan(self, summarise: Summariser, max_images: int) -> list[Event]:
+        fitted = self._budget.fits(self._view)
+        self._mask_images(self._images().past_limits(max_images))
+        if self._events and (fitted or not self._exceeds()):
+            return self._events
         if self._room <= 0:
             raise self._overflow()
         await asyncio.to_thread(self._mask_old)
@@ -66,9 +74,44 @@ class Shrinker:
         return self._view.tokens() > self._room * share
 
     def _mask_old(self) -> None:
+        self._mask_old_images()
         self._mask_oldest("results", 0, self._last_step())
         if self._exceeds(ENOUGH):
             self._mask_oldest("arguments", KEPT_CHARS, len(self._view))
+        if self._exceeds(ENOUGH) and "read_file" in self._budget.readers:
+            images = self._images().of_prompt
+            self._mask_images(first_to_free(images, tokens_in(images) - self._room * PROMPT_IMAGES))
+
+    def _images(self) -> ViewImages:
+        return ViewImages(self._view, self._prompt, self._seen)
+
+    def _mask_old_images(self) -> None:
+        """Mask the images as far as the old results will be masked, so that both give way in order of age."""
+        images, mask = self._images().old, self._mask("results", 0)
+        excess, stop = self._view.tokens() - self._room * MASK_DOWN_TO, 0
+        for entry in self._view.entries if images else ():
+            if excess <= 0:
+                break
+            excess -= entry.tokens - masked(entry, mask, self._prompt).tokens
+            excess -= tokens_in(each for each in images if each.position == stop)
+            stop += 1
+        self._mask_images([each for each in images if each.position < stop])
+
+    def _mask_images(self, images: Sequence[Shown]) -> None:
+        if images:
+            numbers, before = tuple(sorted(each.number for each in images)), self._budget.used(self._view)
+            mask = ImagesMasked(images=numbers, readable="read_file" in self._budget.readers, tokens_before=before)
+            self._view = self._view.without_images(mask)
+            self._events.append(replace(mask, tokens_after=self._budget.used(self._view)))
+
+    def _cut_images(self, unseen_share: float) -> None:
+        """Mask no more images than it takes: those that were seen, and then the last of the others, down to a share."""
+        while self._exceeds():  # again, since the stubs take some room too
+            images = self._images()
+            unseen = first_to_free(images.unseen[::-1], tokens_in(images.unseen) - self._room * unseen_share)
+            if not (spare := [*images.old, *images.of_prompt, *unseen]):
+                return
+            self._mask_images(first_to_free(spare, self._view.tokens() - self._room))
 
     def _last_step(self) -> int:
         """The position of the first unread message or, if that is a result, of the reply that made the call."""
@@ -126,6 +169,8 @@ class Shrinker:
 
     def _shortest(self, entry: ViewEntry) -> ViewEntry:
         """The entry, cut to the shortest form that is still useful."""
+        if not isinstance(entry.shown, AssistantMessage) and entry.shown.attachments:
+            entry = replace(entry, shown=replace(entry.shown, attachments=()))
         for what in _CUT_ORDER:
             entry = masked(entry, self._mask(what, KEPT_CHARS), self._prompt)
         return entry
@@ -158,8 +203,10 @@ class Shrinker:
 
     def _cut_new(self) -> None:
         """The last resort: cut the longest parts of each kind to one length, and no more than it takes."""
+        self._cut_images(UNSEEN_IMAGES)
         for what in _CUT_ORDER:
             self._cut(what, KEPT_CHARS)
+        self._cut_images(0)
         for what in _CUT_ORDER:
             self._cut(what, 0)
         self._cut("prompt", KEPT_CHARS)

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from ...records import AssistantMessage, ModelError, ModelReply, ModelRequest, ToolMessage, Usage, UserMessage
 from ...records.context_events import Summarised
+from ...records.messages import names_of
 from ..log.view import ViewEntry
 from ..tokens import MAX_CHARS_PER_TOKEN, MESSAGE_TOKENS, as_json, clip, clip_to_tokens, largest, text_tokens, within
 from .budget import Budget
@@ -83,9 +84,10 @@ def _line(entry: ViewEntry) -> str:
     if entry.kind == "summary":
         summary = item.content[: len(item.content) - entry.quote_chars]
         return "earlier summary: " + summary.partition("\n")[2].removeprefix("earlier summary: ")
+    text = f"[images: {names_of(item.attachments)}] {item.content}" if item.attachments else item.content
     if isinstance(item, ToolMessage):
-        return f"{'error' if item.is_error else 'result'} of {item.name}: {item.content}"
+        return f"{'error' if item.is_error else 'result'} of {item.name}: {text}"
     if isinstance(item, AssistantMessage):
         calls = (f"{call.name}({as_json(call.arguments)})" for call in item.calls)
         return "agent: " + " ".join(filter(None, (item.content, *calls)))
-    return f"{'notice' if entry.kind == 'notice' else 'user'}: {item.content}"
+    return f"{'notice' if entry.kind == 'notice' else 'user'}: {text}"

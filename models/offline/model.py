@@ -9,7 +9,16 @@ import asyncio
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 
-from ...records.messages import AssistantMessage, ModelReply, ModelRequest, RunItem, ToolCall, ToolMessage, UserMessage
+from ...records.messages import (
+    AssistantMessage,
+    ModelReply,
+    ModelRequest,
+    RunItem,
+    ToolCall,
+    ToolMessage,
+    UserMessage,
+    names_of,
+)
 from .quotes import Passage, best_quotes, digest
 
 MAX_QUERY_CHARS = 1_000
@@ -39,6 +48,9 @@ class OfflineModel:
             steps = [kept for step in _plan(question, text) if (kept := [c for c in step if c.name in offered])]
             if taken < len(steps):
                 return ModelReply(calls=tuple(steps[taken]))
+        asked = request.messages[len(request.messages) - len(since) - 1 :]
+        if images := [image for item in asked for image in item.attachments]:
+            text = f"I have no language model, so I cannot see {names_of(images)}.\n\n{text}"
         on_text(text)
         return ModelReply(content=text)
 

@@ -7,10 +7,20 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, cast
 
-from ...records import AssistantMessage, ModelError, ModelRequest, ToolCall, ToolMessage, Usage
+from ...records import AssistantMessage, ImageData, ModelError, ModelRequest, ToolCall, ToolMessage, Usage
 from ...records.provider_errors import ProviderError
 from ..http.codec import UNSTREAMED, Json
-from .history import CONTINUE_PROMPT, CallIds, ReplyParts, filled, restore_parts, split_parts, wire_name
+from .history import (
+    CONTINUE_PROMPT,
+    CallIds,
+    ReplyParts,
+    filled,
+    image_parts,
+    restore_parts,
+    split_parts,
+    wire_name,
+    with_next,
+)
 from .profiles import THINKING_CAP, Profile
 from .remote_model import RemoteModel
 from .reply_builder import ReplyBuilder, count
@@ -187,7 +197,7 @@ class MessagesModel(RemoteModel):
             # Calls in the history need a list of tools, even when none is on offer.
             tools = [{"name": name, "input_schema": {"type": "object"}} for name in called]
             settings["tool_choice"] = {"type": "none"}
-        turns = self._turns(request, CallIds(profile.call_ids or _VALID_ID))
+        turns = self._turns(request, profile)
         if mark := settings.pop("cache_control", {"type": "ephemeral"}):
             # Three cache breakpoints: the prefix that all jobs share, and the ends of the last request and this one.
             # The second is needed since a breakpoint looks back only 20 blocks for a hit, and a step can add more.
@@ -198,21 +208,29 @@ class MessagesModel(RemoteModel):
         optional = {key: value for key, value in (("system", system), ("tools", tools)) if value}
         return {**settings, **optional, "messages": turns}
 
-    def _turns(self, request: ModelRequest, ids: CallIds) -> list[Json]:
+    def _turns(self, request: ModelRequest, profile: Profile) -> list[Json]:
         """Turns that alternate and end with the user's: a last turn of the assistant's would be taken as a prefill."""
         turns: list[Json] = []
-        role = ""
-        for item in request.messages:
+        role, ids = "", CallIds(profile.call_ids or _VALID_ID)
+        after_results: list[Json] = []  # nothing may stand between a turn's results
+        for item, following in with_next(request.messages):
             blocks: list[Json]
+            images = image_parts(request, item, "text", _image) if item.attachments else []
             if isinstance(item, ToolMessage):
                 blocks = [{"type": "tool_result", "tool_use_id": ids.of_result(item), "content": filled(item.content)}]
                 if item.is_error:
                     blocks[0]["is_error"] = True
+                if images and profile.images_in_results and not item.is_error:  # an error may hold only text
+                    blocks[0]["content"] = [{"type": "text", "text": filled(item.content)}, *images]
+                else:
+                    after_results += images
+                if not isinstance(following, ToolMessage):
+                    blocks, after_results = blocks + after_results, []
             elif isinstance(item, AssistantMessage):
                 parts = restore_parts(item, self._opaque_data(item))
                 blocks = [fields if part is None else _content_block(part, fields, ids) for part, fields in parts]
             else:
-                blocks = [{"type": "text", "text": filled(item.content)}]
+                blocks = [*images, {"type": "text", "text": filled(item.content)}]
             if (speaker := "assistant" if item.role == "assistant" else "user") == role:
                 turns[-1]["content"] += blocks
             elif blocks:
@@ -220,6 +238,10 @@ class MessagesModel(RemoteModel):
         if role != "user":
             turns.append({"role": "user", "content": [{"type": "text", "text": CONTINUE_PROMPT}]})
         return turns
+
+
+def _image(image: ImageData) -> Json:
+    return {"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": image.base64}}
 
 
 def _content_block(part: str | ToolCall, fields: Json, ids: CallIds) -> Json:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from ...records import AssistantMessage, ModelRequest, ToolMessage, Usage
+from ...records import AssistantMessage, ImageData, ModelRequest, ToolMessage, Usage
 from ...records.provider_errors import ProviderError
 from ..http.codec import DONE, UNSTREAMED, Json
-from .history import CONTINUE_PROMPT, CallIds, filled, wire_call
+from .history import CONTINUE_PROMPT, CallIds, filled, image_parts, wire_call, with_next
 from .profiles import Profile
 from .remote_model import RemoteModel
 from .reply_builder import ReplyBuilder, count, parse_stop_reason, reported_cost
@@ -35,6 +35,7 @@ _CACHE_WRITE_PATHS = (("prompt_tokens_details", "cache_write_tokens"), ("cache_c
 _SKIP_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 _RESULTS_SEEN = "I have the results."
 """The assistant's turn between a tool's result and a user's message, where a server needs one."""
+_RESULTS_IMAGES = "[These images are part of the tool results above. The user did not send them.]"
 
 
 class ChatReplyBuilder(ReplyBuilder):
@@ -160,20 +161,32 @@ class ChatModel(RemoteModel):
         sent: list[Json] = []
         if request.instructions.strip():
             sent.append({"role": "system" if profile.system_role else "user", "content": request.instructions})
-        for item in request.messages:
+
+        def add_user(content: str | list[Json]) -> None:
             last = sent[-1]["role"] if sent else None
+            if last == "user":
+                sent[-1]["content"] = _joined(sent[-1]["content"], content)
+                return
+            if last == "tool" and not profile.user_after_tool:
+                sent.append(self._assistant_message(AssistantMessage(_RESULTS_SEEN), ids, profile))
+            sent.append({"role": "user", "content": filled(content) if isinstance(content, str) else content})
+
+        after_results: list[Json] = []  # a tool's message takes no image, and nothing may stand between results
+        for item, following in with_next(request.messages):
+            images = image_parts(request, item, "text", _image) if item.attachments else []
             if isinstance(item, ToolMessage):
                 sent.append({"role": "tool", "tool_call_id": ids.of_result(item), "content": filled(item.content)})
+                after_results += images
+                if after_results and not isinstance(following, ToolMessage):
+                    add_user([*after_results, *_parts(_RESULTS_IMAGES)])
+                    after_results = []
             elif isinstance(item, AssistantMessage):
                 if item.calls or item.content.strip():
-                    sent += [{"role": "user", "content": CONTINUE_PROMPT}] if last == "assistant" else []
+                    if sent and sent[-1]["role"] == "assistant":
+                        add_user(CONTINUE_PROMPT)
                     sent.append(self._assistant_message(item, ids, profile))
-            elif last == "user":
-                sent[-1]["content"] += f"\n\n{item.content}"
             else:
-                if last == "tool" and not profile.user_after_tool:
-                    sent.append(self._assistant_message(AssistantMessage(_RESULTS_SEEN), ids, profile))
-                sent.append({"role": "user", "content": filled(item.content)})
+                add_user([*images, *_parts(item.content)] if images else item.content)
         if sent and sent[-1]["role"] == "assistant":
             sent.append({"role": "user", "content": CONTINUE_PROMPT})
         return sent
@@ -206,11 +219,26 @@ class ChatModel(RemoteModel):
         return message
 
 
+def _image(image: ImageData) -> Json:
+    return {"type": "image_url", "image_url": {"url": image.url}}
+
+
+def _parts(content: str | list[Json]) -> list[Json]:
+    return [{"type": "text", "text": filled(content)}] if isinstance(content, str) else content
+
+
+def _joined(first: str | list[Json], second: str | list[Json]) -> str | list[Json]:
+    if isinstance(first, str) and isinstance(second, str):
+        return f"{first}\n\n{second}"
+    return [*_parts(first), *_parts(second)]
+
+
 def _mark_for_cache(messages: list[Json], mark: object) -> None:
     """Mark the instructions, the end of the last request and the end of this one, as for the Messages protocol."""
     ends = [at - 1 for at, message in enumerate(messages) if at and message["role"] == "assistant"]
     for at in {0, *ends[-1:], len(messages) - 1}:
-        messages[at]["content"] = [{"type": "text", "text": messages[at]["content"], "cache_control": mark}]
+        messages[at]["content"] = parts = _parts(messages[at]["content"])
+        parts[-1]["cache_control"] = mark
 
 
 def _ended_badly(native: str) -> bool:

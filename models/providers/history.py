@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
+from itertools import chain, islice
 from typing import Any
 
 from ...records.codec import clean_text
-from ...records.messages import AssistantMessage, ToolCall, ToolMessage
+from ...records.messages import AssistantMessage, ImageData, ModelRequest, RunItem, ToolCall, ToolMessage
 from ..http.codec import Json, encode
 from .streamed_calls import PartialCall
 
@@ -64,6 +65,21 @@ def wire_call(call: ToolCall) -> Json:
 def filled(text: str) -> str:
     """`text`, or a placeholder: providers refuse empty content."""
     return text if text and not text.isspace() else "(empty)"
+
+
+def with_next(messages: Sequence[RunItem]) -> Iterator[tuple[RunItem, RunItem | None]]:
+    return zip(messages, chain(islice(messages, 1, None), [None]), strict=False)
+
+
+def image_parts(
+    request: ModelRequest, item: RunItem, text_type: str, wire_image: Callable[[ImageData], Json]
+) -> list[Json]:
+    """A message's images, each after its label."""
+    parts: list[Json] = []
+    for attachment in item.attachments:
+        if image := request.images.get(attachment):
+            parts += [{"type": text_type, "text": attachment.label}, wire_image(image)]
+    return parts
 
 
 def split_parts(parts: ReplyParts, inline_thinking: Callable[[str], str]) -> tuple[str, list[PartialCall], Any]:

@@ -10,6 +10,8 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from ...records.messages import DEFAULT_MAX_IMAGES
+
 THINKING_CAP = 64_000
 """The default output cap for a model that decides for itself how long to think."""
 
@@ -28,6 +30,12 @@ class Profile:
     """The highest output cap that is accepted."""
     call_ids: re.Pattern[str] | None = None
     """The form of a call's id, where that is stricter than the protocol's."""
+    max_images: int = DEFAULT_MAX_IMAGES
+    """The most images in a request, as known beforehand. The loop applies it, unless a setting overrides it."""
+    image_cap: int | None = None
+    """The same, as the server's refusal has shown it. The adapter applies it."""
+    images_in_results: bool = False
+    """A tool's result may hold images. Otherwise they follow the results, in the user's turn, as any server takes."""
 
     # Chat Completions
     cap_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
@@ -58,6 +66,10 @@ def _omit(*fields: str) -> dict[str, Any]:
 
 
 _CLAUDE_5 = r"claude-(?:(?:opus|sonnet|haiku)-[5-9]|fable|mythos)"
+_TEXT_ONLY = (
+    r"(?:^|[/.])(?:gpt-3\.5|gpt-35|gpt-4(?:$|-0|-32k|-1106-preview)|o[13]-mini|o1-preview|gpt-oss"
+    r"|deepseek-(?:chat|reasoner|r1|v3))"
+)
 # Patterns for "PROTOCOL PROVIDER HOST" and for the model's name, and what holds where both match. Later rows win.
 _KNOWN: tuple[tuple[str, str, dict[str, Any]], ...] = (
     (r"^chat .*\.(?:openai|azure)\.com$|^chat azure", "", {"cap_field": "max_completion_tokens"}),
@@ -79,6 +91,12 @@ _KNOWN: tuple[tuple[str, str, dict[str, Any]], ...] = (
     (r"^messages ", r"claude-(?:opus|sonnet|haiku)-4[-.]5", {"max_output": 64_000, "thinking": "enabled"}),
     (r"^messages ", rf"claude-opus-4[-.][78]\b|{_CLAUDE_5}", _omit(*SAMPLING) | {"thinking": "adaptive"}),
     (r"^messages ", _CLAUDE_5, {"default_cap": 128_000}),  # these think by default
+    (r" (?:gemini|vertex) |\.(?:openai|anthropic|googleapis)\.com$", "", {"max_images": 100}),
+    (r" azure |\.azure\.com$", "", {"max_images": 50}),
+    (r"\.mistral\.ai$", "", {"max_images": 8}),
+    (r"\.groq\.com$", "", {"max_images": 5}),
+    ("", _TEXT_ONLY, {"max_images": 0}),
+    (r"^responses (?:openai|azure) |^messages (?:anthropic|azure|bedrock|vertex) ", "", {"images_in_results": True}),
 )
 
 _UNSUPPORTED = (
@@ -136,6 +154,26 @@ _REFUSALS: tuple[tuple[str, dict[str, Any]], ...] = (
     (r"adaptive(?: thinking|\W+) is not supported|input tag \W?adaptive", {"thinking": "enabled"}),
 )
 
+# The same, for a request that holds images. These must not match the refusal of one bad image.
+_IMAGE_REFUSALS: tuple[tuple[str, dict[str, Any]], ...] = (
+    (
+        r"image inputs? (?:\w+ )?(?:is |are )?not (?:supported|enabled)|not an? (?:multi-?modal|vision) model"
+        r"|(?:not|n't) support (?:the )?(?:image (?:inputs?|content)\b(?! (?:in|of|with|type))|images\.?$)"
+        r"|(?:not|n't) support (?:vision|multi-?modal)"
+        r"|endpoints found that support image|image_url\W+is only supported by certain|unknown variant \W?image_url"
+        r"|data required for image input|content\W+must be a string|at most 0 image",
+        {"image_cap": 0},
+    ),
+    (r"(?:at most|up to|maximum of) (?P<image_cap>\d+) image", {}),
+    (r"number of images (?:\(|exceeds the maximum allowed of )(?P<image_cap>\d+)", {}),
+    (r"too many images.{0,60}(?:> |max allowed is )(?P<image_cap>\d+)", {}),
+    (r"image count \d+ exceeds limit (?P<image_cap>\d+)", {}),
+    (
+        r"output of tool call|(?:call_output|tool_result|\.output)\b.{0,80}\bstring",
+        {"images_in_results": False},
+    ),
+)
+
 
 def profile_for(protocol: str, provider: str, host: str, model: str) -> Profile:
     profile = Profile()
@@ -145,9 +183,9 @@ def profile_for(protocol: str, provider: str, host: str, model: str) -> Profile:
     return profile
 
 
-def adapted(profile: Profile, refusal: str) -> Profile:
+def adapted(profile: Profile, refusal: str, *, has_images: bool = False) -> Profile:
     """`profile` with whatever the server's error message asks for."""
-    for pattern, changes in _REFUSALS:
+    for pattern, changes in (*_REFUSALS, *(_IMAGE_REFUSALS if has_images else ())):
         if found := re.search(pattern, refusal, re.IGNORECASE):
             numbers = {field: int(digits) for field, digits in found.groupdict().items() if int(digits)}
             profile = _changed(profile, changes | numbers)

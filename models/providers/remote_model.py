@@ -14,6 +14,7 @@ from ...records.provider_errors import MalformedCallError, StaleThinkingError
 from ..http.codec import Json, encode
 from ..http.endpoint import Endpoint
 from ..http.transport import Transport
+from ..images import limit_images
 from ..settings import check_settings
 from .profiles import SAMPLING, THINKING_CAP, Profile, adapted, profile_for
 from .reply_builder import ReplyBuilder
@@ -45,6 +46,11 @@ class RemoteModel(ABC):
         # Keyed by settings, as what a server refuses can depend on them: Claude takes no temperature while it thinks.
         self._profiles: dict[bytes, Profile] = {}
 
+    @property
+    def max_images(self) -> int:
+        caps = [profile.image_cap for profile in self._profiles.values() if profile.image_cap is not None]
+        return min(caps, default=self._default_profile.max_images)
+
     @abstractmethod
     def _body(self, request: ModelRequest, settings: Json, profile: Profile) -> Json:
         """The request in this protocol, without `model` and `stream`. The method may modify `settings`."""
@@ -59,6 +65,8 @@ class RemoteModel(ABC):
                 "Give it fewer tools, tool groups or MCP servers.",
                 "rejected",
             )
+        if profile.image_cap is not None:
+            request = limit_images(request, profile.image_cap)
         settings = dict(settings)
         if not request.tools:  # as for a summary; providers refuse these with no tools
             settings = {key: settings[key] for key in settings if key not in ("tool_choice", "parallel_tool_calls")}
@@ -107,7 +115,7 @@ class RemoteModel(ABC):
             except ModelError as error:
                 # A chat template's complaint often comes as HTTP 500, so the kind of error is no guide.
                 tried.append(body)
-                profile = adapted(profile, error.detail)
+                profile = adapted(profile, error.detail, has_images=bool(request.images))
                 if len(tried) > MAX_ADAPTATIONS or (body := self.body(request, settings, profile)) in tried:
                     raise
                 logger.info("%s refused a request, which is sent again in another form: %s", self.name, error.detail)

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from ...records import AssistantMessage, ModelRequest, ToolCall, ToolMessage, Usage
+from ...records import AssistantMessage, ImageData, ModelRequest, ToolCall, ToolMessage, Usage
 from ...records.provider_errors import ProviderError
 from ..http.codec import UNSTREAMED, Json
-from .history import CallIds, ReplyParts, filled, restore_parts, split_parts, wire_call
+from .history import CallIds, ReplyParts, filled, image_parts, restore_parts, split_parts, wire_call, with_next
 from .profiles import Profile
 from .remote_model import RemoteModel
 from .reply_builder import ReplyBuilder, count, reported_cost
@@ -115,16 +115,24 @@ class ResponsesModel(RemoteModel):
         if request.tools:
             # Strict is the default here, and would make every optional argument a required one.
             settings["tools"] = [{"type": "function", **wire_tool(tool), "strict": False} for tool in request.tools]
-        items = self._input(request, CallIds(profile.call_ids or _VALID_ID))
-        return {"store": False, **settings, "input": items}
+        return {"store": False, **settings, "input": self._input(request, profile)}
 
-    def _input(self, request: ModelRequest, ids: CallIds) -> list[Json]:
+    def _input(self, request: ModelRequest, profile: Profile) -> list[Json]:
+        ids = CallIds(profile.call_ids or _VALID_ID)
         sent: list[Json] = []
-        for item in request.messages:
+        after_results: list[Json] = []
+        for item, following in with_next(request.messages):
+            text = filled(item.content)
+            images = image_parts(request, item, "input_text", _image) if item.attachments else []
             if isinstance(item, ToolMessage):
-                sent.append(
-                    {"type": "function_call_output", "call_id": ids.of_result(item), "output": filled(item.content)}
-                )
+                sent.append({"type": "function_call_output", "call_id": ids.of_result(item), "output": text})
+                if images and profile.images_in_results:
+                    sent[-1]["output"] = [{"type": "input_text", "text": text}, *images]
+                else:
+                    after_results += images
+                if after_results and not isinstance(following, ToolMessage):
+                    sent.append({"type": "message", "role": "user", "content": after_results})
+                    after_results = []
             elif isinstance(item, AssistantMessage):
                 for part, fields in restore_parts(item, self._opaque_data(item)):
                     if isinstance(part, ToolCall):
@@ -132,8 +140,13 @@ class ResponsesModel(RemoteModel):
                     else:
                         sent.append(fields if part is None else _message(part, fields))
             else:
-                sent.append({"type": "message", "role": "user", "content": filled(item.content)})
+                content = [*images, {"type": "input_text", "text": text}] if images else text
+                sent.append({"type": "message", "role": "user", "content": content})
         return sent
+
+
+def _image(image: ImageData) -> Json:
+    return {"type": "input_image", "image_url": image.url, "detail": "auto"}
 
 
 def _message(text: str, fields: Json) -> Json:

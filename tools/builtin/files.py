@@ -12,6 +12,7 @@ from .base import BuiltinTool, at_least, in_thread
 from .paging import count_lines, fits, most_that_fits, page_of_text, position, with_footer
 
 MAX_PAGES = 8
+_HAS_TEXT = "[This PDF has text too. To read that, leave out page.]"
 
 
 class ReadFile(BuiltinTool):
@@ -21,15 +22,25 @@ class ReadFile(BuiltinTool):
 
     @in_thread
     def execute(
-        self, path: str, offset: int = 1, limit: int | None = None, column: int = 1, version: int | None = None
+        self,
+        path: str,
+        offset: int = 1,
+        limit: int | None = None,
+        column: int = 1,
+        version: int | None = None,
+        page: int | None = None,
     ) -> str:
-        """Read a workspace file: up to limit lines, from line offset (and column, in a long line)."""
-        at_least(0, offset=offset)
+        """Read a workspace file: up to limit lines, from line offset (and column, in a long line).
+        Or see a PDF's page as an image.
+        """
+        at_least(0, offset=offset, page=page)
         at_least(1, limit=limit)
         files = files_of(self.context.workspace)
         text = files.text(written := files.find(check_path(path), version))
-        if can_be_shown(written):
-            return _shown(written, version or files.version_of(written), text, offset, limit)
+        if can_be_shown(written):  # it has no lines, so an offset can only mean a page
+            return _shown(written, version or files.version_of(written), text, page or offset, limit)
+        if page and written.media_type == "application/pdf":
+            return _shown(written, version or files.version_of(written), _HAS_TEXT, page, limit or 1)
         return self._page(text, offset or 1, column or 1, limit) if text else "The file is empty."
 
     def _page(self, text: str, line: int, column: int, limit: int | None) -> str:
@@ -55,9 +66,9 @@ class ReadFile(BuiltinTool):
         return render(most_that_fits(self.context, len(wanted), render) or len(wanted[:1]))
 
 
-def _shown(written: FileWritten, version: int, note: str, offset: int, limit: int | None) -> str:
-    """An image or a scan has no lines, so `offset` and `limit` count its pages."""
-    pages = [None] if offset <= 1 and limit is None else range(offset or 1, (offset or 1) + min(limit or 1, MAX_PAGES))
+def _shown(written: FileWritten, version: int, note: str, first: int, limit: int | None) -> str:
+    """A result with `limit` pages as images. With no range, it has as many as a prompt would."""
+    pages = [None] if first <= 1 and limit is None else range(first or 1, (first or 1) + min(limit or 1, MAX_PAGES))
     result = TextWithAttachments(note)
     result.attachments = tuple(Attachment(written.path, version, page) for page in pages)
     return result

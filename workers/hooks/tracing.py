@@ -15,7 +15,7 @@ from opentelemetry.trace import Span, SpanKind, StatusCode
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from ...records import CallFinished, JobInfo, ModelError, ModelReply, ModelRequest, ToolCall, Usage
-from ...records.messages import RunItem, ToolMessage
+from ...records.messages import Attachment, RunItem, ToolMessage
 from ...records.metrics import TRACED_PROVIDERS
 from ...records.secrets import redact
 from .chain import CallOutcome, Hook, RunCall, SendRequest
@@ -127,7 +127,8 @@ def _record_reply(span: Span, request: ModelRequest, reply: ModelReply) -> None:
         last = request.messages[-1]  # the rest is on the spans before, and would make the trace grow quadratically
         parts = [_text_part(reply.content), *map(_call_part, reply.calls)]
         output = {"role": "assistant", "parts": parts, "finish_reason": finish}
-        span.set_attribute("gen_ai.input.messages", json.dumps([{"role": last.role, "parts": [_part(last)]}]))
+        given = [_part(last), *map(_image_part, last.attachments)]
+        span.set_attribute("gen_ai.input.messages", json.dumps([{"role": last.role, "parts": given}]))
         span.set_attribute("gen_ai.output.messages", json.dumps([output]))
 
 
@@ -147,6 +148,11 @@ def _part(message: RunItem) -> dict[str, str]:
 
 def _text_part(text: str) -> dict[str, str]:
     return {"type": "text", "content": _content(text)}
+
+
+def _image_part(image: Attachment) -> dict[str, str]:
+    """A reference. The bytes never go into a span."""
+    return {"type": "file", "modality": "image", "file_id": _content(image.path)}
 
 
 def _call_part(call: ToolCall) -> dict[str, str]:

@@ -12,8 +12,9 @@ from typing import Any, cast
 from ...context.engine import Engine
 from ...context.tokens import clip
 from ...models import Model
+from ...models.images import limit_images, max_images
 from ...models.settings import for_summary
-from ...records import ModelError, ModelFailed, ModelReplied, ModelReply, ModelRequest, ToolCall, Usage
+from ...records import ImagesMasked, ModelError, ModelFailed, ModelReplied, ModelReply, ModelRequest, ToolCall, Usage
 from ...records.bounds import MAX_CALLS_PER_STEP
 from ...records.codec import clean_text
 from ...records.errors import ModelFault
@@ -22,6 +23,7 @@ from ...stores.outages import retry_on_outage
 from ...stores.protocols.sessions import LeaseOperations
 from .backoff import backoff, is_retryable
 from .drafts import DraftWriter
+from .image_refusals import names_images, send_without_images
 from .journal import Journal
 from .model_attempt import Answer, ModelSender
 from .outcomes import Pause, Stop, error_text, failed
@@ -46,6 +48,7 @@ class ModelCaller:
     models: Sequence[Model]
     """The model, and then its fallback."""
     settings: Mapping[str, Any]
+    image_limits: Mapping[str, int]
     sender: ModelSender
     engine: Engine
     journal: Journal
@@ -59,12 +62,12 @@ class ModelCaller:
 
     async def call(self) -> ModelReplied | None:
         """The reply, not yet committed. None after a failure that is worth another step."""
+        if lost := await self.engine.load_images():
+            await self.journal.commit(*lost)
         faults = self._fault_before_pause()
         for model in self.models[len(faults) :]:
-            request = self.engine.request(self.settings, fallback=bool(faults))
             try:
-                with DraftWriter(self.drafts, self.journal) as draft:
-                    answer = await self.sender.send(model, request, draft.add)
+                answer = await self._ask(model, faults)
                 return _event(answer, model.name if faults else None, self.journal.position + 1, self.depth)
             except ModelError as error:
                 shrink = partial(self._shrink_for_fallback, faults[0]) if faults else self._shrink
@@ -75,6 +78,40 @@ class ModelCaller:
                     await self.journal.commit(_failure(model, error))
         await self._back_off(faults[-1], *self._next_wait(faults))
         return None
+
+    async def _ask(self, model: Model, faults: Sequence[Fault]) -> Answer:
+        """If the request fails and an image may be why, send it without. Only a mask that helped is logged."""
+        request = self._request(model, bool(faults))
+        try:
+            return await self._send(model, request)
+        except ModelError as error:
+            if not request.images or not (names_images(error) or self._is_final(model, error, faults)):
+                raise
+            masks = self.engine.refusal_masks(singly=names_images(error))
+            with self.slot.without_parking():  # a pause would forget which masks were tried
+                answer, mask = await send_without_images(
+                    error, masks, lambda mask: self._send(model, self._request(model, bool(faults), mask))
+                )
+            if not faults:  # what the fallback refuses, the main model may take
+                await self.journal.commit(replace(mask, error=error_text(str(error))))
+            return answer
+
+    def _request(self, model: Model, fallback: bool, mask: ImagesMasked | None = None) -> ModelRequest:
+        request = self.engine.request(self.settings, fallback=fallback, mask=mask)
+        return limit_images(request, max_images(model, self.image_limits)) if request.images else request
+
+    async def _send(self, model: Model, request: ModelRequest) -> Answer:
+        with DraftWriter(self.drafts, self.journal) as draft:
+            return await self.sender.send(model, request, draft.add)
+
+    def _is_final(self, model: Model, error: ModelError, faults: Sequence[Fault]) -> bool:
+        """Whether this is a refusal, or a server's failure that has outlasted the retries."""
+        if error.kind == "transient" and model is self.models[-1]:
+            try:
+                self._next_wait([*faults, (model, error)])
+            except Stop:
+                return True
+        return error.kind == "rejected"
 
     def _fault_before_pause(self) -> list[Fault]:
         """The model's failure, if the job then parked for its fallback's turn. Starting over would lose that turn."""
@@ -141,7 +178,9 @@ class ModelCaller:
         """Log a smaller window, which the next step fits the view into."""
         if self._overflows(model) >= MAX_OVERFLOWS:
             raise Stop(failed("context_overflow", f"The request is still too long after {MAX_OVERFLOWS} cuts. {error}"))
-        await self.journal.commit(_failure(model, error), *self.engine.overflowed(error.window))
+        # A proxy's cap on bytes looks like an overflow, and cuts by tokens may never get under it.
+        images = self.engine.mask_all_images() if self._overflows(model) == MAX_OVERFLOWS - 1 else []
+        await self.journal.commit(_failure(model, error), *self.engine.overflowed(error.window), *images)
         return True
 
     async def _shrink_for_fallback(self, first: Fault, model: Model, error: ModelError) -> bool:

@@ -32,7 +32,7 @@ class _Result(NamedTuple):
     """One call with its result, as steps are compared."""
 
     call: int
-    """A hash of the call's name and arguments."""
+    """A hash of the call's name and arguments, and of the result's images."""
     content: str
     """The whole result's text or, if that was offloaded, its blob's name."""
     shown: str
@@ -62,8 +62,9 @@ class Repeats:
         self._results: list[_Result] = []
         self._recent: deque[_Step] = deque(maxlen=CYCLE_STEPS)
 
-    def add(self, call: ToolCall, result: CallFinished, last_blob: str) -> None:
-        key = hash((call.name, json.dumps(call.arguments, sort_keys=True)))
+    def add(self, call: ToolCall, result: CallFinished, last_blob: str, images: tuple[str, ...] = ()) -> None:
+        """`images` are the blobs of the result's images: a screenshot that has changed is news, whatever the text."""
+        key = hash((call.name, json.dumps(call.arguments, sort_keys=True), images))
         if result.path:  # the preview names a file of its own, which is new each time
             self._results.append(_Result(key, last_blob, result.content.replace(result.path, "")))
         else:

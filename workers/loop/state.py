@@ -60,6 +60,7 @@ class JobState:
         self.step_intact = True
         """No call of the latest step was cut off by a crash."""
         self._last_blob = ""
+        self._originals: dict[str, str] = {}
 
     def apply(self, event: Event) -> None:
         match event:
@@ -87,6 +88,7 @@ class JobState:
                     self.failures = [failure for failure in self.failures if failure.kind == "overflow"]
             case FileWritten():
                 self._last_blob = event.blob
+                self._originals[event.path] = event.original
             case _:
                 pass
 
@@ -98,7 +100,8 @@ class JobState:
         self.failures, self.last_failure = [], None
 
     def _finish(self, call: ToolCall, result: CallFinished) -> None:
-        self.repeats.add(call, result, self._last_blob)
+        images = tuple(self._originals.get(image.path, "") for image in result.attachments)
+        self.repeats.add(call, result, self._last_blob, images)
         self.step_intact &= not result.interrupted
         if not self.open_calls:
             self.repeats.end_step()

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from ...context.engine import Engine, Summariser
-from ...records import Event, MessageAdded, ModelError, UnknownEvent, UnsupportedVersion
+from ...records import Event, FileWritten, MessageAdded, ModelError, UnknownEvent, UnsupportedVersion
 from ...stores.outages import retry_on_outage
 from .journal import Journal
 from .outcomes import Stop, failed
@@ -15,9 +17,9 @@ class Window:
     def __init__(self, engine: Engine, journal: Journal) -> None:
         self._engine, self._journal = engine, journal
 
-    async def admit(self, event: Event) -> list[Event]:
-        """The events to log for `event`. A text that is too large becomes a file and a preview."""
-        return await retry_on_outage(lambda: self._engine.admit(event))
+    async def admit(self, event: Event, files: Sequence[FileWritten] = ()) -> list[Event]:
+        """The events to log for `event`. A text that is too large becomes a file and a preview. See `Engine.admit`."""
+        return await retry_on_outage(lambda: self._engine.admit(event, files))
 
     async def notify(self, source: str, text: str) -> None:
         """Give the model a notice from Airwing."""

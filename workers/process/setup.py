@@ -11,6 +11,7 @@ from ...context.deferred import DeferredTools
 from ...context.engine import Engine
 from ...context.indexes import Indexes, Owner
 from ...models.catalog import context_window, has_price
+from ...models.images import max_images
 from ...models.resolve import is_remote
 from ...records import Event, JobResumed, JobStarted, Limits, MessageAdded, ModelRequest
 from ...records.transitions import Claim, JobInput
@@ -123,6 +124,7 @@ class _JobSetup:
             window_tokens=self.window_tokens,
             require_room=retrying(worker.stores, journal.released).require_room,
             indexes=Indexes(self._vectors),
+            max_images=partial(max_images, model, settings.max_images),
         )
         self.window = Window(self.engine, journal)
 
@@ -173,6 +175,7 @@ class _JobSetup:
         model = ModelCaller(
             models=self.models,
             settings=self.agent.model_settings,
+            image_limits=worker.settings.max_images,
             sender=ModelSender(hooks, worker.settings.prices, engine.estimate, limits.check),
             engine=engine,
             journal=journal,
@@ -253,4 +256,4 @@ class _JobSetup:
             continues=earlier_jobs[-1:] == [retry_of],
         )
         notice = [MessageAdded(content=_RETRY_NOTICE, source="retry")] if retry_of in earlier_jobs else []
-        return [*given.files, *await self.window.admit(started), *notice]
+        return [*given.files, *await self.window.admit(started, given.files), *notice]

@@ -147,6 +147,8 @@ def test_notebooks(airwing):
     ("event", "words"),
     [
         (r.Masked(stop=4, count=3, tokens_before=9000, tokens_after=2000), "in 3 old messages: 9,000 → 2,000 tokens"),
+        (r.ImagesMasked(images=(0, 1), tokens_before=9000, tokens_after=6000), "Masked 2 images: 9,000 → 6,000"),
+        (r.ImagesMasked(images=(3,), reason="refused", error="Too dark."), "Left out 1 image (refused): Too dark."),
         (r.Summarised(content="", stop=9, kept=(0,)), "Summarised 8 old messages"),
         (r.ModelFailed(model="m", kind="transient", error="503.", retry_seconds=2), "503. Trying again in 2.0 s"),
         (r.JobResumed(worker="w2", takeover=True), "w2 took over"),

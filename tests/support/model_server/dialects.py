@@ -25,6 +25,7 @@ def mistral(request):
     roles = [message.role for message in request.messages]
     need(("tool", "user") not in pairwise(roles), "Unexpected role 'user' after role 'tool'")
     need(roles[-1] != "assistant", "Expected last role User or Tool for serving but got assistant")
+    need(len(request.images) <= 8, "Total number of images exceeds the maximum allowed of 8.")
     for given in _ids(request):
         message = f"Tool call id was {given} but must be a-z, A-Z, 0-9, with a length of 9."
         need(re.fullmatch("[a-zA-Z0-9]{9}", given), message)
@@ -50,7 +51,25 @@ def deepseek(request):
 
 def groq(request):
     need(len(request.tools) <= 128, "'tools' : maximum number of items is 128")
+    need(len(request.images) <= 5, "Too many images provided.  This model supports up to 5 images")
     need("cache_control" not in json.dumps(request.body), "property 'cache_control' is unsupported")
+
+
+def text_only(request):
+    """As llama.cpp without a projector."""
+    if request.images:
+        hint = "if this is unexpected, you may need to provide the mmproj"
+        raise HttpError(500, f"image input is not supported - hint: {hint}")
+
+
+def text_results(request):
+    """As llama.cpp's Responses."""
+    in_results = any(message.images for message in request.messages if message.role == "tool")
+    need(not in_results, "Output of tool call should be 'Input text'")
+
+
+def bedrock_images(request):
+    need(len(request.images) <= 20, f"too many images and documents: {len(request.images)} + 0 > 20")
 
 
 def gemini(request):

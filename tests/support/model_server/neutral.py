@@ -26,6 +26,17 @@ class Call:
         return self.arguments if isinstance(self.arguments, str) else json.dumps(self.arguments)
 
 
+@dataclass(frozen=True)
+class Picture:
+    """An image of a request."""
+
+    media_type: str
+    width: int
+    height: int
+    digest: str
+    data: bytes = field(repr=False)
+
+
 @dataclass
 class Message:
     role: str
@@ -38,6 +49,7 @@ class Message:
     thinking: list[str] = field(default_factory=list)
     own: list[dict] = field(default_factory=list)
     """Blocks that the server added, such as its own tools' calls."""
+    images: list[Picture] = field(default_factory=list)
 
 
 @dataclass
@@ -62,6 +74,10 @@ class Request:
         last = max(at for at, m in enumerate(self.messages) if m.role == "user")
         return [m for m in self.messages[last:] if m.role == "tool"]
 
+    @property
+    def images(self):
+        return [image for message in self.messages for image in message.images]
+
     @cached_property
     def prefixes(self):
         """A digest of all that stands before each message, and one of the whole."""
@@ -72,7 +88,8 @@ class Request:
     def tokens(self):
         texts = [self.instructions, json.dumps(self.body.get("tools", ""))]
         texts += [text for m in self.messages for text in (m.content, *m.thinking, *(c.text for c in m.calls))]
-        return sum(map(len, texts)) // 4 + 3 * len(self.messages)
+        patches = sum(-(-image.width // 28) * -(-image.height // 28) for image in self.images)
+        return sum(map(len, texts)) // 4 + 3 * len(self.messages) + patches
 
 
 @dataclass

@@ -7,6 +7,7 @@ from functools import cache
 from jsonschema import Draft202012Validator
 from referencing.jsonschema import DRAFT202012
 
+from . import images
 from .neutral import Call, HttpError, Message, Request, signature
 
 NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
@@ -59,7 +60,9 @@ def read(protocol, data, *, signed=True):
     pair(protocol, messages, signed_ids(body))
     if body.get("tool_choice") in ("none", {"type": "none"}):
         tools = []
-    return Request(protocol, body["model"], instructions, messages, tools, body)
+    request = Request(protocol, body["model"], instructions, messages, tools, body)
+    images.check_limits(request, len(data))
+    return request
 
 
 def need(condition, message):
@@ -139,8 +142,9 @@ def read_chat(body, signer):
     need("max_output_tokens" not in body, "unknown parameter max_output_tokens")
     instructions, messages = "", []
     for at, item in enumerate(body["messages"]):
-        if isinstance(item["content"], list):
-            item = item | {"content": "".join(part["text"] for part in item["content"])}
+        text, pictures = images.split("chat", item["content"] or "")
+        need(not pictures or item["role"] == "user", "Image URLs are only allowed for messages with role 'user'")
+        item = item | {"content": text}
         if item["role"] == "system":
             need(at == 0, "the system message must come first")
             instructions = item["content"]
@@ -149,7 +153,7 @@ def read_chat(body, signer):
         need(item.get("tool_calls") != [], "tool_calls must not be empty")
         listed = item.get("tool_calls", [])
         calls = [Call(c["function"]["name"], arguments(c["function"]["arguments"]), c["id"]) for c in listed]
-        message = Message(item["role"], item["content"] or "", calls, item.get("tool_call_id", ""))
+        message = Message(item["role"], item["content"] or "", calls, item.get("tool_call_id", ""), images=pictures)
         # DeepSeek's reasoning and, on the first call, Gemini's signature.
         if item.get("reasoning_content", "").strip():
             signed = listed[0].get("extra_content", {}).get("google", {}).get("thought_signature") if listed else None
@@ -177,13 +181,15 @@ def read_responses(body, signer):
         elif item["type"] == "function_call":
             assistant().calls.append(Call(item["name"], arguments(item["arguments"]), item["call_id"]))
         elif item["type"] == "function_call_output":
-            messages.append(Message("tool", item["output"], call_id=item["call_id"]))
+            text, pictures = images.split("responses", item["output"])
+            messages.append(Message("tool", text, call_id=item["call_id"], images=pictures))
         elif item["role"] == "assistant":
             content = item["content"]
             assistant().content += content if isinstance(content, str) else "".join(part["text"] for part in content)
         else:
             need(item["type"] == "message" and item["role"] == "user", "unknown item")
-            messages.append(Message("user", item["content"]))
+            text, pictures = images.split("responses", item["content"])
+            messages.append(Message("user", text, images=pictures))
     return body.get("instructions", ""), messages, [tool["name"] for tool in body.get("tools", [])]
 
 
@@ -209,7 +215,14 @@ def read_messages(body, signer):
                 case "user", "text":
                     messages.append(Message("user", block["text"]))
                 case "user", "tool_result":
-                    messages.append(Message("tool", block["content"], call_id=block["tool_use_id"]))
+                    text, pictures = images.split("messages", block["content"])
+                    only_text = "all content must be type `text` if `is_error` is true"
+                    need(not (pictures and block.get("is_error")), only_text)
+                    messages.append(Message("tool", text, call_id=block["tool_use_id"], images=pictures))
+                case "user", "image":
+                    if not messages or messages[-1].role != "user":
+                        messages.append(Message("user", "(image)"))
+                    messages[-1].images += images.split("messages", [block])[1]
                 case "assistant", "text":
                     messages[-1].content += block["text"]
                 case "assistant", "tool_use":

@@ -86,6 +86,11 @@ export class Story {
         );
       case "masked":
         return mark("mask", `Masked ${count(event.count, MASKED[event.what] ?? "message")}: ${freed()}`);
+      case "images_masked":
+        if (event.reason === "room") return mark("mask", `Masked ${count(event.images.length, "image")}: ${freed()}`);
+        return note("alert", `Left out ${count(event.images.length, "image")} (${words(event.reason)})`, {
+          body: event.error,
+        });
       case "summarised":
         return mark(
           "summary",
