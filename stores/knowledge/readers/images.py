@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from io import BytesIO
-from typing import cast
+from typing import Any, cast
 
 from PIL import ExifTags, Image, ImageCms, ImageOps, ImageStat, UnidentifiedImageError
 
@@ -174,7 +174,7 @@ def _in_plain_colours(image: Image.Image) -> Image.Image:
         return numbers.point(lambda value: value * scale).convert("L")  # pyright: ignore[reportUnknownMemberType]
     if image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
         with suppress(ImageCms.PyCMSError):
-            srgb = ImageCms.createProfile("sRGB")
+            srgb = cast("Any", ImageCms).createProfile("sRGB")
             return ImageCms.profileToProfile(image, BytesIO(profile), srgb, outputMode="RGB") or image
     mode = "RGBA" if image.has_transparency_data else "L" if image.mode in ("1", "L") else "RGB"
     return image if image.mode == mode else image.convert(mode)
