@@ -2,9 +2,12 @@
 
 import asyncio
 import io
+import json
 import threading
+import zipfile
 from dataclasses import dataclass
 
+import docx
 import pytest
 from PIL import Image
 from pydantic import BaseModel, ConfigDict
@@ -77,6 +80,31 @@ def test_bare_bytes_and_pillow_images_become_files_named_after_the_call(value):
     [(path, [data])] = files.items()
     assert path == f"outputs/make-{result.call_id}-1.png" and len(result.content) < 400
     assert Image.open(io.BytesIO(data)).tobytes() == picture().tobytes()
+
+
+@pytest.mark.parametrize("buffering", [-1, 0])
+def test_an_open_file_is_saved_whole_and_one_of_text_is_still_shown(tmp_path, buffering):
+    (png := tmp_path / "a.png").write_bytes(PNG)
+    (text := tmp_path / "a.txt").write_bytes(b"one\ntwo\n")
+    with png.open("rb", buffering) as first, text.open("rb", buffering) as second:
+        [result], files = returned([first, second])
+    assert files == {f"outputs/make-{result.call_id}-1.png": [PNG]}
+    assert json.loads(result.content.partition("\n[Saved")[0])[1] == ["one\n", "two\n"]
+
+
+def test_bare_bytes_of_an_office_file_get_its_extension():
+    docx.Document().save(document := io.BytesIO())
+    with zipfile.ZipFile(archive := io.BytesIO(), "w") as zipped:
+        zipped.writestr("order.xlsx", BOOK)
+    _, files = returned([BOOK, document, archive, BOOK[:900]])
+    assert [path.rpartition("-")[2] for path in files] == ["1.xlsx", "2.docx", "3.zip", "4.zip"]
+
+
+def test_rows_with_more_binary_cells_than_a_call_may_save_are_still_shown(monkeypatch):
+    monkeypatch.setattr("airwing.tools.run.returned_files.MAX_FILES_PER_JOB", 2)
+    [result], files = returned([{"id": n, "vector": bytes([255, n]) * 600} for n in range(3)])
+    assert (result.outcome, len(files)) == ("ok", 2)
+    assert '{"id":2,"vector":"<binary data, not saved: over the limit of 2 files>"}' in result.content
 
 
 def test_a_returned_workbook_is_read_off_the_event_loop_and_the_model_can_read_its_text(monkeypatch):
