@@ -15,7 +15,7 @@ from ...records.errors import NoRoom
 from ...records.events import UNSTAMPED
 from ...records.jobs import Record
 from ...stores.protocols.blobs import BlobStore, RoomCheck, assume_room
-from ...stores.queue.contents import Contents, blob_sizes, from_bytes, from_text, text_media_type
+from ...stores.queue.contents import Contents, blob_sizes, from_bytes, from_text
 
 MAX_VERSIONS = 100_000
 MAX_WORKSPACE_BYTES = 2 << 30
@@ -38,7 +38,7 @@ class FileInfo(Record):
 
 def info_of(written: FileWritten, version: int) -> FileInfo:
     size = written.original_size if written.original else written.size
-    return FileInfo(written.path, version, size, written.media_type or text_media_type(written.path), written.has_text)
+    return FileInfo(written.path, version, size, written.media_type or "text/plain", written.has_text)
 
 
 def summary_of(info: FileInfo) -> str:

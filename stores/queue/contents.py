@@ -30,7 +30,7 @@ def from_text(path: str, text: str) -> Contents:
         buffer.write(clean_text(piece).encode())
         check_file_size(path, max(len(text), buffer.tell()))
     data = buffer.getvalue()
-    written = FileWritten(path=path, blob=blob_name(data), size=len(data), media_type=text_media_type(path))
+    written = FileWritten(path=path, blob=blob_name(data), size=len(data), media_type=media.text_media_type(path))
     return Contents(written, {written.blob: data})
 
 
@@ -56,11 +56,6 @@ def with_original(text: Contents, data: bytes, *, media_type: str, has_text: boo
         return Contents(written, text.blobs)
     written = replace(written, original=blob_name(data), original_size=len(data))
     return Contents(written, text.blobs | {written.original: data})
-
-
-def text_media_type(path: str) -> str:
-    """The media type of a file that was given as text."""
-    return kind if (kind := media.text_media_type(path)).startswith("text/") else "text/plain"
 
 
 def unicode_encoding(data: bytes) -> str | None:

@@ -5,6 +5,7 @@ from base64 import b64decode
 import pytest
 
 from airwing.context import Workspace
+from airwing.context.workspace.workspace import edit_file
 from airwing.records import Conflict, InvalidInput, NotFound, ToolError
 from airwing.testing import InMemoryClient, ScriptedModel, ToolCall
 from airwing.workers import Agent
@@ -88,6 +89,13 @@ def test_versions_keep_their_own_bytes_and_search_sees_only_text():
     assert workspace.grep("image").total == 0
     with pytest.raises(NotFound):
         workspace.read_bytes("a.png", 4)
+
+
+@pytest.mark.parametrize(("path", "kind"), [("a.json", "application/json"), ("a.svg", "image/svg+xml")])
+def test_a_file_has_one_media_type_as_bytes_as_text_and_after_an_edit(path, kind):
+    workspace = Workspace()
+    versions = [workspace.write(path, b"one"), edit_file(workspace, path, "one", "two")[0], workspace.write(path, "3")]
+    assert [file.media_type for file in versions] == [kind] * 3
 
 
 def test_quotas_count_the_bytes_as_well_as_the_text(client, monkeypatch):
