@@ -1,5 +1,6 @@
 """`airwing sessions download`: a session's files, byte for byte."""
 
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -24,28 +25,38 @@ def download(
 ) -> None:
     """Save one file of the workspace, or all of them, byte for byte."""
     from ...client.session import all_files
-    from ...records import InvalidInput
+    from ...records import AirwingError, Conflict, InvalidInput
     from ...records.paths import check_path
 
     if path is None and (version is not None or output == "-"):
         raise InvalidInput("--version and --output - are for one file. Give its PATH.")
     if output == "-" and (as_json or sys.stdout.isatty()):
         raise InvalidInput("A file's bytes go only to a pipe or a file, and not as JSON. For its text, use `read`.")
+    saved: list[dict[str, str | int]] = []
+    failed: list[str] = []
     with connect() as client:
         session, folder = client.session(name), Path(output).expanduser()
         if path is None:
             for file in session.files():  # so that a refusal comes before anything is written
                 _place(folder, file.path, force)
-            saved = [_save(_place(folder, each, force), data) for each, data in all_files(session)]
+            for each, data in all_files(session):
+                try:
+                    saved.append(_save(_place(folder, each, force), data))
+                except (OSError, Conflict) as error:  # a disk refuses a long name, or both "a" and "a/b"
+                    failed.append(f"{each!r} ({getattr(error, 'strerror', None) or 'File exists'})")
         elif output == "-":
             sys.stdout.buffer.write(session.read_bytes(path, version))
-            return sys.stdout.buffer.flush()
+            sys.stdout.buffer.flush()
+            return
         else:
             data, base = session.read_bytes(path, version), check_path(path).rpartition("/")[2]
             saved = [_save(_place(folder, base, force) if folder.is_dir() or output.endswith("/") else folder, data)]
     if as_json:
-        return write_json(saved)
-    return note("\n".join(f"Saved {s['file']} ({count(int(s['size']), 'byte')})" for s in saved) or "No files.")
+        write_json(saved)
+    elif saved or not failed:
+        note("\n".join(f"Saved {s['file']} ({count(int(s['size']), 'byte')})" for s in saved) or "No files.")
+    if failed:
+        raise AirwingError(f"Not saved: {', '.join(failed)}. Download each alone, with --output FILE.")
 
 
 def _place(folder: Path, path: str, force: bool) -> Path:
@@ -55,7 +66,7 @@ def _place(folder: Path, path: str, force: bool) -> Path:
     target = folder / path
     if not target.resolve().is_relative_to(folder.resolve()):
         raise InvalidInput(f"{path!r} would be written outside {folder}. Download it alone, with --output FILE.")
-    if target.exists() and not force:
+    if os.path.exists(target) and not force:  # noqa: PTH110 (Path.exists raises for a name that is too long)
         raise Conflict(f"{target} exists already. Choose another --output, or replace it with --force.")
     return target
 

@@ -3,6 +3,7 @@
 import functools
 import inspect
 import json
+import os
 import sys
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, is_dataclass
@@ -135,7 +136,7 @@ def _files(arguments: list[str]) -> dict[str, Path] | None:
     files: dict[str, Path] = {}
     for argument in arguments:
         name, _, path = argument.partition("=")
-        if not path or Path(argument).exists():
+        if not path or os.path.exists(argument):  # noqa: PTH110 (Path.exists raises for a name that is too long)
             name, path = Path(argument).name, argument
         if not Path(path).exists() or Path(path).is_dir():
             raise InvalidInput(f"There is no file {path!r}. --file takes a file; a folder can be ingested.")

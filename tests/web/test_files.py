@@ -44,7 +44,7 @@ def test_a_form_names_its_files_encoding(web):
 
 def test_a_download_is_an_attachment_that_no_browser_runs_whatever_its_name(web):
     http = web(actor)
-    odd = 'a/"; x=\u202egnp.é%.js'
+    odd = 'a/";\u202fx=\u202egnp.é%.js'
     job = http.client.submit(DONE, agent="actor", files=FILES | {odd: "alert(1)"})
     job.result(60)
     headers = {path: content(http, job.id, path).headers for path in [*FILES, odd]}

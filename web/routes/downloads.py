@@ -24,6 +24,7 @@ def attachment(path: str, data: bytes, media_type: str) -> Response:
 
 def _disposition(path: str) -> str:
     """By RFC 6266. Marks that reorder text are dropped, since they can disguise an extension."""
-    name = "".join(filter(str.isprintable, path.rpartition("/")[2]))[-_MAX_NAME_CHARS:] or "file"
+    spaced = re.sub(r"\s", " ", path.rpartition("/")[2])  # macOS puts a narrow space in a screenshot's name
+    name = "".join(filter(str.isprintable, spaced))[-_MAX_NAME_CHARS:] or "file"
     fallback = re.sub(r"[^\w. ()-]", "_", name, flags=re.ASCII)
     return f"attachment; filename=\"{fallback}\"; filename*=UTF-8''{quote(name, safe='')}"

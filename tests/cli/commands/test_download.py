@@ -48,6 +48,15 @@ def test_one_file_or_all_are_saved_and_nothing_is_replaced_or_leaves_the_folder(
     assert "image/png" in airwing("sessions", "files", "s").out
 
 
+def test_a_name_that_the_disk_refuses_does_not_cost_the_other_files(airwing, tmp_path):
+    long, folder = "b" * 300, tmp_path / "all"
+    flags = [flag for name in ("a", "a/b", long) for flag in ("--file", f"{name}={tmp_path / 'source-0'}")]
+    airwing("submit", script("Done."), "--agent", "actor", "--session", "s", "--wait", *flags)
+    said = airwing("sessions", "download", "s", "-o", str(folder), code=1).err
+    assert f"Not saved: 'a/b' (File exists), '{long}' (File name too long)." in said
+    assert {path: (folder / path).read_bytes() for path in FILES} == FILES
+
+
 def test_bytes_go_to_a_pipe_and_never_to_a_terminal(shared):
     arguments = ["sessions", "download", "s", "escape.txt", "-o", "-"]
     piped = subprocess.check_output([sys.executable, "-m", "airwing.cli", *arguments], env=shared.environment())
