@@ -65,10 +65,17 @@ def test_a_released_worker_reads_the_text_and_the_bytes_can_still_be_downloaded(
 
 def test_a_released_client_reads_the_text_and_its_fork_says_that_it_has_no_bytes(fleet, old_client):
     fleet.fork(AIRWING_AGENTS=AGENTS)
-    fleet.client.submit(script("Done."), agent="actor", files={"photo.png": image()}, session="s").result(60)
-    text, _ = old_client("[client.session('s').read_file('photo.png'), client.session('s').fork(name='old').id]")
+    fleet.client.submit(script("Done."), agent="actor", files={"dump.bin": bytes(256)}, session="s").result(60)
+    text, _ = old_client("[client.session('s').read_file('dump.bin'), client.session('s').fork(name='old').id]")
     assert "no text" in text
     fork = fleet.client.session("old").fork()
-    assert fork.read_file("photo.png") == text
+    assert fork.read_file("dump.bin") == text
     with pytest.raises(NotFound, match="fork that the first release made"):
-        fork.read_bytes("photo.png")
+        fork.read_bytes("dump.bin")
+
+
+def test_a_released_client_gets_the_answer_of_a_job_with_an_image(fleet, old_client):
+    fleet.fork(AIRWING_AGENTS=AGENTS)
+    job = fleet.client.submit(script("Seen."), agent="actor", files={"photo.png": image()})
+    output, types = old_client(f"[(job := client.job({job.id!r})).result(60).output, [e.type for e in job.events()]]")
+    assert output == "Seen." and "unknown" in types
