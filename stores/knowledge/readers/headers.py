@@ -127,7 +127,7 @@ def is_header(tiers: list[Row], body: Body, *, opens_table: bool) -> bool:
         return False  # the header may lack its corner, and stand one column to the left
     if any(kind_of(at(leaf, column)) is kind for column, kind in body.values.items()):
         return False
-    if _is_form(leaf, body) or (not marked and _resembles_data(leaf, body)):
+    if _is_title(leaf, body) or _is_form(leaf, body) or (not marked and _resembles_data(leaf, body)):
         return False
     above_values = [cell for column, cell in filled(leaf).items() if column in body.values]
     if len(tiers) == 1 and not marked and len(above_values) > 1 and len(set(above_values)) == 1:
@@ -138,14 +138,16 @@ def is_header(tiers: list[Row], body: Body, *, opens_table: bool) -> bool:
     if marked or body.contrasts_with(leaf) or names_columns(leaf):
         return True
     if len(tiers) > 1:  # a cell that is merged down through both rows ties them together
-        return any(type(cell) is Spanned for cell in tiers[-2]) and at(leaf, body.first) == at(tiers[-2], body.first)
+        upper, corner = tiers[-2], at(leaf, body.first)
+        tied = leaf == upper or (bool(corner) and corner == at(upper, body.first))
+        return tied and any(type(cell) is Spanned for cell in upper)
     return opens_table and _differs_in_style(leaf, body)
 
 
 def _may_continue_header(row: Row, rest: Body) -> bool:
     """Whether what would be the first row of data has words above the values, as a header has."""
     words = sum(kind_of(at(row, column)) is Kind.WORDS for column in rest.values)
-    return (words > 1 and words * 3 >= len(rest.values)) or (could_be_header(row) and rest.contrasts_with(row))
+    return words >= (2 if len(rest.values) <= 6 else 3) or (could_be_header(row) and rest.contrasts_with(row))
 
 
 def _stacked(upper: Row, lower: Row, body: Body) -> bool:
@@ -158,6 +160,14 @@ def _stacked(upper: Row, lower: Row, body: Body) -> bool:
         type(at(upper, column)) is Spanned or not at(upper, column) for column in filled(lower).keys() - {body.first}
     )
     return gaps and (body.contrasts_with(lower) or names_columns(lower))
+
+
+def _is_title(row: Row, body: Body) -> bool:
+    """Whether one cell is merged across a column of names and the column of their values."""
+    if body.first in body.values:
+        return False
+    merged = [column for column in body.values if type(at(row, column)) is Spanned]
+    return any(row[column] == at(row, body.first) for column in merged)
 
 
 def _is_form(row: Row, body: Body) -> bool:

@@ -149,7 +149,8 @@ def _labelled_lines(table: _Table, stream: _Rows) -> Generator[str, None, bool]:
         if width == 1:
             if not first and headers.speaks_of_columns(row, table.body):
                 break
-            is_value = kind_of(next(iter(filled(row).values()))) in VALUES and not at(row, table.body.first)
+            kind = kind_of(next(iter(filled(row).values())))  # a lone sign, such as "$", is its column's unit
+            is_value = kind in (*VALUES, Kind.NOTHING) and not at(row, table.body.first)
             caption = caption or not is_value
             yield _line(stream.pop(), labels if is_value and not gap else [])
         elif table.tiers == [row]:  # the header again, as on each page of a report

@@ -100,3 +100,21 @@ def test_labels_go_on_past_a_blank_row_a_section_and_a_repeated_header():
 
 def test_bold_makes_a_header_of_plain_words():
     assert lines("*Fruit;*Colour\nApple;Red\nLime;Green")[0] == "Fruit: Apple | Colour: Red"
+
+
+def test_a_lone_unit_keeps_its_column():
+    assert lines("Site;Sales;Cost\n;;$\nOslo;1;2\nBonn;3;4")[0] == "Cost: $"
+
+
+@pytest.mark.parametrize(
+    ("top", "rows"),
+    [
+        ("Cost sheet;<;;Alaska", "Power;0.12;;Arizona\nAir;0.39;;Arkansas\nArgon;26;;Colorado"),
+        (";First Bank;<;Monthly;<\n;;;Statement;<", "To;Ann Lee;Oslo;Issued;May\nBranch;Harbour;Bonn;Pages;Two"),
+        ("Year" + "".join(f";Ch. {c}" for c in "ABCDEFGHIJK"), "Month;all;all" + ";7" * 9 + ("\n1" + ";5" * 11) * 4),
+    ],
+    ids=["title", "letterhead", "header that goes on in figures"],
+)
+def test_what_only_stands_above_cells_does_not_label_them(top, rows):
+    expected = [" | ".join(filter(None, row.split(";"))) for row in rows.split("\n")]
+    assert lines(f"{top}\n{rows}")[-len(expected) :] == expected
