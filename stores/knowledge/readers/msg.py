@@ -86,7 +86,8 @@ class _Mail:
     def _address(self, storage: Storage, names: tuple[int, ...], addresses: tuple[int, ...]) -> str:
         """The name and the address. An Exchange directory path in place of the address is left out."""
         name, address = self._text(storage, *names).strip("' "), self._text(storage, *addresses)
-        return f"{name} <{address}>" if name and "@" in address and name != address else name or address
+        is_mailbox = "@" in address and not address.startswith("/")
+        return f"{name} <{address}>" if name and is_mailbox and name != address else name or address
 
     def _bodies(self) -> Iterator[str]:
         """The body in each form that the message may have, the richest first."""

@@ -130,3 +130,8 @@ def test_an_outlook_message_inside_another_is_read():
 def test_encrypted_mail_is_refused(name, data):
     with pytest.raises(Unreadable, match="is encrypted"):
         read_document(name, data)
+
+
+def test_an_exchange_path_is_not_shown_as_an_address():
+    data = compound_file(outlook({0x5D01: "/O=FIRM/CN=RECIPIENTS/CN=JORG@HQ"}))
+    assert read_document("a.msg", data).text.startswith("From: Jörg\n")
