@@ -43,6 +43,8 @@ def read(data: bytes) -> Extract:
             if _TEXT_PART.fullmatch(part.filename):
                 labeller.rewrite(root := ElementTree.fromstring(xml))
                 xml = ElementTree.tostring(root, "utf-8")
+            elif _STYLES_PART.fullmatch(part.filename):
+                xml = _with_defaults(ElementTree.fromstring(xml))
             if not _NUMBERING_PART.fullmatch(part.filename):  # or mammoth would number the lists again
                 words.writestr(part.filename, xml)
     result = cast("Any", mammoth).convert_to_html(
@@ -59,6 +61,14 @@ def _part(package: ZipFile, name: re.Pattern[str]) -> ElementTree.Element:
     """The root of the part with such a name, or an empty element if there is none."""
     found = next(filter(name.fullmatch, package.namelist()), None)
     return ElementTree.fromstring(package.read(found)) if found else ElementTree.Element("none")
+
+
+def _with_defaults(styles: ElementTree.Element) -> bytes:
+    """A style's type and id are optional, but mammoth raises without them."""
+    for style in styles.iterfind("{*}style"):
+        namespace = style.tag.removesuffix("style")
+        style.attrib = {f"{namespace}type": "paragraph", f"{namespace}styleId": ""} | style.attrib
+    return ElementTree.tostring(styles, "utf-8")
 
 
 def _math_as_text(tag: re.Match[bytes]) -> bytes:

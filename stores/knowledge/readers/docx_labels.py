@@ -6,9 +6,8 @@ import re
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element, SubElement
 
-from mammoth.docx import dingbats  # pyright: ignore[reportMissingTypeStubs]
-
 from .docx_numbering import LEVELS, Label, Numbering, attribute, child, integer
+from .symbol_fonts import in_unicode
 
 _ITEM_STYLE = "AirwingItem"
 _LIST = "ul[type='none'] > li"
@@ -18,25 +17,8 @@ ITEM_STYLES = "".join(
 )
 
 _HEADING_STYLE = re.compile(r"heading ?[1-6]?|title", re.I)
-_DINGBATS = dingbats.dingbats
-_SYMBOL_FONTS = {font.casefold(): font for font, _ in _DINGBATS}
-# The symbol fonts have many boxes and ticks, most of them rare in Unicode. These are the ones that a reader knows.
-_PLAIN_SYMBOLS = {
-    (font, code): symbol
-    for font, symbol, codes in (
-        ("Wingdings", "☐", b"\x6f\x70\x71\x72\xa8"),
-        ("Wingdings", "☒", b"\x78\xfd"),
-        ("Wingdings", "☑", b"\xfe"),
-        ("Wingdings", "✓", b"\xfc"),
-        ("Wingdings", "✗", b"\xfb"),
-        ("Wingdings 2", "☐", b"\x2a\xa3"),
-        ("Wingdings 2", "☒", b"\x51\x53\x54"),
-        ("Wingdings 2", "☑", b"\x52"),
-        ("Wingdings 2", "✓", b"\x50"),
-        ("Wingdings 2", "✗", b"\x4f"),
-    )
-    for code in codes
-}
+# mammoth would drop their text: a figure's number, a word with a reading above it, and right-to-left runs.
+_WRAPPERS = ("fldSimple", "ruby", "rubyBase", "dir", "bdo")
 _CHECKBOXES = ("☐", "☑", "☒", "□", "✓", "✔", "✗")
 
 
@@ -55,7 +37,7 @@ class Labeller:
                 self._label(element, namespace)
             elif element.tag == f"{namespace}r":
                 self._spell_out(element, namespace)
-            elif element.tag == f"{namespace}fldSimple":  # such as a figure's number, which mammoth would drop
+            elif element.tag.removeprefix(namespace) in _WRAPPERS:
                 element.tag = f"{namespace}smartTag"
 
     def _label(self, paragraph: Element, namespace: str) -> None:
@@ -85,9 +67,9 @@ class Labeller:
             fonts = child(self._styles.get(attribute(child(run, "rPr", "rStyle")) or ""), "rPr", "rFonts")
         for part in list(run):
             if part.tag == f"{namespace}t":
-                part.text = _in_unicode(part.text or "", attribute(fonts, "ascii"))
+                part.text = in_unicode(part.text or "", attribute(fonts, "ascii"))
             elif part.tag == f"{namespace}sym" and re.fullmatch("[0-9A-Fa-f]{2,4}", attribute(part, "char") or ""):
-                symbol = _in_unicode(chr(int(attribute(part, "char") or "", 16)), attribute(part, "font"))
+                symbol = in_unicode(chr(int(attribute(part, "char") or "", 16)), attribute(part, "font"))
                 part.tag, part.text = f"{namespace}t", symbol if symbol.isprintable() else " "
             elif (field := child(part, "ffData", "ddList")) is not None:
                 chosen = integer(attribute(child(field, "result")) or attribute(child(field, "default")), 0)
@@ -109,15 +91,5 @@ def _shown(part: Element) -> Iterator[Element]:
 def _marker(label: Label) -> str:
     if not label.bullet:
         return label.text.strip()
-    symbol = _in_unicode(label.text, label.font)
+    symbol = in_unicode(label.text, label.font)
     return symbol if symbol in _CHECKBOXES else "-"
-
-
-def _in_unicode(text: str, font: str | None) -> str:
-    """A symbol font puts its pictures in the places of letters, or in the private area from U+F000."""
-    if (font := _SYMBOL_FONTS.get((font or "").casefold())) is None:
-        return text
-    codes = ((font, ord(char) - 0xF000 if "\uf000" <= char <= "\uf0ff" else ord(char)) for char in text)
-    return "".join(
-        _PLAIN_SYMBOLS.get(code) or chr(_DINGBATS.get(code, ord(char))) for code, char in zip(codes, text, strict=True)
-    )

@@ -17,7 +17,8 @@ from .text import markdown_title
 MAX_DEPTH = 5_000
 _STRUCTURED_DEPTH = 150  # deeper elements give their bare text, which needs no recursion
 
-_INVISIBLE = {"head", "script", "style", "template", "iframe", "noembed", "noframes"}
+# `rt` is a reading above a word, which would split the phrase that the word is in.
+_INVISIBLE = {"head", "script", "style", "template", "iframe", "noembed", "noframes", "rp", "rt"}
 _HEADINGS = {f"h{level}": "#" * level for level in range(1, 7)}
 _BLOCKS = {
     *("address", "article", "aside", "caption", "center", "details", "dialog", "div", "dl", "fieldset", "figcaption"),

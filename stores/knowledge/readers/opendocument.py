@@ -18,8 +18,10 @@ _FORMATTING = _NAMESPACE % "xsl-fo-compatible"
 
 _TAGS = {"p": "p", "list-item": "li", "list-header": "li", "table": "table", "text-box": "div", "desc": "p"}
 _MARKS = {"s": " ", "tab": " ", "line-break": "<br>"}
-# Deleted text, definitions that are not shown, and pictures that are stored as text.
-_SKIPPED = {"tracked-changes", "covered-table-cell", "binary-data", "forms", "number", "page-number", "script"}
+# Deleted text, definitions that are not shown, pictures that are stored as text, and readings above words.
+_SKIPPED = {
+    *("tracked-changes", "covered-table-cell", "binary-data", "forms", "number", "page-number", "script", "ruby-text"),
+}
 
 
 def open_document(data: bytes) -> ZipFile:

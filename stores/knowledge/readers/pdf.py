@@ -22,6 +22,7 @@ import pypdfium2  # pyright: ignore[reportMissingTypeStubs]
 from ....records.codec import clean_text
 from .extract import Extract, Unreadable, as_prose, join, one_line
 from .pdf_repairs import CORRUPT, SCANNED, PypdfPages, page_fonts, symbol
+from .symbol_fonts import PRIVATE_SYMBOL, in_unicode
 
 MAX_PAGES = 20_000
 MAX_RENDERED_PIXELS = 16_000_000
@@ -145,10 +146,11 @@ class _Reader:
             other, _ = self._pypdf.text(index)
             if _RIGHT_TO_LEFT.search(other):
                 return other, None
-        elif scattered and self._pypdf:
-            other, _ = self._pypdf.text(index)
-            if _characters_in(other) == _characters_in(text):
-                return other, None
+        elif scattered:
+            with suppress(Exception):
+                other, _ = PypdfPages(self._excerpt(index)).text(0)
+                if _characters_in(other) == _characters_in(text):
+                    return other, None
         return text, None
 
     def annotations(self, index: int) -> Iterable[str]:
@@ -156,7 +158,7 @@ class _Reader:
         return self._pypdf.annotations(index) if index in self._annotated and self._pypdf else ()
 
     def _with_symbols(self, page: Any, text: str, index: int) -> str:
-        if _has_unknown_glyphs(page, text):
+        if PRIVATE_SYMBOL.search(text) or _has_unknown_glyphs(page, text):
             text = clean_text("".join(self._repaired(page, index)))  # which joins the halves of an emoji
         # Only a dictionary could say whether a hyphen at a line's end belongs to the word, so it stays.
         return text.replace(_HYPHEN, "-\n")
@@ -166,12 +168,12 @@ class _Reader:
         places = range(page.count_chars())
         codes: list[int] = list(map(_raw.FPDFText_GetUnicode, repeat(page.raw), places))
         characters = [_HYPHEN if code == 2 else chr(min(code, sys.maxunicode)) for code in codes]
-        font = create_string_buffer(256)
         fonts: dict[str, Any] | None = None
         for place, code in enumerate(codes):
-            if code < 256 and (not code or _raw.FPDFText_HasUnicodeMapError(page.raw, place)):
-                named = _raw.FPDFText_GetFontInfo(page.raw, place, font, len(font), None)
-                name = font.value.decode(errors="replace") if named else ""
+            if code >> 8 == 0xF0:  # Office leaves a symbol font's characters in the private area
+                characters[place] = in_unicode(chr(code), _font_name(page, place))
+            elif code < 256 and (not code or _raw.FPDFText_HasUnicodeMapError(page.raw, place)):
+                name = _font_name(page, place)
                 if name and (name, code) not in self._symbols:
                     fonts = page_fonts(self._excerpt(index)) if fonts is None else fonts
                     self._symbols[name, code] = symbol(fonts, name, code)
@@ -185,6 +187,12 @@ class _Reader:
             excerpt.save(file := BytesIO())
             return file.getvalue()
         return b""
+
+
+def _font_name(page: Any, place: int) -> str:
+    name = create_string_buffer(256)
+    named = _raw.FPDFText_GetFontInfo(page.raw, place, name, len(name), None)
+    return name.value.decode(errors="replace") if named else ""
 
 
 def _has_unknown_glyphs(page: Any, text: str) -> bool:

@@ -17,6 +17,7 @@ from pptx.shapes.group import GroupShape
 from .extract import Extract, as_prose, join, one_line, slides_text
 from .office import open_package, own_title, package_title
 from .sheets import Grid, Merge, value_text
+from .symbol_fonts import PRIVATE_SYMBOL, in_unicode
 from .tables import Header, Row, plain_line, table_lines
 
 _RELATION = "{http://schemas.openxmlformats.org/officeDocument/2006/relationships}"
@@ -88,18 +89,21 @@ def _text(element: Element) -> str:
     """A line for each paragraph. Those at a deeper level of an outline are list items."""
     lines: list[str] = []
     for paragraph in element.iterfind(".//{*}p"):
-        parts = (
-            "\n" if part.tag.endswith("}br") else part.text for part in paragraph.iterfind(".//{*}*") if _is_run(part)
-        )
-        if text := "".join(filter(None, parts)).strip():
+        if text := "".join(map(_run, paragraph.iterfind(".//{*}*"))).strip():
             style = paragraph.find("{*}pPr")
             level = 0 if style is None else min(int(style.get("lvl", "0")), 8)
             lines.append(f"{'  ' * (level - 1)}- {one_line(text)}" if level > 0 else text)
     return "\n".join(map(as_prose, "\n".join(lines).split("\n")))
 
 
-def _is_run(element: Element) -> bool:
-    return element.tag.endswith(("}t", "}br"))
+def _run(element: Element) -> str:
+    """The text of a run or a line break. Any other element has none."""
+    if not (text := element.findtext("{*}t")):
+        return "\n" if element.tag.endswith("}br") else ""
+    fonts = {font.tag.rpartition("}")[2]: font.get("typeface") for font in element.iterfind("{*}rPr/{*}*")}
+    text = PRIVATE_SYMBOL.sub(lambda found: in_unicode(found[0], fonts.get("sym")), text)
+    raised = any(re.match("[1-9]", style.get("baseline", "")) for style in element.iterfind("{*}rPr"))
+    return ("^" if raised and re.match(r"[-−]?\d", text) else "") + in_unicode(text, fonts.get("latin"))
 
 
 def _table(table: Any, grid: Grid) -> str:

@@ -15,6 +15,7 @@ from .tables import Row, plain_line, table_lines
 _IN_TABLE, _ROW_END, _CELL_END = "\x1d\x1e\x1f"
 _MARKS = {"trowd": _IN_TABLE, "intbl": _IN_TABLE, "row": _ROW_END, "cell": _CELL_END, "nestcell": " "}
 _TABLE_WORD = re.compile(rf"\\\\|\\({'|'.join(_MARKS)})(?![a-z0-9]) ?")
+_RAISED_FIGURE = re.compile(r"(?<!\\)\\super(?:\s*\\[a-z]++-?+\d*+)*+ [\r\n]*(?=-?\d)")
 _BINARY = re.compile(r"\\\\|\\bin(?:[a-z]+\d*)?(\d*) ?")
 _CODE_PAGE = re.compile(r"\\ansicpg(\d+)")
 _HIGH_BYTE = re.compile(r"[\x80-\xff]")
@@ -28,6 +29,7 @@ def read(data: bytes) -> Extract:
     # As escapes, raw bytes are decoded by the code page of their font.
     source = _HIGH_BYTE.sub(lambda byte: f"\\'{ord(byte[0]):x}", source)
     source = _TABLE_WORD.sub(lambda word: f"{{}}{_MARKS[word[1]]}" if word[1] else word[0], source)
+    source = _RAISED_FIGURE.sub(r"\g<0>^", source)  # or 10^3 would read as 103
     page = _CODE_PAGE.search(source, 0, 1024)
     encoding = "mac_roman" if page and page[1] == "10000" else f"cp{page[1]}" if page and page[1] != "0" else "cp1252"
     text: str = cast("Any", striprtf).rtf_to_text(source, encoding, errors="replace")

@@ -218,3 +218,35 @@ def test_refusals_give_the_reason(name, data, reason):
 )
 def test_a_media_type_follows_the_content_before_the_name(name, data, kind):
     assert media_type(name, data) == kind
+
+
+def test_a_reading_above_a_word_is_left_out_of_an_open_document():
+    ruby = "<text:ruby><text:ruby-base>東京</text:ruby-base><text:ruby-text>とうきょう</text:ruby-text></text:ruby>"
+    assert read_document("a.odt", open_document("text", f"<text:p>{ruby}駅</text:p>")).text == "東京駅"
+
+
+@pytest.mark.parametrize(
+    ("written", "font", "baseline", "shown"),
+    [
+        ("m", ("latin", "Symbol"), "0", "\u03bc"),
+        ("m\uf0de", ("sym", "Symbol"), "0", "m⇒"),
+        ("\uf0fc", ("sym", "Wingdings"), "0", "✓"),
+        ("-3", ("latin", "Arial"), "30000", "^-3"),
+        ("th", ("latin", "Arial"), "30000", "th"),
+        ("2", ("latin", "Arial"), "-25000", "2"),
+    ],
+)
+def test_a_slide_keeps_its_symbols_and_powers(written, font, baseline, shown):
+    deck = pptx.Presentation()
+    paragraph = deck.slides.add_slide(deck.slide_layouts[6]).shapes.add_textbox(*BOX).text_frame.paragraphs[0]
+    paragraph.text = "10"
+    (run := paragraph.add_run()).text = written
+    style = run.font._element
+    style.set("baseline", baseline)
+    style.append(style.makeelement(style.tag.replace("rPr", font[0]), typeface=font[1]))
+    assert read_document("a.pptx", saved(deck)).text == f"10{shown}\n"
+
+
+def test_a_power_in_rtf_is_not_taken_for_a_digit():
+    source = rb"{\rtf1 10{\super 3} 10{\super\insrsid42 -6} 2{\super\fs20 nd}}"
+    assert read_document("a.rtf", source).text == "10^3 10^-6 2nd"

@@ -13,9 +13,9 @@ from airwing.stores.knowledge.readers.extract import Unreadable  # noqa: E402
 PICTURE = "q 300 0 0 800 0 0 cm BI /W 1 /H 1 /BPC 8 /CS /G /F /AHx ID 00> EI Q"
 
 
-def file(*pages, glyphs="", size="600 800", page_entries="", stream_entries=""):
+def file(*pages, font="Helvetica", glyphs="", size="600 800", page_entries="", stream_entries=""):
     """Each page is its drawing commands. `glyphs` renames codes of the font."""
-    font = f"<</Type/Font/Subtype/Type1/BaseFont/Helvetica/Encoding<</Differences[{glyphs}]>>>>"
+    font = f"<</Type/Font/Subtype/Type1/BaseFont/{font}/Encoding<</Differences[{glyphs}]>>>>"
     kids = " ".join(f"{4 + 2 * index} 0 R" for index in range(len(pages)))
     objects = ["<</Type/Catalog/Pages 2 0 R>>", f"<</Type/Pages/Count {len(pages)}/Kids[{kids}]>>", font]
     for commands in pages:
@@ -125,3 +125,11 @@ def test_threads_read_at_once():
     with ThreadPoolExecutor(8) as pool:
         texts = [extract.text for extract in pool.map(pdf.read, files)]
     assert texts == ["\f".join([f"File {number}\n"] * 20) for number in range(40)]
+
+
+@pytest.mark.parametrize(
+    ("font", "code", "text"),
+    [("ABCDEF+SymbolMT", "F0A3", "≤"), ("Wingdings-Regular", "F0FE", "☑"), ("Wingdings2", "F0A3", "☐")],
+)
+def test_a_symbol_fonts_private_codes_become_symbols(font, code, text):
+    assert pdf.read(file(shown("AA"), font=font, glyphs=f"65/uni{code}")).text == f"{text * 2}\n"

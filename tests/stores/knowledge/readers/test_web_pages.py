@@ -131,3 +131,7 @@ def test_only_a_web_page_loses_clutter_and_link_addresses():
     )
     assert text_of(markup) == "See terms or ask"
     assert read_markup(markup).text == "Contents\n\nSee terms (https://example.com/t) or ask (mailto:a@b.example)"
+
+
+def test_a_reading_above_a_word_does_not_split_its_phrase():
+    assert text_of("<p><ruby>東京<rp>(</rp><rt>とうきょう</rt><rp>)</rp></ruby>駅</p>") == "東京駅"

@@ -131,6 +131,12 @@ def field(code, data):
         ('<w:r><w:rPr><w:rFonts w:ascii="Wingdings"/></w:rPr><w:t>ý</w:t></w:r>', "☒"),
         ('<w:r><w:rPr><w:rFonts w:ascii="Symbol"/></w:rPr><w:t>\uf0a3</w:t></w:r>', "≤"),
         ('<w:fldSimple w:instr="SEQ Figure"><w:r><w:t>3</w:t></w:r></w:fldSimple>', "3"),
+        ('<w:dir w:val="rtl"><w:bdo w:val="ltr"><w:r><w:t>12</w:t></w:r></w:bdo></w:dir>', "12"),
+        (
+            "<w:r><w:ruby><w:rt><w:r><w:t>とうきょう</w:t></w:r></w:rt>"
+            "<w:rubyBase><w:r><w:t>東京</w:t></w:r></w:rubyBase></w:ruby></w:r>",
+            "東京",
+        ),
     ],
 )
 def test_checkboxes_fields_and_symbols(xml, shown):
@@ -140,3 +146,8 @@ def test_checkboxes_fields_and_symbols(xml, shown):
 def test_a_bullet_that_is_a_checkbox_stays_one():
     font = '<w:rPr><w:rFonts w:ascii="Wingdings"/></w:rPr>'
     assert lines(item("Tea"), definition(1, level(0, "\uf0a8", "bullet", more=font))) == ["☐ Tea"]
+
+
+def test_a_style_without_a_type_is_a_paragraph_style():
+    styles = f'<w:style/><w:style w:styleId="Top">{tag("name", "heading 1")}</w:style>'
+    assert lines(paragraph("Tea", tag("pStyle", "Top")), styles=styles) == ["# Tea"]
