@@ -138,9 +138,8 @@ def is_header(tiers: list[Row], body: Body, *, opens_table: bool) -> bool:
     if marked or body.contrasts_with(leaf) or names_columns(leaf):
         return True
     if len(tiers) > 1:  # a cell that is merged down through both rows ties them together
-        upper, corner = tiers[-2], at(leaf, body.first)
-        tied = leaf == upper or (bool(corner) and corner == at(upper, body.first))
-        return tied and any(type(cell) is Spanned for cell in upper)
+        shared = {column for column, cell in filled(leaf).items() if cell == at(tiers[-2], column)}
+        return Spanned in map(type, tiers[-2]) and (body.first in shared or shared == filled(leaf).keys())
     return opens_table and _differs_in_style(leaf, body)
 
 

@@ -118,3 +118,8 @@ def test_a_lone_unit_keeps_its_column():
 def test_what_only_stands_above_cells_does_not_label_them(top, rows):
     expected = [" | ".join(filter(None, row.split(";"))) for row in rows.split("\n")]
     assert lines(f"{top}\n{rows}")[-len(expected) :] == expected
+
+
+def test_a_header_that_is_partly_repeated_below_is_not_read_as_data():
+    table = ";Actual;Plan;<;<;<;<\n;Actual;Plan\nWages;1;2;3;4;5;6\nRent;7;8;9;1;2;3"
+    assert lines(table)[0] == "Wages | Actual: 1 | Plan: 2 | Plan: 3 | Plan: 4 | Plan: 5 | Plan: 6"
