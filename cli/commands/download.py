@@ -4,6 +4,7 @@ import os
 import sys
 from pathlib import Path
 from typing import Annotated
+from urllib.parse import quote
 
 from typer import Argument, Option
 
@@ -17,8 +18,9 @@ def download(
     name: Name,
     path: Annotated[str | None, Argument(metavar="PATH", help="A path in the workspace. By default, all.")] = None,
     output: Annotated[
-        str, Option("--output", "-o", metavar="TARGET", help="A folder. For one file also a file, or - for stdout.")
-    ] = ".",
+        str | None,
+        Option("--output", "-o", metavar="TARGET", help="A folder. For one file also a file, or - for stdout."),
+    ] = None,
     version: Annotated[int | None, Option(metavar="N", help="By default, the latest.")] = None,
     force: Annotated[bool, Option("--force", help="Replace files that the folder has already.")] = False,
     as_json: Json = False,
@@ -32,6 +34,8 @@ def download(
         raise InvalidInput("--version and --output - are for one file. Give its PATH.")
     if output == "-" and (as_json or sys.stdout.isatty()):
         raise InvalidInput("A file's bytes go only to a pipe or a file, and not as JSON. For its text, use `read`.")
+    if output is None:  # a model may have named a file ".env" or "conftest.py", so all of them get their own folder
+        output = "." if path is not None else f"files-{quote(name, safe='')}"
     saved: list[dict[str, str | int]] = []
     failed: list[str] = []
     with connect() as client:

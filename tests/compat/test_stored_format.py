@@ -17,7 +17,7 @@ from support.stored import load, read_everything
 
 ROOT, FORMATS = Path(__file__).parents[2], Path(__file__).with_name("formats")
 PAGE = ROOT / "docs/storage.md"
-LATER_TAGS = {"knowledge_filtered/1"}  # added since the fixture was written
+LATER_TAGS = {"knowledge_filtered/1", "images_enabled/1", "images_masked/1"}  # added since the fixture was written
 
 
 def fixture_of(version):

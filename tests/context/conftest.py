@@ -83,6 +83,7 @@ class Session:
 
     async def request(self):
         self.commit(*await self.engine.fit(self.summarise))
+        self.commit(*await self.engine.load_images())
         self.requests.append(self.engine.request({}))
         return self.requests[-1]
 
@@ -93,8 +94,8 @@ class Session:
         self.commit(ModelReplied(content=content, calls=made, opaque=opaque, usage=usage, estimated=not self.count))
         return made
 
-    async def finish(self, call, result="done"):
-        finished = CallFinished(call_id=call.id, name=call.name, content=result)
+    async def finish(self, call, result="done", attachments=()):
+        finished = CallFinished(call_id=call.id, name=call.name, content=result, attachments=attachments)
         admitted = [await self.engine.admit(event) for event in (*self.engine.take_changes(), finished)]
         self.commit(*itertools.chain(*admitted))
 

@@ -7,9 +7,19 @@ import pytest
 
 from airwing.context.log.fold import Fold
 from airwing.context.log.replay import view_at
-from airwing.records import CallStarted, MessageAdded, ModelError, ModelReplied, ModelReply, Opaque, ToolError
+from airwing.records import (
+    Attachment,
+    CallStarted,
+    MessageAdded,
+    ModelError,
+    ModelReplied,
+    ModelReply,
+    Opaque,
+    ToolError,
+)
 from airwing.records.log import LOGGED
 from support.model_server import check_request
+from support.pictures import screenshot
 
 TEXTS = ["plain words ", "退款将在五个工作日内到账", "9f86d081884c7d65 ", '{"id": 12345},\n', "🙂\x00"]
 SUMMARIES = [ModelReply(content="So far."), ModelReply(), ModelReply(content="long " * 9_000), ModelError("down")]
@@ -106,7 +116,13 @@ class History:
             if self.chance(0.3):
                 session.commit(CallStarted(call_id=call.id))
             self.use(session.context)
-            await session.finish(call, self.text())
+            await session.finish(call, self.text(), self.images(session.context.workspace))
+
+    def images(self, workspace):
+        paths = [f"{number}.png" for number in range(self.random.choices([0, 1, 4], [12, 3, 1])[0])]
+        for number, path in enumerate(paths):
+            workspace.write(path, screenshot(number))
+        return tuple(Attachment(file.path, file.version) for file in workspace.files() if file.path in paths)
 
     def use(self, context):
         if self.chance(0.15):

@@ -17,6 +17,7 @@ def detect(data: bytes) -> DetectionDict:
     """The encoding, which is None for binary data, and the media type."""
     import chardet  # here, so that a program that reads no file starts sooner
 
+    data = data.replace(b"\x1b[", b"  ")  # chardet would count a log's colour codes as signs of binary data
     return chardet.detect(
         data, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True, max_bytes=len(data) or 1
     )

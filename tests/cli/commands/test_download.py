@@ -30,8 +30,8 @@ def test_one_file_or_all_are_saved_and_nothing_is_replaced_or_leaves_the_folder(
     def download(*arguments, code=0):
         return airwing("sessions", "download", "s", *map(str, arguments), code=code).err
 
-    folder, outside = tmp_path / "all", tmp_path / "outside"
-    download("-o", folder)
+    folder, outside = tmp_path / "files-s", tmp_path / "outside"
+    download()
     assert {path: (folder / path).read_bytes() for path in FILES} == FILES
     (folder / "photo.png").write_bytes(b"mine")
     assert "--force" in download("photo.png", "-o", folder, code=5)

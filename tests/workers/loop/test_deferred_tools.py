@@ -216,7 +216,7 @@ def test_found_tools_join_the_list_when_the_view_is_edited_and_go_on_to_later_jo
     assert listed(model.requests[-1]) == first
 
 
-@pytest.mark.parametrize(("working", "eager", "count"), [("90000", 0, MAX_LISTED), ("6000", 0, 6), ("90000", 108, 3)])
+@pytest.mark.parametrize(("working", "eager", "count"), [("90000", 0, MAX_LISTED), ("6000", 0, 6), ("90000", 107, 3)])
 def test_only_the_latest_found_tools_are_listed(monkeypatch, working, eager, count):
     monkeypatch.setenv("AIRWING_MODES__NAVIGATOR__WORKING_TOKENS", working)
     names = [each.name for each in DEFERRED[-30:]]

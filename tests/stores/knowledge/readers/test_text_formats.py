@@ -50,6 +50,7 @@ def test_every_way_to_save_text_reads_the_same(encoding, newline):
         ("São João não é órfão; ações, coração e pão são úteis à população.\n", "cp1252"),
         ("Blåbærsyltetøy på brødskiva er også godt når været er dårlig på øya.\n", "cp1252"),
         ("L’été dernier, où êtes-vous allé ? À Noël, ça coûte très cher, déjà.\n", "cp1252"),
+        ("\x1b[32mPASS\x1b[0m Größe\n" * 9, "utf-8"),
     ],
 )
 def test_legacy_encodings_are_recognised(text, encoding):
