@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
 from tantivy import DocAddress
@@ -156,7 +157,11 @@ class _Source:
         return hit
 
     def _holds_a_term(self, hit: Hit) -> bool:
-        return not text_terms(hit.text, self._view.language).isdisjoint(self._terms)
+        """Tries the words that look like a term first, since reading each hit whole would double a search's time."""
+        text, lower = hit.text, hit.text.lower()
+        places = (at for term in self._terms if (at := lower.find(term.text)) >= 0)
+        likely = (text[text.rfind(" ", 0, at) + 1 :].partition(" ")[0] for at in places)
+        return any(not text_terms(part, self._view.language).isdisjoint(self._terms) for part in chain(likely, [text]))
 
     def _hit(self, address: DocAddress, score: float) -> Hit:
         (key, title, place, _, text, _), headings = read_passage(self._view.searcher, address)
