@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import sys
+import unicodedata
 from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import accumulate
 from typing import Any, cast
 
 from tantivy import DocAddress, Occur, Query, Searcher
@@ -19,11 +21,17 @@ _FEW_LINES = 2_000
 
 def grep(view: View, needle: Needle, key: str | None, offset: int, limit: int) -> Matches:
     searcher = view.searcher
-    if len(needle.text) <= OVERLAP_CHARS:
+    if (start := _within_overlap(needle.text)) == needle.text:
         return needle.page(partial(_tallies, view, needle, key), partial(_fragment, searcher), offset, limit)
     # A longer match may run through several passages: put together the documents that hold its start, and scan them.
-    keys = sorted({tally[0] for tally in _tallies(view, Needle(needle.text[:OVERLAP_CHARS]), key, sys.maxsize)})
+    keys = sorted({tally[0] for tally in _tallies(view, Needle(start), key, sys.maxsize)})
     return needle.scan(lambda: (_reassemble(searcher, each) for each in keys), offset, limit)
+
+
+def _within_overlap(text: str) -> str:
+    """As much of the text's start as fits the overlap of two passages, even where its accents are stored apart."""
+    lengths = accumulate(len(unicodedata.normalize("NFD", letter)) for letter in text[:OVERLAP_CHARS])
+    return text[: sum(length <= OVERLAP_CHARS for length in lengths)]
 
 
 def _tallies(view: View, needle: Needle, key: str | None, wanted: int) -> Iterator[Tally[DocAddress]]:

@@ -135,9 +135,7 @@ def plain_grep(lines, query):
     [
         (InMemoryDocumentStore, (1, 2, 3, 8, 100, 150)),
         (Elsewhere, (1, 2, 3, 8, 20)),
-        pytest.param(
-            Elsewhere, (100, 150), marks=pytest.mark.xfail(reason="the index overlaps by unfolded characters")
-        ),
+        (Elsewhere, (40, 60, 100, 150)),
     ],
 )
 def test_grep_finds_accents_composed_or_not(documents, lengths):
