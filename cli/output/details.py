@@ -102,6 +102,8 @@ def show_view(view: View, as_json: bool) -> None:
         if isinstance(message, ToolMessage):
             title = f"{'error' if message.is_error else 'result'} of {message.name}, {message.call_id}"
         _section(title, message.content)
+        for image in message.attachments:
+            say((image.label, "cyan"), (f"  image, {image.width} x {image.height}", "dim"))
         if isinstance(message, AssistantMessage):
             for call in message.calls:
                 say((f"→ {call.name}", "cyan"), f" {to_json(call.arguments)}", (f"  {call.id}", "dim"))

@@ -1,5 +1,6 @@
 """Files go in with --file and come out with `sessions download`, byte for byte."""
 
+import re
 import subprocess
 import sys
 
@@ -64,3 +65,8 @@ def test_bytes_go_to_a_pipe_and_never_to_a_terminal(shared):
     terminal = shared.at_terminal(*arguments)
     terminal.shows("only to a pipe or a file")
     assert terminal.process.wait(60) == 2 and b"gone" not in terminal.shown
+
+
+def test_the_context_of_a_step_names_its_images(airwing, fleet):
+    [job] = fleet.client.jobs()
+    assert re.search(r"^\[photo\.png\]  image, \d+ x \d+$", airwing("show", job.id, "--context").out, re.M)
