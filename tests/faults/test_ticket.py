@@ -32,7 +32,7 @@ def test_a_tickets_files_outlive_its_workers_and_come_back_byte_for_byte(fleet):
 
         fleet.open_gate("report")
         worker = fleet.fork()
-        wait_until(lambda: len({each.protocol for each in server.requests if "postage" in text_of(each)}) == 3, 60)
+        wait_until(lambda: len({each.protocol for each in server.requests if "postage" in each.text}) == 3, 60)
         worker.kill()  # in the last model call, so the next worker has the files only from the stores
 
         answer.set()
@@ -44,12 +44,8 @@ def test_a_tickets_files_outlive_its_workers_and_come_back_byte_for_byte(fleet):
     assert {request.protocol for request in server.requests[seen:]} == {"chat", "messages", "responses"}
     for request in server.requests[seen:]:
         assert [(shown.width, shown.height) for shown in request.images] == [(400, 300), (320, 200)]
-        assert "kettle" in text_of(request) and "postage" in text_of(request)
+        assert "kettle" in request.text and "postage" in request.text
     for job in jobs:
         session = fleet.client.session(job.id)
         assert {file.path: session.read_bytes(file.path) for file in session.files()} == SUBMITTED | RETURNED
         assert {file.version for file in session.files()} == {1}
-
-
-def text_of(request):
-    return "\n".join(message.content for message in request.messages)

@@ -4,8 +4,7 @@ import json
 import re
 from itertools import pairwise
 
-from .neutral import HttpError
-from .rules import need
+from .neutral import HttpError, need
 
 
 def _replies(request):

@@ -75,6 +75,11 @@ class Request:
         return [m for m in self.messages[last:] if m.role == "tool"]
 
     @property
+    def text(self):
+        """The text of all the messages."""
+        return "\n".join(message.content for message in self.messages)
+
+    @property
     def images(self):
         return [image for message in self.messages for image in message.images]
 
@@ -127,3 +132,8 @@ class HttpError(Exception):
 
 def signature(protocol, thinking):
     return hashlib.sha256(f"{protocol}:{thinking}".encode()).hexdigest()[:24]
+
+
+def need(condition, message):
+    if not condition:
+        raise HttpError(400, message)

@@ -8,7 +8,7 @@ from jsonschema import Draft202012Validator
 from referencing.jsonschema import DRAFT202012
 
 from . import images
-from .neutral import Call, HttpError, Message, Request, signature
+from .neutral import Call, HttpError, Message, Request, need, signature
 
 NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 PROPERTY = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
@@ -63,11 +63,6 @@ def read(protocol, data, *, signed=True):
     request = Request(protocol, body["model"], instructions, messages, tools, body)
     images.check_limits(request, len(data))
     return request
-
-
-def need(condition, message):
-    if not condition:
-        raise HttpError(400, message)
 
 
 def strict_json(text):

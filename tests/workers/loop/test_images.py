@@ -53,10 +53,6 @@ def numbers(request):
     return [number_of(image.data) for image in request.images]
 
 
-def text_of(request):
-    return "\n".join(message.content for message in request.messages)
-
-
 def masks(events):
     return [(event.reason, event.images) for event in events if isinstance(event, ImagesMasked)]
 
@@ -67,7 +63,7 @@ def test_images_of_a_prompt_and_of_results_reach_the_model_and_never_the_log(ser
     server.reply = [calls, Call("read_file", {"path": "shot.png"}), "Done."]
     events = run(model, TICKET | {"notes.txt": "Text."})
     assert (list(map(numbers, server.requests)), server.refusals) == ([[1], [1, 2, 3], [1, 2, 3, 1]], [])
-    assert "[shot.png]" in text_of(server.requests[0])
+    assert "[shot.png]" in server.requests[0].text
     before, after = server.requests[1:]
     assert after.messages[: len(before.messages)] == before.messages
     in_results = [number_of(image.data) for m in before.messages if m.role == "tool" for image in m.images]
@@ -99,8 +95,8 @@ def test_200_screenshots_with_a_prompt_stay_inside_the_limits(server, monkeypatc
     server.window, server.reply = 60_000, reply
     run(model, {f"{n}.png": screenshot(n) for n in range(200)}, mode=mode)
     assert len(seen) == (20 if mode == "pilot" else 200) and server.refusals == []
-    assert ", 198.png, 199.png]" in text_of(server.requests[0])
-    assert ("You cannot see them" in text_of(server.requests[0])) == (mode == "pilot")
+    assert ", 198.png, 199.png]" in server.requests[0].text
+    assert ("You cannot see them" in server.requests[0].text) == (mode == "pilot")
     assert max(r.tokens for r in server.requests) <= {"pilot": 60_000, "copilot": 48_000, "navigator": 24_000}[mode]
 
 
@@ -121,7 +117,7 @@ def test_200_screenshots_from_a_tool_are_each_seen_and_then_masked(server, monke
     assert (seen, server.refusals) == ({*range(200)}, [])
     assert sum(event.type == "call_finished" for event in events) == 200
     assert 0 < len(masks(events)) <= 6  # in between, the prompt cache holds
-    assert ("See one with read_file" in text_of(server.requests[-1])) == (mode != "pilot")
+    assert ("See one with read_file" in server.requests[-1].text) == (mode != "pilot")
 
 
 def test_a_request_keeps_to_the_limit_on_bytes(server, monkeypatch):
@@ -147,8 +143,8 @@ def test_a_scan_shows_its_first_pages_and_the_way_to_the_rest(server, model):
     run(model, {"scan.pdf": scan(10)})
     first, second = ([page_of(image.data) for image in request.images] for request in server.requests)
     assert (first, second) == ([*range(1, 9)], [*range(1, 11)])
-    assert 'read_file(path="scan.pdf", page=9, limit=8)' in text_of(server.requests[0])
-    assert "page 10 of 10" in text_of(server.requests[1]) and "Not shown" not in text_of(server.requests[1])
+    assert 'read_file(path="scan.pdf", page=9, limit=8)' in server.requests[0].text
+    assert "page 10 of 10" in server.requests[1].text and "Not shown" not in server.requests[1].text
 
 
 def test_read_file_shows_a_page_of_a_scan_that_has_some_text():
@@ -206,7 +202,7 @@ def test_a_summary_names_the_images_that_it_replaces_and_read_file_shows_one_aga
         while jobs[-1].result(60) and not any(event.type == "summarised" for event in jobs[-1].events()):
             jobs.append(client.submit("Go on.", session="s"))
         [summary] = (request for request in server.requests if not request.tools)
-        assert "shot.png" in text_of(summary) and not summary.images and not server.requests[-1].images
+        assert "shot.png" in summary.text and not summary.images and not server.requests[-1].images
         server.reply = lambda request: "Done." if request.images else Call("read_file", {"path": "shot.png"})
         client.submit("Look again.", session="s").result(60)
     assert (numbers(server.requests[-1]), server.refusals) == ([1], [])
@@ -222,7 +218,7 @@ def test_an_image_that_can_no_longer_be_made_is_masked_and_the_job_goes_on(monke
         monkeypatch.setattr("airwing.context.images.renderer.call", crash)
         (job := client.submit("Again.", session="f")).result(60)
         assert masks(job.events()) == [("lost", (0,))]
-    assert not model.requests[1].images and "Can no longer be shown: shot.png" in text_of(model.requests[1])
+    assert not model.requests[1].images and "Can no longer be shown: shot.png" in model.requests[1].messages[0].content
 
 
 def test_a_file_that_cannot_be_shown_gets_a_line_and_the_others_are_shown():
@@ -259,7 +255,7 @@ def test_an_image_that_the_provider_refuses_is_dropped_for_the_session(server, m
         client.submit("Look.", agent="a", files=TICKET, session="s").result(60)
         client.submit("Again.", session="s").result(60)
     assert (len(refused), numbers(server.requests[-1])) == (1, kept)
-    assert "refused to show you: screen.png" in text_of(server.requests[-1])
+    assert "refused to show you: screen.png" in server.requests[-1].text
 
 
 def test_an_image_that_crashes_the_server_is_dropped_when_the_retries_are_over(server, monkeypatch):
@@ -290,7 +286,7 @@ def test_a_model_that_turns_out_to_take_no_images_is_told_what_it_cannot_see(ser
     server.dialect, server.reply = "text_only", [Call("capture", {"n": 2}), "Done."]
     assert (masks(run(model, TICKET)), len(server.refusals)) == ([], 1)
     for name in ("shot.png", "screen.png"):
-        assert f"You cannot see images, so this is not shown: {name}" in text_of(server.requests[-1])
+        assert f"You cannot see images, so this is not shown: {name}" in server.requests[-1].text
 
 
 @pytest.mark.parametrize(("model", "setting"), [("openai-chat:gpt-oss-120b", {}), ("openai:Mine", {"openai:mine": 0})])
@@ -298,13 +294,20 @@ def test_a_model_that_is_known_to_take_no_images_is_sent_none(server, monkeypatc
     monkeypatch.setenv("AIRWING_MAX_IMAGES", json.dumps(setting))
     server.dialect = "text_only"
     run(model, TICKET)
-    assert server.refusals == [] and "You cannot see images" in text_of(server.requests[0])
+    assert server.refusals == [] and "You cannot see images" in server.requests[0].text
 
 
 def test_a_lower_limit_is_learnt_from_one_refusal(server):
     server.dialect, server.reply = "groq", [*(Call("capture", {"n": n}) for n in range(12)), "Done."]
     run("openai-chat:few")
     assert len(server.refusals) == 1 and [numbers(request)[-1] for request in server.requests[1:]] == [*range(12)]
+
+
+def test_a_limit_that_is_set_too_high_is_lowered_by_a_refusal(server, monkeypatch):
+    monkeypatch.setenv("AIRWING_MAX_IMAGES", json.dumps({"anthropic:twenty": 100}))
+    server.dialect = "bedrock_images"
+    run("anthropic:twenty", {f"{n}.png": screenshot(n) for n in range(22)})
+    assert len(server.refusals) == 1 and numbers(server.requests[-1]) == [*range(2, 22)]
 
 
 def test_a_fallback_that_takes_no_images_does_not_cost_the_main_model_its_own():
