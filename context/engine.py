@@ -42,7 +42,7 @@ from .log.fold import Fold
 from .log.view import WorkingView
 from .tokens import MESSAGE_TOKENS, item_tokens, text_tokens, tools_tokens, within
 from .window.budget import MIN_RESULT_TOKENS, Budget
-from .window.image_masks import ViewImages
+from .window.image_masks import ViewImages, mask_for_room
 from .window.policy import Shrinker
 from .window.summary import Summariser
 from .workspace.files import Files
@@ -235,11 +235,10 @@ class Engine:
             yield ImagesMasked(images=tuple(each.number for each in images), reason="refused")
 
     def mask_all_images(self) -> list[Event]:
-        view = self._fold.view
-        if not (numbers := tuple(range(len(view.images)))):
+        if not (images := self._images().all):
             return []
-        mask = ImagesMasked(images=numbers, readable=self.reads_files, tokens_before=self._budget.used(view))
-        return [replace(mask, tokens_after=self._budget.used(view.without_images(mask)))]
+        _, mask = mask_for_room(self._fold.view, images, self._budget)
+        return [mask]
 
     def overflowed(self, window_tokens: int | None) -> list[Event]:
         """The provider refused the request as too long. Once these events are applied, `fit` shrinks it."""

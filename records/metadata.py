@@ -55,7 +55,7 @@ def check_where(where: object, what: str = "filter") -> dict[str, list[Value]]:
 
 
 def intersect(one: Where, other: Where) -> dict[str, list[Value]]:
-    """A filter that matches no document which either of two does not. A field of both keeps their common values."""
+    """Combine two filters into one that is no wider than either. A field that both have keeps their common values."""
     fields = check_where(one)
     for name, values in check_where(other).items():
         allowed = {*map(_literal, fields.get(name, values))}

@@ -149,7 +149,7 @@ def scrub(text: str, secrets: Iterable[str]) -> str:
     return " ".join("".join(char if char.isprintable() else " " for char in text).split())[:MAX_ERROR_CHARS]
 
 
-def without_images(text: str) -> str:
+def strip_image_data(text: str) -> str:
     """An error's text without the base64 of any image that it quotes from the request."""
     return _IMAGE_BASE64.sub("...", text)
 
@@ -166,7 +166,7 @@ def _decoded(value: object, depth: int = 0) -> object:
     if isinstance(value, dict):
         fields = cast("dict[str, object]", value)
         return {name: _decoded(item, depth + 1) for name, item in fields.items() if name not in _QUOTING_FIELDS}
-    return without_images(value) if isinstance(value, str) else value
+    return strip_image_data(value) if isinstance(value, str) else value
 
 
 def _unwrap(body: object) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from ..workspace.files import can_be_shown
 from .renderer import Renderer
 
 FULL_TOKENS = 1_600
-"""An image's full size, about 1.15 million pixels. Most providers scale down anything larger."""
+"""An image's full size, about 1.2 million pixels. Most providers scale down anything larger."""
 SHRUNK_TOKENS = 700
 """The size to which images shrink so that more of them fit, where the model cannot fetch the rest itself."""
 MIN_TOKENS = 140

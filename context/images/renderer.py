@@ -6,18 +6,17 @@ The copies are not stored. Rendering is deterministic, so a worker that takes a 
 from __future__ import annotations
 
 import asyncio
-import os
 import threading
 from base64 import b64encode
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import cache
 from typing import Any, TypeVar
 
 from ...records import Attachment, FileWritten, ImageData, NotFound
 from ...stores.knowledge.readers.extract import Unreadable
 from ...stores.knowledge.readers.isolation import call
+from ...stores.loop_thread import PerProcess
 from ..workspace.files import Files
 
 CACHE_BYTES = 64 << 20
@@ -53,10 +52,8 @@ class _Cache:
         return image
 
 
-@cache
-def _shared(_pid: int) -> tuple[ThreadPoolExecutor, _Cache]:
-    """Keyed by process, since neither threads nor a held lock survive a fork."""
-    return ThreadPoolExecutor(THREADS, "airwing-images"), _Cache()
+_threads = PerProcess(lambda: ThreadPoolExecutor(THREADS, "airwing-images"))
+_cache = PerProcess(_Cache)
 
 
 class Renderer:
@@ -100,7 +97,7 @@ class Renderer:
             media_type, data, *_ = self._call("images.render_again", file, image.page or 1, image.width, image.height)
             return self._keep(image, file, media_type, data)
 
-        return _shared(os.getpid())[1].get(self._key(image, file)) or await _in_thread(work)
+        return _cache.get().get(self._key(image, file)) or await _in_thread(work)
 
     def _call(self, function: str, file: FileWritten, *arguments: int) -> Any:
         try:
@@ -109,11 +106,11 @@ class Renderer:
             raise Unreadable("is no longer in the blob store.") from None
 
     def _keep(self, image: Attachment, file: FileWritten, media_type: str, data: bytes) -> ImageData:
-        return _shared(os.getpid())[1].put(self._key(image, file), ImageData(media_type, b64encode(data).decode()))
+        return _cache.get().put(self._key(image, file), ImageData(media_type, b64encode(data).decode()))
 
     def _key(self, image: Attachment, file: FileWritten) -> _Key:
         return self._scope, file.original or file.blob, image.page or 1, image.width, image.height
 
 
 async def _in_thread(work: Callable[[], T]) -> T:
-    return await asyncio.get_running_loop().run_in_executor(_shared(os.getpid())[0], work)
+    return await asyncio.get_running_loop().run_in_executor(_threads.get(), work)

@@ -10,12 +10,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ...records import AssistantMessage, Event, ModelError, UserMessage
-from ...records.context_events import ImagesMasked, Maskable, Masked
+from ...records.context_events import Maskable, Masked
 from ..log.fold import Fold
 from ..log.view import ViewEntry, masked, tokens_of
 from ..tokens import MAX_CHARS_PER_TOKEN, largest
 from .budget import Budget
-from .image_masks import Shown, ViewImages, first_to_free, tokens_in
+from .image_masks import ViewImage, ViewImages, first_to_free, mask_for_room, tokens_in
 from .summary import Summariser, write_summary
 from .user_quotes import UserQuotes
 
@@ -97,12 +97,10 @@ class Shrinker:
             stop += 1
         self._mask_images([each for each in images if each.position < stop])
 
-    def _mask_images(self, images: Sequence[Shown]) -> None:
+    def _mask_images(self, images: Sequence[ViewImage]) -> None:
         if images:
-            numbers, before = tuple(sorted(each.number for each in images)), self._budget.used(self._view)
-            mask = ImagesMasked(images=numbers, readable="read_file" in self._budget.readers, tokens_before=before)
-            self._view = self._view.without_images(mask)
-            self._events.append(replace(mask, tokens_after=self._budget.used(self._view)))
+            self._view, mask = mask_for_room(self._view, images, self._budget)
+            self._events.append(mask)
 
     def _cut_images(self, unseen_share: float) -> None:
         """Mask no more images than it takes: those that were seen, and then the last of the others, down to a share."""

@@ -11,7 +11,7 @@ from .model_attempt import Answer
 _ABOUT_IMAGES = re.compile(r"(?<![a-z])(?:images?|multi-?modal|pixels)(?![a-z-])", re.IGNORECASE)
 
 
-def names_images(error: ModelError) -> bool:
+def mentions_images(error: ModelError) -> bool:
     """Local servers report an image that they cannot decode as their own failure, and OpenRouter as "not found"."""
     said = error.detail or str(error)
     return error.kind in ("rejected", "transient", "not_found") and bool(_ABOUT_IMAGES.search(said))

@@ -23,7 +23,7 @@ from ...stores.outages import retry_on_outage
 from ...stores.protocols.sessions import LeaseOperations
 from .backoff import backoff, is_retryable
 from .drafts import DraftWriter
-from .image_refusals import names_images, send_without_images
+from .image_refusals import mentions_images, send_without_images
 from .journal import Journal
 from .model_attempt import Answer, ModelSender
 from .outcomes import Pause, Stop, error_text, failed
@@ -85,9 +85,9 @@ class ModelCaller:
         try:
             return await self._send(model, request)
         except ModelError as error:
-            if not request.images or not (names_images(error) or self._is_final(model, error, faults)):
+            if not request.images or not (mentions_images(error) or self._is_final(model, error, faults)):
                 raise
-            masks = self.engine.refusal_masks(singly=names_images(error))
+            masks = self.engine.refusal_masks(singly=mentions_images(error))
             with self.slot.without_parking():  # a pause would forget which masks were tried
                 answer, mask = await send_without_images(
                     error, masks, lambda mask: self._send(model, self._request(model, bool(faults), mask))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ...records import JobEnded, JobStatus
-from ...records.provider_errors import without_images
+from ...records.provider_errors import strip_image_data
 from ...records.secrets import redact
 
 MAX_ERROR_CHARS = 2_000
@@ -41,4 +41,4 @@ def failed(reason: str, error: str) -> JobEnded:
 
 def error_text(error: str) -> str:
     """An error as it may be logged: without secrets or images, and within the limit."""
-    return redact(without_images(error[: 2 * MAX_ERROR_CHARS]))[:MAX_ERROR_CHARS]
+    return redact(strip_image_data(error[: 2 * MAX_ERROR_CHARS]))[:MAX_ERROR_CHARS]

@@ -55,11 +55,9 @@ def _likeliest(texts: Sequence[Source], query: str) -> dict[int, set[int]]:
 
 def _with_plain_letters(lower: str) -> str:
     """The text, and after it its Latin letters without their accents."""
-    return (
-        lower
-        if lower.isascii()
-        else f"{lower} {unicodedata.normalize('NFD', lower).encode('ascii', 'ignore').decode()}"
-    )
+    if lower.isascii():
+        return lower
+    return f"{lower} {unicodedata.normalize('NFD', lower).encode('ascii', 'ignore').decode()}"
 
 
 def _clues(query: str) -> list[tuple[str, re.Pattern[str]]]:
