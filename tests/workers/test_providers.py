@@ -75,9 +75,11 @@ def test_the_worker_that_takes_over_sends_the_thinking_back_unchanged(fleet, pro
     fleet.start(**env)
     assert [(job.result(60).output, job.info().attempts) for job in jobs] == [("Done.", 2)] * 3
     assert (len(server.requests), server.refusals) == (9, [])
+    interrupted = [earlier.body for earlier in server.requests[:6] if earlier.results]  # the jobs run in any order
+    assert len(interrupted) == 3
     for request in server.requests[6:]:
         assert request.messages[1].thinking == ["Let me think. ✓"]
-        assert request.body in [earlier.body for earlier in server.requests[3:6]]
+        assert request.body in interrupted
 
 
 @each_protocol
