@@ -31,6 +31,8 @@ _BUILT_IN: dict[str, Factory] = {
     "delegation": lambda: [DelegateTask()],
     "human": lambda: [AskUser()],
 }
+RESERVED_GROUPS = ("planning", "knowledge", "files", "memory", "workspace", "rewind", "delegation", "human")
+"""The first release's groups. An application's group or MCP server may take a later one's name, and replaces it."""
 _registered: dict[str, tuple[Factory, bool]] = {}
 
 
@@ -47,7 +49,7 @@ def register_tool_group(name: str, factory: Factory, *, deferred: bool = False) 
     """
     if not isinstance(cast("object", name), str) or not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.:-]{0,63}", name):
         raise ConfigError(f"A tool group's name is up to 64 letters, digits, '_', '.', ':' and '-', not {name!r:.80}.")
-    if name.lower() in _BUILT_IN:
+    if name.lower() in RESERVED_GROUPS:
         raise ConfigError(f"{name!r} is a built-in tool group. Choose another name.")
     if not callable(factory) or isinstance(factory, Tool):
         raise ConfigError(f"Tool group {name!r} needs a function that returns its tools, such as `lambda: [my_tool]`.")
@@ -57,13 +59,18 @@ def register_tool_group(name: str, factory: Factory, *, deferred: bool = False) 
 
 
 def group_names() -> list[str]:
-    return [*_BUILT_IN, *_registered]
+    return [*(_BUILT_IN | _registered)]
+
+
+def registered_groups() -> list[str]:
+    """The application's own groups."""
+    return [*_registered]
 
 
 def group_tools(name: str) -> list[Tool]:
     """The group's tools. Raises ConfigError for an unknown group, or for one with a bad tool."""
     name = name.lower()
-    if name in _BUILT_IN:
+    if name in _BUILT_IN and name not in _registered:
         return _built_in(name)
     if name not in _registered:
         raise ConfigError(unknown("tool group", name, group_names()))

@@ -22,7 +22,7 @@ from ..records.errors import unknown
 from ..tools import Tool
 from ..tools.builtin.skill_folders import Skill, load_skills
 from ..tools.catalog import expand
-from ..tools.groups import group_names, group_tools
+from ..tools.groups import group_names, group_tools, registered_groups
 from ..tools.mcp.listing import prefix_of
 from ..tools.mcp.registry import check_server
 from ..tools.run.schema_size import schema_warning, warn_once
@@ -98,12 +98,9 @@ def load_agents(settings: Settings) -> dict[str, AgentDefinition]:
         _set_up_django()
     for name in settings.agents:
         agents += _agents_in(vars(import_module(name, "AIRWING_AGENTS")).values())
-    if settings.agents and not agents and not set(group_names()) - set(_BUILT_IN_GROUPS):
+    if settings.agents and not agents and not registered_groups():
         raise ConfigError(f"AIRWING_AGENTS names {', '.join(settings.agents)}, with no Agent(...) at the top level.")
     return by_name(agents)
-
-
-_BUILT_IN_GROUPS = group_names()
 
 
 def _set_up_django() -> None:

@@ -16,7 +16,7 @@ from ...records import ConfigError
 from ...records.errors import unknown
 from ...stores.loop_thread import PerProcess
 from ..define.tool import Tool
-from ..groups import group_names
+from ..groups import RESERVED_GROUPS, registered_groups
 from .listing import Listing, prefix_of
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ _servers = PerProcess(list[tuple[str, "McpSettings", "Server"]])
 def check_server(name: str, settings: McpSettings) -> None:
     """Raise ConfigError for a problem that no retry would fix. It starts nothing, so a worker may fork after it."""
     where = f"AIRWING_MCP__{name.upper()}"
-    if name in group_names():
+    if name in (*RESERVED_GROUPS, *registered_groups()):
         raise ConfigError(f"{where}: there is a tool group named {name!r} already. Give the server another name.")
     if settings.argv and not shutil.which(settings.argv[0], path=settings.variables.get("PATH")):
         raise ConfigError(f"{where}__COMMAND: there is no program {settings.argv[0]!r}. Install it, or give its path.")
