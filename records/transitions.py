@@ -50,6 +50,8 @@ class JobSpec:
     retry_of: str | None = None
     ancestors: tuple[Limits, ...] = ()
     """The limits of a child's parent, then of its grandparent."""
+    parent_agents: tuple[str, ...] = ()
+    """The agents of a child's parent, then of its grandparent. Empty if the first release submitted the child."""
     tool_groups: tuple[str, ...] | None = None
     """The groups that a child's parent had."""
     trace: dict[str, str] = field(default_factory=dict[str, str])

@@ -71,6 +71,7 @@ class Children:
                 limits=self.limits,
                 retry_of=None,
                 ancestors=(self.limits, *spec.ancestors),
+                parent_agents=(info.agent, *spec.parent_agents),
                 tool_groups=self.groups,
                 trace=current_trace() or spec.trace,
             ),
