@@ -1,14 +1,17 @@
-"""Following a job's events, and the text of its replies as they are written."""
+"""Following a job's events, and the text of its replies and its tools' progress as they are written."""
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 
-from ..records import Event, JobEnded, ModelReplied, ReplyRestarted, TextDelta
-from ..records.transitions import StoredJob
+from ..records import CallProgress, Event, JobEnded, ModelReplied, ReplyRestarted, TextDelta
+from ..records.transitions import ProgressBatch, StoredJob
 from ..stores.outages import CLIENT_SECONDS, retry_on_outage
+from ..stores.protocols.progress import progress_feed_of
 from ..stores.protocols.sessions import READ_PAGE, SessionStore
 
 _UNLOGGED = 0
@@ -24,6 +27,11 @@ class Follower:
         self._pieces: list[str] = []
         self._resumed_at = after
         self._ended = False
+        self._progress = deque[ProgressBatch]()
+        """Read, and waiting for the events before them."""
+        self._next_batch = (0, 0)
+        self._in_step = True
+        """Whether a tool may be running. That is unknown until a reply has been read."""
 
     async def events(self, *, deltas: bool, follow: bool) -> AsyncGenerator[Event]:
         job_id = self._job.info.id
@@ -33,8 +41,8 @@ class Follower:
             while True:
                 if stale or (follow and not self._job.first):
                     self._job = await retry_on_outage(self._reload, CLIENT_SECONDS)
-                async for event in self._logged_events():
-                    for delta in self._finish_draft(event) if deltas else ():
+                async for event in self._logged_events(with_progress=deltas):
+                    for delta in (*self._due_progress(), *self._finish_draft(event)) if deltas else ():
                         yield delta
                     self._position, self._ended = int(event.id), isinstance(event, JobEnded)
                     yield event
@@ -42,7 +50,7 @@ class Follower:
                     yield self._ending_without_log()
                 if self._ended or self._job.info.status.ended or not follow:
                     return
-                for delta in await self._draft_deltas() if deltas else ():
+                for delta in (*self._due_progress(), *await self._draft_deltas()) if deltas else ():
                     yield delta
                 # While a draft grows the log stands still, so there is no need to read that too.
                 while not (stale := not await watch.wait()) and self._pieces and (more := await self._draft_deltas()):
@@ -54,19 +62,36 @@ class Follower:
         pieces = await retry_on_outage(lambda: self._store.read_draft(job_id, self._position, start), CLIENT_SECONDS)
         return list(self._extend(pieces))
 
-    async def _logged_events(self) -> AsyncGenerator[Event]:
+    async def _logged_events(self, *, with_progress: bool) -> AsyncGenerator[Event]:
         while self._job.first:
             self._position = max(self._position, self._job.first - 1)
             page = await retry_on_outage(
                 partial(self._store.read, self._job.scope, self._position, READ_PAGE), CLIENT_SECONDS
             )
+            if with_progress:
+                await self._read_progress(page)
             for event in page:
                 if event.job_id != self._job.info.id:
                     self._ended = True
                     return
-                yield event
+                yield _without_unchecked_text(event)
             if len(page) < READ_PAGE:
                 return
+
+    async def _read_progress(self, page: list[Event]) -> None:
+        """After the page, since a call's last reports are written before its result."""
+        in_steps = [self._in_step, *(bool(event.calls) for event in page if isinstance(event, ModelReplied))]
+        self._in_step = in_steps[-1]
+        if any(in_steps) and (feed := progress_feed_of(self._store)):
+            read = partial(feed.read_progress, self._job.info.id, *max(self._next_batch, (self._position, 0)))
+            if batches := await retry_on_outage(read, CLIENT_SECONDS):
+                self._progress += batches
+                self._next_batch = batches[-1].position, batches[-1].index + 1
+
+    def _due_progress(self) -> Iterator[Event]:
+        while self._progress and self._progress[0].position <= self._position:
+            for report in self._progress.popleft().reports:
+                yield self._delta(CallProgress, call_id=report.call_id, text=report.text)
 
     def _ending_without_log(self) -> JobEnded:
         """The ending of a job that was cancelled before it started, which wrote nothing to its session's log."""
@@ -95,3 +120,10 @@ class Follower:
 
     def _delta(self, kind: Callable[..., Event], **fields: str) -> Event:
         return kind(id=str(self._position), job_id=self._job.info.id, time=datetime.now(UTC), **fields)
+
+
+def _without_unchecked_text(event: Event) -> Event:
+    """Followers get none of a reply that `on_output` hooks did not check. The log keeps it for the model."""
+    if not isinstance(event, ModelReplied) or not event.output_check:
+        return event
+    return replace(event, content="" if event.output_check == "skipped" else event.content, opaque=None)

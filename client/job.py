@@ -6,9 +6,9 @@ import asyncio
 import hashlib
 import json
 import secrets
-from collections.abc import AsyncGenerator, Generator, Iterable
+from collections.abc import AsyncGenerator, Generator, Iterable, Mapping
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any
 
 from ..context.log.replay import view_at
 from ..records import (
@@ -29,7 +29,7 @@ from ..records import (
     bounds,
 )
 from ..records.log import position_of
-from ..records.transitions import JobInput, StoredJob, Submission
+from ..records.transitions import StoredJob, Submission
 from ..records.usage import check_limits
 from ..stores.backend import Backend
 from ..stores.outages import CLIENT_SECONDS, retry_on_outage
@@ -38,6 +38,7 @@ from ..stores.protocols.refusals import refusal
 from ..stores.protocols.sessions import read_all
 from ..stores.queue.results import load_job, read_success, result_of, wait_for_end
 from ..stores.queue.submission import current_trace
+from . import calls
 from .blocking import THREAD, Blocking, blocking, iterate
 from .following import Follower
 
@@ -106,7 +107,7 @@ class AsyncJob:
     ) -> AsyncGenerator[Event]:
         """The job's events after the one with id `after`, to its end; or only those so far, without `follow`.
 
-        With `deltas`, also the text of each reply as it is written.
+        With `deltas`, also the text of each reply as it is written, and the progress of running tools.
         """
         position = -1 if after is None else position_of(after)
         follower = Follower(self._store, await self._load_to_wait(), self._load, position)
@@ -161,7 +162,7 @@ class AsyncJob:
             id=_retry_id(job),
             session=info.session,
             scope=job.scope,
-            input=JobInput(prompt=given.prompt) if started else given,
+            input=replace(given, files=()) if started else given,
             spec=replace(job.spec, limits=limits or info.limits, retry_of=retry_of, trace=current_trace()),
             agent=info.agent,
             mode=info.mode,
@@ -178,28 +179,35 @@ class AsyncJob:
         """
         await self._store.send(self.id, MessageAdded(content=bounds.check_text("message", text)), secrets.token_hex(8))
 
-    async def approve(self, call_id: str, by: str | None = None) -> None:
-        await self._decide(call_id, "approved", "", by)
+    async def approve(self, call_id: str, by: str | None = None, *, arguments: Mapping[str, Any] | None = None) -> None:
+        """Let a call run. `arguments` replace all of the model's, and the worker validates them as it did those."""
+        edited = None if arguments is None else calls.check_arguments(arguments)
+        await self._decide(CallDecided(call_id=call_id, verdict="approved", by=by, arguments=edited))
 
-    async def deny(self, call_id: str, reason: str = "", by: str | None = None) -> None:
-        """Refuse a call, or decline to answer a question. The model is told the reason."""
-        await self._decide(call_id, "denied", bounds.check_text("reason", reason, empty=True), by)
+    async def deny(self, call_id: str, reason: str = "", by: str | None = None) -> CallDecided | None:
+        """Refuse a call, or decline to answer a question. The model is told the reason.
+
+        If the call was denied already with another reason, the model is told that one, and that decision is returned.
+        """
+        reason = bounds.check_text("reason", reason, empty=True)
+        return await self._decide(CallDecided(call_id=call_id, verdict="denied", text=reason, by=by))
 
     async def answer(self, call_id: str, text: str, by: str | None = None) -> None:
-        await self._decide(call_id, "answered", bounds.check_text("answer", text), by)
+        text = bounds.check_text("answer", text)
+        await self._decide(CallDecided(call_id=call_id, verdict="answered", text=text, by=by))
 
-    async def _decide(
-        self, call_id: str, verdict: Literal["approved", "denied", "answered"], text: str, by: str | None
-    ) -> None:
-        bounds.check_name("call's id", call_id)
-        by = None if by is None else bounds.check_name("name in `by`", by)
-        kinds = {call.id: call.kind for call in (await self._load()).info.pending}
-        if (kinds.get(call_id), verdict) in (("question", "approved"), ("approval", "answered")):
-            need = "an answer" if verdict == "approved" else "approval"
-            raise InvalidInput(f"Call {call_id} waits for {need}, so it cannot be {verdict}.")
-        fingerprint = hashlib.sha256(text.encode()).hexdigest()[:16] if verdict == "answered" else verdict
-        decision = CallDecided(call_id=call_id, verdict=verdict, text=text, by=by)
-        await self._backend.queue.decide(self.id, decision, fingerprint)
+    async def _decide(self, decision: CallDecided) -> CallDecided | None:
+        bounds.check_name("call's id", decision.call_id)
+        if decision.by is not None:
+            bounds.check_name("name in `by`", decision.by)
+        return await calls.decide(self._backend, await self._load(), decision)
+
+    async def resolve(self, call_id: str, result: Any, is_error: bool = False) -> None:
+        """Give the result of a call whose tool returns a `Callback`: text, or JSON data. The tool may still be running.
+
+        Safe to repeat. Raises Conflict if the call has another result, or the job has ended without one.
+        """
+        await calls.resolve(self._backend, self.id, bounds.check_name("call's id", call_id), result, is_error)
 
 
 class Job(Blocking[AsyncJob]):
@@ -213,6 +221,7 @@ class Job(Blocking[AsyncJob]):
     approve = blocking(AsyncJob.approve)
     deny = blocking(AsyncJob.deny)
     answer = blocking(AsyncJob.answer)
+    resolve = blocking(AsyncJob.resolve)
 
     @property
     def id(self) -> str:

@@ -12,7 +12,7 @@ from typing import Any
 from ..context import FileInfo
 from ..context.log.fold import Fold
 from ..context.workspace.files import info_of
-from ..records import Event, FileWritten, NotFound, bounds
+from ..records import Event, FileWritten, MessageAdded, NotFound, bounds
 from ..records.errors import unknown
 from ..records.log import position_of
 from ..records.paths import check_path
@@ -167,7 +167,10 @@ class AsyncSession:
                 "session": self.id,
                 "jobs": [job.to_dict() for job in reversed(jobs)],
                 "events": [whole.get(event.id, event).to_dict() for event in events],
-                "unread": {job_id: [message.content for message in messages] for job_id, messages in unread.items()},
+                "unread": {
+                    job_id: [event.content for event in inbox if isinstance(event, MessageAdded)]
+                    for job_id, inbox in unread.items()
+                },
                 "state": fold.state,
                 "notes": [note.to_dict() for note in self._stores.notebook(None, session.scope).recall()],
                 "blobs": {file.blob: self._content(session, file, file.blob).decode() for file in files},

@@ -49,6 +49,8 @@ class ContextConfig:
     """How long an approval or a question may wait before it is denied. None means for ever."""
     skills: tuple[str, ...] = ()
     """Folders of Agent Skills, for every agent in this mode."""
+    hooks: tuple[str, ...] = ()
+    """Dotted paths to hooks for every agent in this mode. They are outside the agent's own."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "mode", str(self.mode).lower())
@@ -56,7 +58,7 @@ class ContextConfig:
             if getattr(self, name) is _FROM_PRESET:
                 object.__setattr__(self, name, value)
         check_limits(self.limits)
-        for name in ("tool_groups", "needs_approval"):
+        for name in ("tool_groups", "needs_approval", "hooks"):
             object.__setattr__(self, name, split_list(getattr(self, name)))
         object.__setattr__(self, "tool_groups", tuple(dict.fromkeys(map(str.lower, self.tool_groups))))
         skills = cast("object", self.skills)

@@ -85,6 +85,7 @@ class ModeSettings(_Section):
     model: Annotated[str | None, BlankIsNone] = None
     needs_approval: Names = ()
     skills: Names = ()
+    hooks: Names = ()
     approval_seconds: Annotated[Seconds | None, BlankIsNone] = None
     max_steps: Annotated[int | None, BlankIsNone] = None
     max_tokens: Annotated[int | None, BlankIsNone] = None
@@ -119,6 +120,7 @@ class McpSettings(_Section):
     start_timeout: Positive = 30
     tools: Names = ()
     idempotent: Names = ()
+    polls: Names = ()
     deferred: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_flag_or_names)] = ()
 
     @model_validator(mode="after")

@@ -12,6 +12,7 @@ from typing import Any, ClassVar, Literal
 from .codec import plain
 from .jobs import Citation, JobStatus, WaitKind
 from .messages import Attachment, Opaque, ToolCall
+from .request_edits import RequestEdit
 from .usage import Limits, Usage
 
 UNSTAMPED = datetime.fromtimestamp(0, UTC)
@@ -28,6 +29,11 @@ class Event:
     id: str = ""
     job_id: str = ""
     time: datetime = UNSTAMPED
+
+    @property
+    def _stored_version(self) -> int:
+        """The oldest version that means the same, so that older releases read all that they can."""
+        return self.version
 
     def to_dict(self) -> dict[str, Any]:
         """This event as JSON data."""
@@ -131,6 +137,10 @@ class ModelReplied(Event):
     model: str | None = None
     """Set where the fallback model gave the reply."""
     seconds: float = 0.0
+    request_edit: RequestEdit | None = None
+    """Set where hooks changed the request. `job.context()` applies it."""
+    output_check: Literal["passed", "changed", "skipped"] | None = None
+    """What `on_output` hooks did with `content`, where there are any. They skip a reply that is no final answer."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -153,16 +163,31 @@ class CallStarted(Event):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class CallRewritten(Event):
+    """A hook changed a call's arguments. If the call is run again after a takeover, it keeps these."""
+
+    type: ClassVar[str] = "call_rewritten"
+    call_id: str
+    arguments: dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class CallWaiting(Event):
-    """A call waits for an approval, an answer or a child."""
+    """A call waits for an approval, an answer, a callback, a child or the end of a sleep."""
 
     type: ClassVar[str] = "call_waiting"
+    version: ClassVar[int] = 2
     call_id: str
     name: str
     kind: WaitKind
     arguments: dict[str, Any] = field(default_factory=dict[str, Any])
     child_id: str | None = None
     expires_at: datetime | None = None
+    """When a sleep ends, or the wait for a person or a callback is given up."""
+
+    @property
+    def _stored_version(self) -> int:
+        return 2 if self.kind in ("callback", "sleep") else 1
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -170,11 +195,29 @@ class CallDecided(Event):
     """A person approved, denied or answered a call, or its wait expired."""
 
     type: ClassVar[str] = "call_decided"
+    version: ClassVar[int] = 2
     call_id: str
     verdict: Literal["approved", "denied", "answered", "expired"]
     text: str = ""
     """The reason for a denial, or the answer to a question."""
     by: str | None = None
+    arguments: dict[str, Any] | None = None
+    """What an approved call runs with, where the person edited it."""
+
+    @property
+    def _stored_version(self) -> int:
+        return 1 if self.arguments is None else 2  # an older worker would run the call unedited
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CallResolved(Event):
+    """Another system gave a callback's result, or its wait expired. This may come before the call's `CallWaiting`."""
+
+    type: ClassVar[str] = "call_resolved"
+    call_id: str
+    result: str = ""
+    is_error: bool = False
+    expired: bool = False
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -233,6 +276,15 @@ class TextDelta(Event):
     """More of the reply that is being written. Not in the log: its `id` is that of the event before it."""
 
     type: ClassVar[str] = "text_delta"
+    text: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CallProgress(Event):
+    """What a running tool says of its work. Not in the log: its `id` is that of the event before it."""
+
+    type: ClassVar[str] = "call_progress"
+    call_id: str
     text: str
 
 

@@ -16,7 +16,9 @@ T = TypeVar("T")
 
 Priority = Literal["high", "normal", "low"]
 IfBusy = Literal["queue", "reject", "interrupt"]
-WaitKind = Literal["approval", "question", "child"]
+WaitKind = Literal["approval", "question", "callback", "child", "sleep"]
+"""In order of precedence: a job with several waits has the first one's kind as its reason."""
+FOR_PEOPLE = ("approval", "question")
 
 
 class JobStatus(StrEnum):

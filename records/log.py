@@ -13,22 +13,23 @@ from .codec import dump, load
 from .errors import InvalidInput
 from .upgrades import fill_in, upgrade
 
-_NOT_LOGGED = (e.Event, e.TextDelta, e.ReplyRestarted, e.UnknownEvent)
+_NOT_LOGGED = (e.Event, e.TextDelta, e.CallProgress, e.ReplyRestarted, e.UnknownEvent)
 LOGGED: tuple[type[e.Event], ...] = tuple(
     kind
     for kind in (vars(e) | vars(context_events)).values()
     if isinstance(kind, type) and issubclass(kind, e.Event) and kind not in _NOT_LOGGED
 )
-_TAGS = {kind: f"{kind.type}/{kind.version}" for kind in LOGGED}
 _KINDS = {f"{kind.type}/{version}": (kind, version) for kind in LOGGED for version in range(1, kind.version + 1)}
+_TAGS = {known: tag.encode() for tag, known in _KINDS.items()}
 _STAMP = {"id", "job_id", "time"}
 _DEFLATE_BYTES = 512
 """Memory is what limits a Redis, and most of a log is text. zlib's format never begins with `{`, as the JSON does."""
 
 
 def encode(event: e.Event) -> bytes:
+    tag = _TAGS[type(event), event._stored_version]  # pyright: ignore[reportPrivateUsage]
     body = dump(event, _STAMP)
-    return b"%s %s" % (_TAGS[type(event)].encode(), zlib.compress(body, 1) if len(body) >= _DEFLATE_BYTES else body)
+    return b"%s %s" % (tag, zlib.compress(body, 1) if len(body) >= _DEFLATE_BYTES else body)
 
 
 def decode(data: bytes) -> e.Event:

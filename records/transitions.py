@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from .context_events import FileWritten
-from .events import CallWaiting, Event, JobEnded, JobPaused, ModelReplied
-from .jobs import IfBusy, JobInfo, JobStatus, PendingCall, Priority
+from .events import CallProgress, CallWaiting, Event, JobEnded, JobPaused, ModelReplied
+from .jobs import FOR_PEOPLE, IfBusy, JobInfo, JobStatus, PendingCall, Priority
 from .usage import Limits, Usage
 
 __all__ = [
@@ -22,6 +22,7 @@ __all__ = [
     "Lane",
     "Lease",
     "PlannedCall",
+    "ProgressBatch",
     "Ready",
     "Standing",
     "StoredJob",
@@ -64,6 +65,8 @@ class JobInput:
 
     prompt: str
     files: tuple[FileWritten, ...] = ()
+    checked: bool = False
+    """`prompt` is what the job's hooks made of it, so they are not asked again."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -235,8 +238,18 @@ class Commit:
         return [
             PendingCall(id=e.call_id, name=e.name, arguments=e.arguments, kind=e.kind, expires_at=e.expires_at)
             for e in self.events
-            if isinstance(e, CallWaiting) and e.kind != "child"
+            if isinstance(e, CallWaiting) and e.kind in FOR_PEOPLE
         ]
+
+
+@dataclass(frozen=True, slots=True)
+class ProgressBatch:
+    """What a job's running tools have said since the batch before. Batches are ordered by `position`, then `index`."""
+
+    position: int
+    """The length of the log when the batch was written."""
+    index: int
+    reports: tuple[CallProgress, ...]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

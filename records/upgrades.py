@@ -11,10 +11,10 @@ from .events import CallFinished, Event, JobStarted, MessageAdded
 
 Fields = dict[str, Any]
 
-UPGRADES: dict[tuple[str, int], Callable[[Fields], Fields]] = {}
+UPGRADES: dict[tuple[str, int], Callable[[Fields], Fields]] = {("call_waiting", 1): dict, ("call_decided", 1): dict}
 """By an event's type and an old version: the function that turns its stored fields into the next version's.
 
-Add an entry whenever you raise an event's `version`. Every version so far is 1.
+Add an entry whenever you raise an event's `version`. `dict` is for a version that only added to the one before.
 """
 
 # The first release stored these two facts only in the text for the model. Its wording is frozen here.

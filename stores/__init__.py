@@ -18,12 +18,15 @@ from .protocols.blobs import BlobRemover, BlobStore
 from .protocols.call_gate import CallGate
 from .protocols.documents import Changes, DocumentStore, Head, MetadataKeeper
 from .protocols.filters import FilterKeeper
+from .protocols.inputs import InputRewriter
 from .protocols.notes import NoteEntry, NoteStore
+from .protocols.progress import ProgressFeed
 from .protocols.scheduler import Scheduler
 from .protocols.sessions import SessionStore
 from .protocols.signals import Signals, Watch
 from .protocols.unread import UnreadKeeper
 from .protocols.vectors import VectorKeeper, Vectors
+from .protocols.waits import WaitKeeper
 
 if TYPE_CHECKING:
     from .memory.sessions import InMemorySessionStore
@@ -45,10 +48,12 @@ __all__ = [
     "InMemoryDocumentStore",
     "InMemoryNoteStore",
     "InMemorySessionStore",
+    "InputRewriter",
     "KnowledgeStore",
     "MetadataKeeper",
     "NoteEntry",
     "NoteStore",
+    "ProgressFeed",
     "RedisBlobStore",
     "RedisDocumentStore",
     "RedisNoteStore",
@@ -59,6 +64,7 @@ __all__ = [
     "UnreadKeeper",
     "VectorKeeper",
     "Vectors",
+    "WaitKeeper",
     "Watch",
     "chunk_text",
     "decode_event",

@@ -5,6 +5,7 @@ from .blob_suite import BlobRemoverSuite, BlobStoreSuite
 from .call_gate_suite import CallGateSuite
 from .client import AsyncInMemoryClient, InMemoryClient
 from .document_suite import DocumentStoreSuite, MetadataKeeperSuite
+from .input_suite import InputRewriterSuite
 from .note_suite import NoteStoreSuite
 from .scheduler_suite import SchedulerSuite
 from .scripted import ScriptedModel
@@ -13,6 +14,7 @@ from .session_suite import SessionStoreSuite
 from .tool_context import tool_context
 from .unread_suite import UnreadKeeperSuite
 from .vector_suite import VectorKeeperSuite
+from .wait_suite import ProgressFeedSuite, WaitKeeperSuite
 
 __all__ = [
     "AsyncInMemoryClient",
@@ -22,13 +24,16 @@ __all__ = [
     "DocumentStoreSuite",
     "FilterKeeperSuite",
     "InMemoryClient",
+    "InputRewriterSuite",
     "MetadataKeeperSuite",
     "NoteStoreSuite",
+    "ProgressFeedSuite",
     "SchedulerSuite",
     "ScriptedModel",
     "SessionStoreSuite",
     "ToolCall",
     "UnreadKeeperSuite",
     "VectorKeeperSuite",
+    "WaitKeeperSuite",
     "tool_context",
 ]

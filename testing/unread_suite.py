@@ -27,7 +27,8 @@ class UnreadRig(Rig):
             await self.store.send(job_id, MessageAdded(content=text), text)
 
     async def unread(self, job_id: str) -> tuple[int, list[str]]:
-        return (await self.info(job_id)).unread, [message.content for message in await self._keeper.unread(job_id)]
+        inbox = await self._keeper.unread(job_id)
+        return (await self.info(job_id)).unread, [e.content if isinstance(e, MessageAdded) else e.type for e in inbox]
 
 
 async def _read_all(holder: LeaseHolder) -> list[tuple[str, bool]]:
@@ -50,13 +51,12 @@ class UnreadKeeperSuite(ABC):
         """A new, empty store."""
 
     async def test_unread_messages_are_counted_and_outlast_their_job(self, rig: UnreadRig) -> None:
-        """`unread` and `JobInfo.unread` give the messages in the inbox, without its other events, until the session is
-        deleted."""
+        """`unread` gives the inbox's events, and `JobInfo.unread` counts its messages, until the session is deleted."""
         holder = await rig.start("a")
         await holder.commit(APPROVAL)
         await rig.store.decide("a", APPROVED, "yes")
         await rig.send("a", "one", "two")
-        equal(await rig.unread("a"), (2, ["one", "two"]))
+        equal(await rig.unread("a"), (2, ["call_decided", "one", "two"]))
         await holder.commit(APPROVED, MessageAdded(content="one"), inbox_taken=2)
         await rig.store.cancel("a")
         equal(await rig.unread("a"), (1, ["two"]))

@@ -6,17 +6,19 @@ from .builtin.knowledge import get_knowledge_tools
 from .builtin.memory import JITContextAwareTool
 from .builtin.planning import get_planning_tools
 from .define.contexts import ExecutionAwareToolContext, HistoryAwareToolContext, ToolContext
-from .define.outcomes import File, ToolResult
+from .define.outcomes import Callback, File, Sleep, ToolResult
 from .define.tool import ContextAwareTool, FunctionTool, Tool, tool
 from .groups import get_context_tools, register_tool_group
 
 __all__ = [
+    "Callback",
     "ContextAwareTool",
     "ExecutionAwareToolContext",
     "File",
     "FunctionTool",
     "HistoryAwareToolContext",
     "JITContextAwareTool",
+    "Sleep",
     "Tool",
     "ToolContext",
     "ToolError",

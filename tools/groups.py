@@ -15,6 +15,7 @@ from .builtin.knowledge import get_knowledge_tools
 from .builtin.memory import JITContextAwareTool
 from .builtin.planning import get_planning_tools
 from .builtin.rewind import DMail
+from .builtin.timers import SleepTool
 from .builtin.waiting import AskUser, DelegateTask
 from .catalog import ToolLike, check_tools, expand
 from .define.tool import ContextAwareTool, Tool
@@ -30,6 +31,7 @@ _BUILT_IN: dict[str, Factory] = {
     "rewind": lambda: [DMail()],
     "delegation": lambda: [DelegateTask()],
     "human": lambda: [AskUser()],
+    "timers": lambda: [SleepTool()],
 }
 RESERVED_GROUPS = ("planning", "knowledge", "files", "memory", "workspace", "rewind", "delegation", "human")
 """The first release's groups. An application's group or MCP server may take a later one's name, and replaces it."""

@@ -4,8 +4,10 @@ from functools import cache
 from typing import Any
 
 from .agent import Agent
+from .hooks.chain import Blocked, Hook, HookContext
+from .hooks.redact import Redact
 
-__all__ = ["Agent"]
+__all__ = ["Agent", "Blocked", "Hook", "HookContext", "Redact"]
 
 
 def __getattr__(name: str) -> Any:

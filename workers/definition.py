@@ -24,6 +24,8 @@ from ..tools.builtin.skill_folders import Skill, absolute, load_skills
 from ..tools.catalog import ToolLike, check_tools
 from ..tools.groups import group_names
 from ..tools.run.attempt import Around
+from .hooks.chain import Hook
+from .hooks.checks import check_hooks
 
 Instructions = str | Callable[[dict[str, Any]], str | Awaitable[str]]
 
@@ -60,6 +62,8 @@ class AgentDefinition:
     """A context manager, or a function that gives one. Entered around each of your own tools, on its thread."""
     skills: Sequence[str | os.PathLike[str]] = ()
     """Folders of Agent Skills. Each is one skill, or holds many. They are read when the agent is defined."""
+    hooks: Sequence[Hook] = ()
+    """Guardrails around its jobs and their children. The first is the outermost, and the mode's are outside them."""
     _skills: tuple[Skill, ...] = field(default=(), init=False, repr=False)
     _output: OutputType | None = field(default=None, init=False, repr=False)
 
@@ -72,6 +76,7 @@ class AgentDefinition:
             if self.approval_seconds is not None:
                 check_positive("approval_seconds", bounds.check_seconds("approval_seconds", self.approval_seconds))
             object.__setattr__(self, "tools", check_tools(self.tools))
+            object.__setattr__(self, "hooks", check_hooks(self.hooks))
             # Absolute, since a copy of the agent reads them again, maybe from another working directory.
             folders = tuple(map(absolute, folder_list(self.skills)))
             object.__setattr__(self, "skills", folders)

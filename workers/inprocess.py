@@ -61,6 +61,7 @@ async def run(agent: AgentDefinition, prompt: str, options: RunOptions, executor
     groups_of(agent, config, settings.mcp)
     registry.model(agent, config)
     registry.skills(agent, config)
+    registry.hooks(config, ())
 
     queue, store = JobQueue(stores, broker), stores.sessions
     async with local_worker(stores, broker, registry, job_id=job_id, executor=executor, knowledge=knowledge):

@@ -28,6 +28,8 @@ from ..tools.mcp.registry import check_server
 from ..tools.run.schema_size import schema_warning, warn_once
 from ..tools.run.toolset import ToolSet
 from .definition import ASSISTANT, AgentDefinition, groups_of, skills_of
+from .hooks.chain import Hook
+from .hooks.checks import load_hooks
 
 logger = logging.getLogger("airwing.worker")
 
@@ -47,6 +49,7 @@ class AgentRegistry:
     own_queue: str | None = None
     """Where set, the worker reads only this queue and is listed under its name, so it takes no other jobs."""
     _skills: dict[str, tuple[Skill, ...]] = field(default_factory=dict[str, tuple[Skill, ...]], repr=False)
+    _hooks: dict[str, tuple[Hook, ...]] = field(default_factory=dict[str, tuple[Hook, ...]], repr=False)
 
     @property
     def queues(self) -> tuple[str, ...]:
@@ -75,6 +78,15 @@ class AgentRegistry:
             except ConfigError as error:
                 raise ConfigError(f"AIRWING_MODES__{config.mode.upper()}__SKILLS: {error}") from None
         return skills_of(agent, self._skills[config.mode])
+
+    def hooks(self, config: ContextConfig, agents: Sequence[str]) -> list[Hook]:
+        """The mode's hooks and then those of each agent, from a top job's down to a child's. Raises ConfigError."""
+        if config.mode not in self._hooks:
+            self._hooks[config.mode] = load_hooks(config.hooks, f"AIRWING_MODES__{config.mode.upper()}__HOOKS")
+        if missing := next((name for name in agents if name not in self.agents), None):
+            raise ConfigError(f"This worker lacks the parent's agent, {missing!r}, whose hooks would apply here.")
+        hooks = [*self._hooks[config.mode], *(hook for name in agents for hook in self.agents[name].hooks)]
+        return list({id(hook): hook for hook in hooks}.values())
 
     def bound_groups(self, agent: AgentDefinition, config: ContextConfig) -> tuple[str, ...] | None:
         """The groups that the agent binds in a mode. None if it cannot run there, since the mode lacks one."""
@@ -146,6 +158,7 @@ def load_registry(settings: Settings, modes: Sequence[str] = (), *, warn_of_sche
         del agents[ASSISTANT.name]  # the application's agents bring their own models
     for config in configs:
         _check_mode(config, agents.values(), settings)
+        registry.hooks(config, ())
     for agent in agents.values():
         _check_agent(registry, agent)
         for config in configs if warn_of_schemas else ():

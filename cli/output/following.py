@@ -141,6 +141,10 @@ class _Follower:
         match event:
             case r.TextDelta() | r.ReplyRestarted():
                 return self._show_activity(followed)
+            case r.CallProgress():
+                if name := followed.calls.get(event.call_id):
+                    followed.calls[event.call_id] = f"{name.partition(':')[0]}: {event.text}"
+                return self._show_activity(followed)
             case r.ModelReplied():
                 followed.calls = {call.id: call.name for call in event.calls}
             case r.CallFinished():
@@ -148,7 +152,7 @@ class _Follower:
             case r.CallWaiting(child_id=str(child_id)):
                 self._children += 1
                 self._add_job(child_id, f"    │{self._children}")
-            case r.CallWaiting():
+            case r.CallWaiting(kind="approval" | "question"):
                 followed.unprompted.add(event.call_id)
             case r.CallDecided():
                 followed.unprompted.discard(event.call_id)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, get_args
 
 from rich.console import Console
 
 from ... import records as r
+from ...records.jobs import WaitKind
 from ...records.transitions import DEFAULT_AGENT
-from .terminal import STATUS_STYLES, Part, brief, command_line, count, duration, show_line, spent, styled, to_json
+from .terminal import STATUS_STYLES, Part, brief, command_line, count, duration, show_line, spent, styled, to_json, when
 
 LINE_CHARS = 160
 OFFLINE = (
@@ -62,6 +63,9 @@ class Narrator:
                 yield _aside("!", f"{event.name} needs approval", "bold yellow")
                 for name, value in event.arguments.items():  # in full: a person decides by them
                     yield [(f"        {brief(name, LINE_CHARS)}: ", "dim"), to_json(value)]
+            case r.CallWaiting(kind="callback"):
+                until = f", until {when(event.expires_at)}" if event.expires_at else ""
+                yield _aside("·", f"{event.name} waits for a callback to {event.call_id}{until}", "blue")
             case _:
                 pass
 
@@ -80,6 +84,7 @@ class Narrator:
                 yield [(f"    {mark} ", style), f"{brief(event.name, LINE_CHARS)}{took}  ", content]
             case r.CallDecided():
                 by, text = f" by {event.by}" if event.by else "", f": {event.text}" if event.text else ""
+                text = text if event.arguments is None else f", with {arguments_of(event.arguments)}"
                 yield _aside("·", brief(f"{event.verdict.capitalize()}{by}{text}", LINE_CHARS), "yellow")
             case r.MessageAdded():
                 yield [("  > ", "dim"), (brief(event.content, LINE_CHARS), "" if event.source == "user" else "dim")]
@@ -132,7 +137,11 @@ def _housekeeping(event: r.Event) -> str | None:
             return f"Stored {event.path} ({count(event.original_size or event.size, 'byte')})"
         case r.CallWaiting(kind="child"):
             return f"Started the child job {event.child_id}"
-        case r.JobPaused() if event.reason not in ("approval", "question", "child"):
+        case r.CallWaiting(kind="sleep"):
+            return f"Sleeps until {when(event.expires_at)}"
+        case r.CallRewritten():
+            return f"A hook changed the arguments to {arguments_of(event.arguments)}"
+        case r.JobPaused() if event.reason not in get_args(WaitKind):
             return f"Paused: {_PAUSES.get(event.reason, event.reason)}"
         case _:
             return None

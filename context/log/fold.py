@@ -123,7 +123,7 @@ class Fold:
                 self._step.results.setdefault(event.call_id, event)
                 self.passages.apply(event, self._step.unanswered)
                 self._advance(self._step)
-            case CallStarted() | CallWaiting(kind="question" | "child") if self._step:
+            case CallStarted() | CallWaiting(kind="question" | "child" | "callback") if self._step:
                 self._step.started.add(event.call_id)
             case CallDecided(verdict="answered" | "denied") if self._step and event.text.strip():
                 self._step.decisions[event.call_id] = event

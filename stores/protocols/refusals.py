@@ -15,6 +15,8 @@ _REFUSALS: dict[str, tuple[type[AirwingError], str]] = {
     ),
     "key_reused": (Conflict, "This idempotency key made job {}, with other arguments. Use a new key for a new job."),
     "decided": (Conflict, "Call {!r} has been decided otherwise, or its time has run out."),
+    "resolved": (Conflict, "Call {!r} has been resolved with another result, or its time has run out."),
+    "no_callback": (NotFound, "The job has no call {!r} that is running or waits for a callback."),
     "ended": (Conflict, "Job {} has ended. Submit a new job to its session to go on."),
     "session_replaced": (Conflict, "Session {!r} was deleted while its files were being stored. Submit again."),
     "session_exists": (Conflict, "Session {!r} exists already. Fork to a new name."),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Protocol, cast
 
-from ...records import MessageAdded
+from ...records import Event
 
 
 class UnreadKeeper(Protocol):
@@ -19,8 +19,8 @@ class UnreadKeeper(Protocol):
     Without them, a message is dropped if its job fails or is cancelled before reading it.
     """
 
-    async def unread(self, job_id: str) -> list[MessageAdded]:
-        """The messages in the job's inbox, oldest first. Empty for an unknown job."""
+    async def unread(self, job_id: str) -> list[Event]:
+        """The messages and other events in the job's inbox, oldest first. Empty for an unknown job."""
         ...
 
 

@@ -6,11 +6,12 @@ import asyncio
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from ...records import CallDecided, ConfigError
+from ...records import CallDecided, CallResolved, ConfigError
 from ...records.transitions import RESUMED, Backlog, Commit, Lane, Lease, Ready, Standing, Submission, Swept, Terms
 from ..bundle import Stores
 from ..protocols.filters import filter_keeper_of
 from ..protocols.scheduler import scheduler_of
+from ..protocols.waits import require_wait_keeper
 from .attachments import submit_with_files
 from .broker import Broker
 from .contents import Contents
@@ -47,6 +48,12 @@ class JobQueue:
 
     async def decide(self, job_id: str, decision: CallDecided, fingerprint: str) -> None:
         await self._publish(await self._sessions.decide(job_id, decision, fingerprint))
+
+    async def resolve(
+        self, job_id: str, resolution: CallResolved, fingerprint: str, *, repeat_only: bool = False
+    ) -> None:
+        keeper = require_wait_keeper(self._sessions)
+        await self._publish(await keeper.resolve(job_id, resolution, fingerprint, repeat_only=repeat_only))
 
     async def set_group(self, name: str, max_cost: float | None, max_running: int | None, retention: float) -> None:
         await self._publish(await self._sessions.set_group(name, max_cost, max_running, retention))

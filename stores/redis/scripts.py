@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
@@ -9,7 +10,7 @@ from typing import Any, Protocol
 
 from ...records import StoreUnavailable, bounds
 from ...records.transitions import Ready
-from ..protocols import scheduler, sessions
+from ..protocols import progress, scheduler, sessions
 from ..protocols.refusals import refusal
 from .connection import Argument, Script, newer_format
 from .keys import Keys
@@ -41,6 +42,7 @@ _CONSTANTS = {
     "FEED_LENGTH": sessions.FEED_LENGTH,
     "SWEEP_BATCH": sessions.SWEEP_BATCH,
     "MAX_OVERDUE": sessions.MAX_OVERDUE,
+    "KEPT_PROGRESS_BATCHES": progress.KEPT_BATCHES,
     "AGEING_MILLIS": scheduler.AGEING_SECONDS * 1000,
     "AGEING_TURN": scheduler.AGEING_TURN,
     "SCHEDULER_MILLIS": scheduler.SCHEDULER_SECONDS * 1000,
@@ -57,6 +59,7 @@ _INCLUDES = {
     "cancel": _LIFECYCLE,
     "send": _LIFECYCLE,
     "decide": _LIFECYCLE,
+    "resolve": _LIFECYCLE,
     "fork": _LIFECYCLE,
     "claim": (*_LIFECYCLE, "standing", "own_agents", "lease"),
     "claim_next": (*_LIFECYCLE, "standing", "own_agents", "lease"),
@@ -82,6 +85,10 @@ class ScriptRunner(Protocol):
     async def aeval(self, script: Script, arguments: Sequence[Argument], *, replicated: bool = False) -> Any: ...
 
     async def acall(self, *command: Argument) -> Any: ...
+
+
+def millis(seconds: float | None) -> int | None:
+    return None if seconds is None else math.ceil(seconds * 1000)
 
 
 @cache
@@ -142,5 +149,5 @@ def _unpack(reply: list[Any]) -> list[Any]:
     raise refusal(reply[0].decode(), reply[1].decode())
 
 
-def _ready(job_id: bytes, mode: bytes, rank: int, millis: int, agent: bytes | None) -> Ready:
-    return Ready(job_id.decode(), mode.decode(), rank, millis, agent.decode() if agent else None)
+def _ready(job_id: bytes, mode: bytes, rank: int, time: int, agent: bytes | None) -> Ready:
+    return Ready(job_id.decode(), mode.decode(), rank, time, agent.decode() if agent else None)

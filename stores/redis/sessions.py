@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import math
 import secrets
 from collections.abc import AsyncGenerator, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, asynccontextmanager, suppress
@@ -12,15 +11,14 @@ from typing import Any
 
 from ...records import (
     CallDecided,
+    CallResolved,
     ChildEnded,
     Event,
-    GroupInfo,
     JobEnded,
     JobInfo,
     JobPaused,
     MessageAdded,
     Page,
-    QueueInfo,
     StoreUnavailable,
     WorkerInfo,
     log,
@@ -28,43 +26,33 @@ from ...records import (
 from ...records import transitions as t
 from ...records.codec import clean_text, dump, load
 from ...records.errors import StoreFull
-from ...records.jobs import StatusChange
 from ..loop_thread import PerProcess
 from ..protocols.signals import Watch
 from ..write_ids import write_id
 from .connection import RedisConnection
+from .fleet import LuaFleetOperations
 from .replies import (
-    USAGE_FIELDS,
-    parse_change,
     parse_claim,
     parse_hash,
     parse_job,
     parse_lane,
     parse_session,
     parse_standing,
-    parse_usage,
     usage_fields,
 )
-from .scripts import BATCH_UNITS, BYTES_PER_UNIT, ScriptRunner, finish, run, start, start_blocking
+from .scripts import BATCH_UNITS, BYTES_PER_UNIT, finish, millis, run, start, start_blocking
 from .subscriber import Subscriber
 
 _RENEWALS_PER_SCRIPT = 1_000
 _UPLOAD_SECONDS = 60  # the expiry of a large input, in case its client dies before the submit
 
 
-def _millis(seconds: float | None) -> int | None:
-    return None if seconds is None else math.ceil(seconds * 1000)
-
-
 def _nonce() -> str:
     return secrets.token_hex(10)
 
 
-class LuaSessionStore:
+class LuaSessionStore(LuaFleetOperations):
     """All of `SessionStore` but `watch`, as calls to the scripts. The Redis and in-memory stores both extend it."""
-
-    def __init__(self, connection: ScriptRunner) -> None:
-        self._connection, self._keys = connection, connection.keys
 
     # Jobs
 
@@ -81,13 +69,13 @@ class LuaSessionStore:
             "knowledge": None if s.knowledge is None else json.dumps(s.knowledge),
             "filter": None if s.knowledge_filter is None else json.dumps(s.knowledge_filter),
             "notebook": s.notebook,
-            "retention": _millis(s.retention),
+            "retention": millis(s.retention),
             "default_agent": t.DEFAULT_AGENT,
             "default_mode": s.default_mode,
-            "default_retention": _millis(s.default_retention),
+            "default_retention": millis(s.default_retention),
             "priority": s.priority,
             "rank": s.rank,
-            "delay": _millis(s.delay) or None,
+            "delay": millis(s.delay) or None,
             "if_busy": s.if_busy,
             "group": s.group,
             "idempotency_key": s.idempotency_key,
@@ -120,16 +108,22 @@ class LuaSessionStore:
     async def send(self, job_id: str, message: MessageAdded, nonce: str) -> None:
         await run(self._connection, "send", {"id": job_id, "nonce": nonce}, [log.encode(message)])
 
-    async def unread(self, job_id: str) -> list[MessageAdded]:
+    async def unread(self, job_id: str) -> list[Event]:
         events: list[Event] = []
         while page := (await run(self._connection, "read_inbox", {"id": job_id, "start": len(events)}))[1]:
             events += map(log.decode, page)
-        return [event for event in events if isinstance(event, MessageAdded)]
+        return events
 
     async def decide(self, job_id: str, decision: CallDecided, fingerprint: str) -> Sequence[t.Ready]:
         named = {"id": job_id, "call": decision.call_id, "fingerprint": fingerprint}
         named |= {"expired": "1"} if decision.verdict == "expired" else {}
         return (await run(self._connection, "decide", named, [log.encode(decision)], replicated=True))[0]
+
+    async def resolve(
+        self, job_id: str, resolution: CallResolved, fingerprint: str, *, repeat_only: bool = False
+    ) -> Sequence[t.Ready]:
+        named = {"id": job_id, "call": resolution.call_id, "fingerprint": fingerprint, "repeat_only": repeat_only}
+        return (await run(self._connection, "resolve", named, [log.encode(resolution)], replicated=True))[0]
 
     async def job(self, job_id: str) -> t.StoredJob | None:
         _, fields = await run(self._connection, "read_job", {"id": job_id})
@@ -140,9 +134,17 @@ class LuaSessionStore:
         return load(t.JobInput, data) if data else None
 
     async def jobs(self, filters: Mapping[str, str], cursor: str | None, limit: int) -> Page[JobInfo]:
+        return await self._list(filters, cursor, limit)
+
+    async def waiting_for_people(self, cursor: str | None, limit: int) -> Page[JobInfo]:
+        return await self._list({"status": "waiting"}, cursor, limit, for_people=True)
+
+    async def _list(
+        self, filters: Mapping[str, str], cursor: str | None, limit: int, *, for_people: bool = False
+    ) -> Page[JobInfo]:
         page = Page[JobInfo](cursor=cursor)
         while True:
-            named = {"cursor": page.cursor, "limit": limit - len(page)}
+            named = {"cursor": page.cursor, "limit": limit - len(page), "for_people": for_people}
             _, jobs, after = await run(self._connection, "list_jobs", named, chain(*filters.items()))
             page.extend(parse_job(job_id.decode(), parse_hash(fields)).info for job_id, fields in jobs)
             page.cursor = after.decode() if after else None
@@ -172,8 +174,8 @@ class LuaSessionStore:
         for stop in (*map(int, large), until):
             first = after + len(events) + 1
             for entry_id, fields in await call("XRANGE", key, first, "+", "COUNT", stop - first + 1):
-                position, millis = map(int, entry_id.split(b"-"))
-                events.append(log.stamp(log.decode(fields[b"e"]), position, fields[b"j"].decode(), millis))
+                position, time = map(int, entry_id.split(b"-"))
+                events.append(log.stamp(log.decode(fields[b"e"]), position, fields[b"j"].decode(), time))
         return events
 
     async def fork(self, source: str, target: str, length: int) -> None:
@@ -202,7 +204,7 @@ class LuaSessionStore:
             "id": lease.job_id,
             "worker": lease.worker,
             "token": lease.token,
-            "lease": _millis(lease.seconds),
+            "lease": millis(lease.seconds),
             "queue": f"{hint.mode}:{hint.rank}",
             "millis": hint.millis,
             "max_crashes": terms.max_crashes if terms else None,
@@ -219,7 +221,7 @@ class LuaSessionStore:
             "id": lease.job_id,
             "worker": lease.worker,
             "token": lease.token,
-            "lease": _millis(lease.seconds),
+            "lease": millis(lease.seconds),
             "modes": " ".join(modes),
             "max_crashes": terms.max_crashes,
         }
@@ -230,8 +232,8 @@ class LuaSessionStore:
 
     async def backlog(self, worker_id: str, modes: Collection[str], terms: t.Terms) -> t.Backlog:
         named = {"worker": worker_id, "modes": " ".join(modes), "max_crashes": terms.max_crashes}
-        _, millis, lanes = await run(self._connection, "backlog", named, terms.agents or [""])
-        return t.Backlog(millis=millis, lanes=[parse_lane(*lane) for lane in lanes])
+        _, now, lanes = await run(self._connection, "backlog", named, terms.agents or [""])
+        return t.Backlog(millis=now, lanes=[parse_lane(*lane) for lane in lanes])
 
     async def commit(self, lease: t.Lease, commit: t.Commit) -> t.Standing:
         named: dict[str, Any] = {
@@ -256,7 +258,7 @@ class LuaSessionStore:
             case JobEnded(status=status, reason=reason, error=error):
                 named |= {"status": status.value, "reason": reason, "error": error and clean_text(error)}
             case JobPaused(reason=reason):
-                named |= {"status": commit.pause_as.value, "reason": reason, "wake": _millis(commit.wake_seconds)}
+                named |= {"status": commit.pause_as.value, "reason": reason, "wake": millis(commit.wake_seconds)}
             case None:
                 pass
         events = map(log.encode, commit.events)
@@ -271,6 +273,18 @@ class LuaSessionStore:
         _, pieces = await run(self._connection, "read_draft", {"id": job_id, "position": position, "start": start})
         return [piece.decode() for piece in pieces]
 
+    async def write_progress(self, lease: t.Lease, batch: t.ProgressBatch) -> None:
+        named = {"id": lease.job_id, "token": lease.token, "entry": f"{batch.position}-{batch.index}"}
+        await run(self._connection, "write_progress", named, [dump(batch)])
+
+    async def read_progress(self, job_id: str, position: int, index: int) -> list[t.ProgressBatch]:
+        entries = await self._connection.acall("XRANGE", self._keys("progress", job_id), f"{position}-{index}", "+")
+        return [load(t.ProgressBatch, fields[b"reports"]) for _, fields in entries]
+
+    async def rewrite_input(self, lease: t.Lease, given: t.JobInput, spec: t.JobSpec) -> None:
+        named = {"id": lease.job_id, "token": lease.token, "spec": dump(spec)}
+        await run(self._connection, "rewrite_input", named, [dump(given)])
+
     def renew(
         self, worker: WorkerInfo, seconds: float, leases: Sequence[t.Lease], counts: Mapping[str, int]
     ) -> set[str]:
@@ -279,7 +293,7 @@ class LuaSessionStore:
             "id": worker.id,
             "serves": "\n".join(serves),
             "info": dump(worker),
-            "lease": _millis(seconds),
+            "lease": millis(seconds),
             "nonce": write_id() if counts else None,
         }
         named |= {f"count:{name}": count for name, count in counts.items()}
@@ -294,76 +308,6 @@ class LuaSessionStore:
         pairs = chain.from_iterable((f"{mode}:{rank}", int(empty)) for (mode, rank), empty in queues.items())
         ready, garbage, more = await run(self._connection, "sweep", {"take_over": take_over}, pairs)
         return t.Swept(ready=ready, garbage=[scope.decode() for scope in garbage], more=bool(more))
-
-    # Fleet
-
-    async def workers(self) -> list[WorkerInfo]:
-        _, workers = await run(self._connection, "read_workers", {})
-        return sorted((load(WorkerInfo, data) for data in workers if data), key=lambda worker: worker.id)
-
-    async def leave(self, worker_id: str) -> None:
-        await self._connection.acall("HDEL", self._keys("workers"), worker_id)
-        await self._connection.acall("HDEL", self._keys("claimed"), f"counted {worker_id}")
-        await self._connection.acall("ZREM", self._keys("schedulers"), worker_id)
-        await self._connection.acall("ZREM", self._keys("heartbeats"), worker_id)  # last: a sweep cleans up by this key
-
-    async def queues(self) -> list[QueueInfo]:
-        _, queues = await run(self._connection, "read_queues", {})
-        return [QueueInfo(mode=mode.decode(), depth=n, oldest_seconds=age / 1000) for mode, n, age in sorted(queues)]
-
-    async def counts(self) -> dict[str, int]:
-        counts = await self._connection.acall("HGETALL", self._keys("counts"))
-        return {name.decode(): int(count) for name, count in counts.items()}
-
-    async def pace(self, name: str, seconds: float) -> float:
-        named = {"name": name, "micros": round(seconds * 1e6), "nonce": write_id()}
-        return (await run(self._connection, "pace", named))[1] / 1e6
-
-    async def admit(self, lease: t.Lease, call: t.PlannedCall) -> t.Admission:
-        named: dict[str, Any] = {"id": lease.job_id, "token": lease.token, "nonce": write_id()}
-        named["patience"] = None if call.patience is None else call.patience * 1e6
-        if call.turn_seconds:
-            named |= {"model": call.model, "micros": round(call.turn_seconds * 1e6)}
-        if call.usage:
-            named |= {"tokens": call.usage.total_tokens, "cost": call.usage.cost or None}
-        caps = [cap or "" for limits in call.ancestors for cap in (limits.max_tokens, limits.max_cost)]
-        _, verdict, micros = await run(self._connection, "admit", named, caps if call.usage else ())
-        return t.Admission(verdict.decode(), micros / 1e6)
-
-    async def withdraw(self, lease: t.Lease) -> None:
-        await run(self._connection, "withdraw", {"id": lease.job_id, "token": lease.token})
-
-    async def set_group(
-        self, name: str, max_cost: float | None, max_running: int | None, retention: float
-    ) -> Sequence[t.Ready]:
-        named = {"name": name, "max_cost": max_cost, "max_running": max_running, "retention": _millis(retention)}
-        return (await run(self._connection, "set_group", named))[0]
-
-    async def group(self, name: str) -> GroupInfo:
-        _, flat, jobs, ended = await run(self._connection, "read_group", {"name": name})
-        fields = parse_hash(flat)
-        return GroupInfo(
-            name=name,
-            max_cost=float(fields["max_cost"]) if "max_cost" in fields else None,
-            max_running=int(fields["max_running"]) if "max_running" in fields else None,
-            jobs=jobs,
-            ended=ended,
-            usage=parse_usage([fields.get(field) for field in USAGE_FIELDS]),
-        )
-
-    async def ended_in(self, group: str, after: int, limit: int) -> list[tuple[int, str]]:
-        key = self._keys("ended", group)
-        flat = await self._connection.acall("ZRANGEBYSCORE", key, f"({after}", "+inf", "WITHSCORES", "LIMIT", 0, limit)
-        return [(int(number), job_id) for job_id, number in parse_hash(flat).items()]
-
-    async def changes(self, consumer: str, limit: int, *, reopen: bool) -> list[StatusChange]:
-        named = {"consumer": consumer, "limit": limit, "reopen": reopen}
-        while True:
-            if (entries := (await run(self._connection, "changes", named))[1]) != b"again":
-                return [parse_change(entry) for entry in entries]
-
-    async def acknowledge(self, consumer: str, change_id: str) -> None:
-        await self._connection.acall("ZREM", self._keys("unacknowledged", consumer), change_id)
 
 
 class RedisSessionStore(LuaSessionStore):

@@ -6,6 +6,7 @@ from airwing.stores.memory.blobs import InMemoryBlobStore
 from airwing.stores.memory.sessions import InMemorySessionStore
 from airwing.stores.redis.blobs import RedisBlobStore
 from airwing.stores.redis.sessions import RedisSessionStore
+from airwing.testing import InputRewriterSuite, ProgressFeedSuite, WaitKeeperSuite
 from airwing.testing.blob_suite import BlobRemoverSuite, BlobStoreSuite
 from airwing.testing.call_gate_suite import CallGateSuite
 from airwing.testing.scheduler_suite import SchedulerSuite
@@ -66,6 +67,16 @@ class TestFiltersInMemory(FilterKeeperSuite):
 
 
 class TestFiltersOnRedis(OnRedis, FilterKeeperSuite):
+    def make_store(self):
+        return RedisSessionStore(self.connection)
+
+
+class TestWaitsAndInputsInMemory(WaitKeeperSuite, ProgressFeedSuite, InputRewriterSuite):
+    def make_store(self):
+        return InMemorySessionStore()
+
+
+class TestWaitsAndInputsOnRedis(OnRedis, WaitKeeperSuite, ProgressFeedSuite, InputRewriterSuite):
     def make_store(self):
         return RedisSessionStore(self.connection)
 

@@ -11,7 +11,7 @@ from airwing.stores.backend import Backend
 from airwing.stores.bundle import redis_stores
 from airwing.stores.queue.broker import LocalBroker
 from airwing.stores.queue.job_queue import JobQueue
-from airwing.testing.client import InMemoryClient
+from airwing.testing import InMemoryClient, ScriptedModel
 from airwing.workers.process.local import local_worker
 from airwing.workers.registry import AgentRegistry, by_name
 from support.redis_server import wait_until
@@ -47,3 +47,18 @@ def types(job):
 
 def steps_in(request):
     return sum(isinstance(message, AssistantMessage) for message in request.messages)
+
+
+def calling(*calls):
+    """A model that makes these calls in one reply, and then answers with their results."""
+
+    def reply(request):
+        return " | ".join(m.content for m in request.messages if m.role == "tool") or list(calls)
+
+    return ScriptedModel(reply)
+
+
+def parked(job, reason):
+    """The job's latest wait, once it has given up its slot for that reason."""
+    wait_until(lambda: ((info := job.info()).status, info.reason) == ("waiting", reason))
+    return [event for event in job.events(follow=False) if event.type == "call_waiting"][-1]

@@ -91,3 +91,22 @@ def read_everything(client):
         "workers": [worker.to_dict() for worker in client.workers()],
         "unacknowledged": [update.to_dict() for update in client.updates("billing", timeout=0)],
     }
+
+
+def everything_in(redis, namespace):
+    """All keys and values as one text, with what is deflated or not UTF-8 opened up, to search in."""
+
+    def opened(value):
+        match value:
+            case {"base64": encoded}:
+                data = base64.b64decode(encoded)
+                with suppress(zlib.error):
+                    data = zlib.decompress(re.sub(rb"^\w+/\d+ ", b"", data))
+                return data.decode(errors="replace")
+            case dict():
+                return [(name, opened(item)) for name, item in value.items()]
+            case list():
+                return [*map(opened, value)]
+        return value
+
+    return str(opened(dump(redis, namespace)))

@@ -34,6 +34,7 @@ class JobScope:
     spent: Callable[[], Spent]
     notes: Callable[[int], NoteStore]
     """Opens the job's notebook, given the most notes that it may hold."""
+    progress: Callable[[str, str], None] = lambda call_id, text: None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +48,12 @@ class ToolContext:
     mode: str = ""
     metadata: Mapping[str, Any] = field(default_factory=dict[str, Any])
     """A copy of what was given to `submit`."""
+    _progress: Callable[[str, str], None] | None = field(default=None, repr=False, compare=False)
+
+    def progress(self, text: str) -> None:
+        """Tell the job's followers how the call is going. It never blocks, and any thread may call it."""
+        if self._progress:
+            self._progress(self.call_id, str(text))
 
     @property
     def idempotency_key(self) -> str:
@@ -85,7 +92,7 @@ LEVELS = (ToolContext, ExecutionAwareToolContext, HistoryAwareToolContext)
 def make_context(level: type[ToolContext], context: Context, job: JobScope, call_id: str) -> ToolContext:
     """A snapshot of the job, with no more in it than `level` holds."""
     known: dict[str, Any] = {"job_id": job.job_id, "session": job.session, "agent": job.agent, "mode": job.mode}
-    known |= {"call_id": call_id, "metadata": deepcopy(dict(job.metadata))}
+    known |= {"call_id": call_id, "metadata": deepcopy(dict(job.metadata)), "_progress": job.progress}
     if level is not ToolContext:
         spent = job.spent()
         known |= {"usage": spent.usage, "steps": spent.steps, "seconds": spent.seconds, "limits": job.limits}

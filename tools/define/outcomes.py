@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
-from ...records import Attachment, ToolError
+from ...records import Attachment, InvalidInput, ToolError
+from ...records.bounds import check_seconds
 
 
 class OutcomeUnknown(ToolError):
@@ -69,6 +70,8 @@ class ToolResult:
         files = cast("Sequence[object]", self.files)
         if not isinstance(files, list | tuple) or not all(isinstance(file, File) for file in files):
             raise TypeError("A ToolResult's files must be a list of File(path, data).")
+        if type(self.output) in (Sleep, Callback):
+            raise TypeError("Return a Sleep or a Callback by itself, not in a ToolResult.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,3 +87,35 @@ class Delegate:
 
     task: str
     files: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Sleep:
+    """Return it from a tool to park the job for that long. It holds no slot, and its clock stops."""
+
+    seconds: float
+
+    def __post_init__(self) -> None:
+        _check_duration("A Sleep's seconds", self.seconds)
+
+
+@dataclass(frozen=True, slots=True)
+class Callback:
+    """Return it from a tool to park the job until `job.resolve` gives the call's result, or for `timeout` seconds."""
+
+    timeout: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.timeout is not None:
+            _check_duration("A Callback's timeout", self.timeout)
+
+
+Wait = Ask | Callback | Delegate | Sleep
+
+
+def _check_duration(what: str, seconds: float) -> None:
+    """A ToolError, since the number is often the model's."""
+    try:
+        check_seconds(what, seconds)
+    except InvalidInput as error:
+        raise ToolError(str(error)) from None

@@ -57,6 +57,8 @@ class Tool(ABC):
     """The limit for one call, in seconds."""
     deferred: bool = False
     """Whether the schema stays out of requests until the model has found the tool with `search_tools`."""
+    polls: bool = False
+    """Whether the tool is meant to be called until something changes, so that its repeats do not count as a loop."""
 
     _builtin = False
 
@@ -105,6 +107,7 @@ class _Options(TypedDict, total=False):
     timeout: float | None
     history_aware: bool
     deferred: bool
+    polls: bool
 
 
 class FunctionTool(Tool, Generic[P, R]):
@@ -121,6 +124,7 @@ class FunctionTool(Tool, Generic[P, R]):
         timeout: float | None = None,
         history_aware: bool = False,
         deferred: bool = False,
+        polls: bool = False,
     ) -> None:
         _check_function(function)
         update_wrapper(self, function, updated=())
@@ -133,9 +137,10 @@ class FunctionTool(Tool, Generic[P, R]):
         self.description = self._signature.description if description is None else description
         self.parameters = self._signature.schema
         self.idempotent, self.needs_approval, self.timeout = idempotent, needs_approval, timeout
-        self.deferred = deferred
-        if not isinstance(cast("object", deferred), bool):
-            raise ConfigError(f"Tool {self.name!r}: `deferred` must be a bool.")
+        self.deferred, self.polls = deferred, polls
+        for option in ("deferred", "polls"):
+            if not isinstance(getattr(self, option), bool):
+                raise ConfigError(f"Tool {self.name!r}: `{option}` must be a bool.")
         check_options(self)
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:

@@ -6,7 +6,7 @@ import json
 import mimetypes
 import re
 from base64 import b64decode
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, cast
 from urllib.parse import unquote
@@ -24,10 +24,17 @@ _SCRUBBED_BLOCKS = 32
 """Structured content may repeat a block's base64. Each block costs one pass over it."""
 
 
-async def call_tool(client: Client, name: str, arguments: dict[str, Any]) -> types.CallToolResult:
+async def call_tool(
+    client: Client, name: str, arguments: dict[str, Any], report: Callable[[str], None]
+) -> types.CallToolResult:
     """The SDK's `call_tool`, but it accepts structured content with no `content` beside it, which some servers send."""
+
+    async def on_progress(progress: float, total: float | None, message: str | None) -> None:
+        share = f"{progress:g} of {total:g}" if total else f"{progress:g}"
+        report(f"{message} ({share})" if message and total else message or share)
+
     try:
-        return await client.call_tool(name, arguments)
+        return await client.call_tool(name, arguments, progress_callback=on_progress)
     except ValidationError as error:
         for problem in error.errors():
             if problem["type"] == "missing" and "structuredContent" in problem["input"]:

@@ -8,8 +8,10 @@ import logging
 import math
 import random
 import time
+from collections.abc import Awaitable, Callable
 from contextvars import Context
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import httpx2
@@ -40,6 +42,8 @@ _BAD_CALL = (types.INVALID_PARAMS, types.METHOD_NOT_FOUND)
 
 # `Agent.arun` may be called on any loop, and a connection belongs to one.
 _THREAD = LoopThread("airwing-mcp")
+
+_Send = Callable[[Client], Awaitable[types.CallToolResult]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,12 +87,15 @@ class Server:
             return Listing(fault=self._last_failure.text, down_seconds=time.monotonic() - (self._down_since or 0))
         return self._known
 
-    async def call(self, name: str, arguments: dict[str, Any], idempotent: bool) -> ToolResult:
-        return await _THREAD.run(self._call(name, arguments, idempotent))
+    async def call(
+        self, name: str, arguments: dict[str, Any], idempotent: bool, progress: Callable[[str], None]
+    ) -> ToolResult:
+        send = partial(call_tool, name=name, arguments=arguments, report=progress)
+        return await _THREAD.run(self._call(send, idempotent))
 
-    async def _call(self, name: str, arguments: dict[str, Any], idempotent: bool) -> ToolResult:
+    async def _call(self, send: _Send, idempotent: bool) -> ToolResult:
         attempts, waited = 1, 0.0
-        while isinstance(outcome := await self._attempt(name, arguments, idempotent), _Failure):
+        while isinstance(outcome := await self._attempt(send, idempotent), _Failure):
             backoff = BACKOFF_SECONDS * 2 ** (attempts - 1)
             wait = backoff if outcome.retry_after is None else outcome.retry_after
             if not outcome.temporary or attempts == MAX_ATTEMPTS or waited + wait > MAX_WAIT_SECONDS:
@@ -97,7 +104,7 @@ class Server:
             attempts, waited = attempts + 1, waited + wait
         return result_of(outcome)
 
-    async def _attempt(self, name: str, arguments: dict[str, Any], idempotent: bool) -> types.CallToolResult | _Failure:
+    async def _attempt(self, send: _Send, idempotent: bool) -> types.CallToolResult | _Failure:
         """Send the call once. Returns a failure if the tool did not run, and raises if it may have."""
         connection = await self._connected()
         if not connection or not connection.client:
@@ -105,7 +112,7 @@ class Server:
         with connection.in_use(), recording() as requests:
             try:
                 async with asyncio.timeout(self._settings.timeout):
-                    return await call_tool(connection.client, name, arguments)
+                    return await send(connection.client)
             except Exception as caught:
                 error = caught
         failure = self._failure_of(error, requests, self._settings.timeout)

@@ -16,6 +16,7 @@ from ...records import ConfigError, bounds
 from ...records.codec import clean_text
 from ...records.errors import InvalidInput, unknown
 from ..catalog import check_tools
+from ..define.contexts import ToolContext
 from ..define.outcomes import ToolResult
 from ..define.tool import Tool
 from .listing import prefix_of
@@ -26,7 +27,7 @@ MAX_NAME_CHARS = 64
 MAX_DESCRIPTION_CHARS = 8_000
 MAX_SCHEMA_BYTES = 128 << 10
 
-Call = Callable[[str, dict[str, Any], bool], Awaitable[ToolResult]]
+Call = Callable[[str, dict[str, Any], bool, Callable[[str], None]], Awaitable[ToolResult]]
 
 
 class McpTool(Tool):
@@ -38,20 +39,22 @@ class McpTool(Tool):
         self.parameters = bounds.check_json("schema", listed.input_schema, MAX_SCHEMA_BYTES)
         self._own_name, self._call = listed.name, call
 
-    async def execute(self, /, **arguments: Any) -> ToolResult:
-        return await self._call(self._own_name, arguments, self.idempotent)
+    async def execute(self, _airwing_context: ToolContext, /, **arguments: Any) -> ToolResult:
+        # The context's name is one that no server's argument has.
+        return await self._call(self._own_name, arguments, self.idempotent, _airwing_context.progress)
 
 
 def make_tools(server: str, settings: McpSettings, listed: Sequence[types.Tool], call: Call) -> tuple[Tool, ...]:
     """The usable tools, sorted by name so that a provider's prompt cache holds. The others are logged and left out."""
     by_name = {tool.name: tool for tool in listed}
-    for name in {*settings.tools, *settings.idempotent, *settings.deferred} - {*by_name, "*"}:
+    for name in {*settings.tools, *settings.idempotent, *settings.deferred, *settings.polls} - {*by_name, "*"}:
         logger.warning("MCP server %s, in its settings: %s", server, unknown("tool", name, by_name))
     tools: list[Tool] = []
     for own, name in _names(prefix_of(server), sorted(by_name)).items():
         try:
             tool = McpTool(name, by_name[own], not {own, "*"}.isdisjoint(settings.idempotent), call)
             tool.deferred = not {own, "*"}.isdisjoint(settings.deferred)
+            tool.polls = not {own, "*"}.isdisjoint(settings.polls)
             check_tools([tool])
             tools.append(tool)
         except (ConfigError, InvalidInput) as error:

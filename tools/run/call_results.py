@@ -9,21 +9,21 @@ from typing import Any, Literal
 from ...records import CallFinished, ToolCall, ToolError
 from ...records.codec import clean_text
 from ...records.secrets import redact
-from ..define.outcomes import Ask, Delegate, OutcomeUnknown, TextWithAttachments, ToolResult
+from ..define.outcomes import OutcomeUnknown, TextWithAttachments, ToolResult, Wait
 from .outputs import IteratorFailed, Renderer, is_small
 from .result_buffer import ResultBuffer
 from .returned_files import OutputTooLarge, ReturnedFiles
 
 MAX_ERROR_CHARS = 20_000
 
-Outcome = CallFinished | Ask | Delegate
+Outcome = CallFinished | Wait
 
 _log = logging.getLogger("airwing.tools")
 
 
 def read_output(call: ToolCall, buffer: ResultBuffer, returned: ReturnedFiles, value: Any) -> Outcome:
     """The outcome of a call that returned `value`. Raises what the tool's iterator raises, as the tool's own error."""
-    if isinstance(value, Ask | Delegate):
+    if isinstance(value, Wait):
         return value
     result = value if isinstance(value, ToolResult) else ToolResult(value)
     try:
@@ -55,9 +55,7 @@ def _text_of(result: ToolResult, buffer: ResultBuffer, returned: ReturnedFiles) 
 def is_quick_to_read(value: Any) -> bool:
     """Whether `read_output` may run on the event loop: it would be quick, and run none of the application's code."""
     output = value.output if type(value) is ToolResult else value
-    return (
-        type(value) in (Ask, Delegate) or (type(output) is str and output.isascii()) or is_small(output, builtin=True)
-    )
+    return issubclass(type(value), Wait) or (type(output) is str and output.isascii()) or is_small(output, builtin=True)
 
 
 def failure(call: ToolCall, error: BaseException, seconds: float = 0.0) -> CallFinished:
@@ -70,7 +68,11 @@ def failure(call: ToolCall, error: BaseException, seconds: float = 0.0) -> CallF
 
 
 def finished(
-    call: ToolCall, text: str, outcome: Literal["ok", "error", "unknown"], seconds: float = 0, trace: str | None = None
+    call: ToolCall,
+    text: str,
+    outcome: Literal["ok", "error", "denied", "unknown"],
+    seconds: float = 0,
+    trace: str | None = None,
 ) -> CallFinished:
     return CallFinished(
         call_id=call.id, name=call.name, content=text, outcome=outcome, traceback=trace, seconds=round(seconds, 4)

@@ -6,7 +6,9 @@ from fastapi import APIRouter
 
 from ... import records
 from ...client import AsyncClient
+from ...client.client import backend_of
 from ...records import JobInfo, JobStatus, bounds
+from ...stores.protocols.waits import wait_keeper_of
 from .common import AppClient, Cursor, Limit, Page, not_a_cursor
 
 MAX_SEARCHED_JOBS = 2_000
@@ -44,8 +46,14 @@ async def _read_page(
     client: AsyncClient, status: JobStatus, cursor: str | None, size: int, room: int
 ) -> records.Page[JobInfo]:
     """Up to `size` jobs, of which no more than `room` have pending calls."""
+    keeper = wait_keeper_of(backend_of(client).stores.sessions) if status is JobStatus.WAITING else None
+    if keeper and cursor and not bounds.is_count(cursor):
+        raise not_a_cursor(cursor)
     while True:
-        jobs = await client.jobs(status=status, limit=size, cursor=cursor)
+        if keeper:  # which skips the jobs that sleep
+            jobs = await keeper.waiting_for_people(cursor, size)
+        else:
+            jobs = await client.jobs(status=status, limit=size, cursor=cursor)
         positions = [position for position, job in enumerate(jobs) if job.pending]
         if len(positions) <= room:
             return jobs

@@ -107,21 +107,36 @@ class NewMessage(Body):
     text: str
 
 
-class Approval(Body):
-    """The approval of a pending call."""
+class Decision(Body):
+    """What the decisions on a pending call share."""
 
     by: str | None = None
     """Who decided, for the log. It is not checked."""
 
 
-class Denial(Approval):
+class Approval(Decision):
+    """The approval of a pending call."""
+
+    arguments: dict[str, Any] | None = None
+    """Replace all of the model's. The worker validates them as it did those."""
+
+
+class Denial(Decision):
     """The denial of a pending call."""
 
     reason: str = ""
     """The model is told this."""
 
 
-class Answer(Approval):
+class Answer(Decision):
     """The answer to a pending question."""
 
     text: str
+
+
+class Resolution(Body):
+    """The result of a call that waits for a callback."""
+
+    result: Any
+    """Text, or any JSON data."""
+    is_error: bool = False

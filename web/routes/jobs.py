@@ -5,10 +5,11 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Generator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, Query, Request, Response
+from fastapi.responses import JSONResponse
 from opentelemetry import context, trace
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
@@ -19,7 +20,7 @@ from ..errors import ApiError
 from ..names import Name
 from ..streams import stream, wait_for_task
 from .common import AppClient, Page
-from .job_bodies import Answer, Approval, Denial, JobFilter, NewJob, NewMessage, Retry
+from .job_bodies import Answer, Approval, Denial, JobFilter, NewJob, NewMessage, Resolution, Retry
 from .uploads import FORM_SCHEMA, FormRoute, read_form
 
 MAX_WAIT_SECONDS = 300
@@ -34,6 +35,14 @@ class View:
     step: int
     instructions: str
     messages: list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class EarlierDenial:
+    """The denial that came first. The model is told its reason."""
+
+    by: str | None
+    reason: str
 
 
 @contextmanager
@@ -121,7 +130,7 @@ async def stream_events(
     request: Request,
     id: Name,
     after: Annotated[str | None, Query(description="Start after the event with this id.")] = None,
-    deltas: Annotated[bool, Query(description="Also send each reply's text as it is written.")] = False,
+    deltas: Annotated[bool, Query(description="Also send replies as they are written, and tools' progress.")] = False,
     follow: Annotated[bool, Query(description="With `false`, send only the events so far.")] = True,
     last_event_id: Annotated[str | None, Header(description="As `after`, and wins over it.")] = None,
 ) -> Response:
@@ -172,17 +181,30 @@ async def send_message(client: AppClient, id: Name, body: NewMessage) -> None:
 @router.post("/jobs/{id}/calls/{call_id}/approve", status_code=204)
 async def approve_call(client: AppClient, id: Name, call_id: Name, body: Approval | None = None) -> None:
     """Let a pending call run. A repeated decision does nothing, and a conflicting one is refused."""
-    await client.job(id).approve(call_id, (body or Approval()).by)
+    body = body or Approval()
+    await client.job(id).approve(call_id, body.by, arguments=body.arguments)
 
 
-@router.post("/jobs/{id}/calls/{call_id}/deny", status_code=204)
-async def deny_call(client: AppClient, id: Name, call_id: Name, body: Denial | None = None) -> None:
+@router.post(
+    "/jobs/{id}/calls/{call_id}/deny",
+    status_code=204,
+    responses={200: {"description": "The call was denied already, with another reason.", "model": EarlierDenial}},
+)
+async def deny_call(client: AppClient, id: Name, call_id: Name, body: Denial | None = None) -> Response:
     """Refuse a pending call, or decline to answer a question."""
     body = body or Denial()
-    await client.job(id).deny(call_id, body.reason, body.by)
+    if earlier := await client.job(id).deny(call_id, body.reason, body.by):
+        return JSONResponse(asdict(EarlierDenial(earlier.by, earlier.text)))
+    return Response(status_code=204)
 
 
 @router.post("/jobs/{id}/calls/{call_id}/answer", status_code=204)
 async def answer_call(client: AppClient, id: Name, call_id: Name, body: Answer) -> None:
     """Answer a pending question."""
     await client.job(id).answer(call_id, body.text, body.by)
+
+
+@router.post("/jobs/{id}/calls/{call_id}/resolve", status_code=204)
+async def resolve_call(client: AppClient, id: Name, call_id: Name, body: Resolution) -> None:
+    """Give the result of a call that waits for a callback. A repeat does nothing, and another result is refused."""
+    await client.job(id).resolve(call_id, body.result, body.is_error)

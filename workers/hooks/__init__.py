@@ -1,1 +1,1 @@
-"""The hook chains around a model call and a tool call, and the built-in hooks."""
+"""Hooks: the base class, running the application's, and the built-in ones."""

@@ -6,12 +6,12 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ...records import CallFinished, Event, ModelError, ModelReplied, ModelReply, ModelRequest, ToolCall, Usage
 from ...records.metrics import model_call_counts, model_fault_counts, timing_counts
 from ...stores.write_ids import one_write, write_id
-from .chain import CallOutcome, Hook, RunCall, SendRequest
+from .chain import Hook, HookContext, RunCall, SendRequest
 
 T = TypeVar("T")
 
@@ -66,17 +66,17 @@ class Metrics(Hook):
     def __init__(self, meter: Meter) -> None:
         self._meter = meter
 
-    async def around_model(self, model: str, request: ModelRequest, proceed: SendRequest) -> ModelReply:
+    async def around_model(self, ctx: HookContext, request: ModelRequest, proceed: SendRequest, /) -> ModelReply:
         began = time.monotonic()
         try:
             reply = await proceed(request)
         except ModelError as error:
-            self._meter.add(model_fault_counts(model, error.kind))
+            self._meter.add(model_fault_counts(ctx.model, error.kind))
             raise
-        self._meter.add(model_call_counts(model, reply.usage or Usage(), time.monotonic() - began))
+        self._meter.add(model_call_counts(ctx.model, reply.usage or Usage(), time.monotonic() - began))
         return reply
 
-    async def around_call(self, call: ToolCall, proceed: RunCall) -> CallOutcome:
+    async def around_call(self, ctx: HookContext, call: ToolCall, proceed: RunCall, /) -> Any:
         if isinstance(result := await proceed(call), CallFinished):
             timing = timing_counts("tool", result.name, result.seconds)
             self._meter.add({f"tool_calls:{result.outcome}:{result.name}": 1, **timing})

@@ -10,7 +10,7 @@ from ...records import ModelReply, ModelRequest
 from ...stores.outages import retry_on_outage
 from ...stores.protocols.sessions import FleetOperations
 from ...stores.write_ids import one_write
-from .chain import Hook, SendRequest
+from .chain import Hook, HookContext, SendRequest
 
 
 class Pacing(Hook):
@@ -29,7 +29,8 @@ class Pacing(Hook):
         self._store, self._expected_tokens, self._admit = store, expected_tokens, admit
         self._limits = {name.lower(): limit for name, limit in limits.items()}
 
-    async def around_model(self, model: str, request: ModelRequest, proceed: SendRequest) -> ModelReply:
+    async def around_model(self, ctx: HookContext, request: ModelRequest, proceed: SendRequest, /) -> ModelReply:
+        model = ctx.model
         limit = self._limits.get(model.lower())
         booked = seconds_for(limit, self._expected_tokens(request)) if limit else 0
         await self._admit(model, request, booked)

@@ -7,6 +7,7 @@ import os
 from collections.abc import Callable, Generator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
+from dataclasses import replace
 from typing import Any
 
 from opentelemetry import trace
@@ -18,7 +19,7 @@ from ...records import CallFinished, JobInfo, ModelError, ModelReply, ModelReque
 from ...records.messages import Attachment, RunItem, ToolMessage
 from ...records.metrics import TRACED_PROVIDERS
 from ...records.secrets import redact
-from .chain import CallOutcome, Hook, RunCall, SendRequest
+from .chain import Hook, HookContext, RunCall, SendRequest
 from .trace_export import configured_provider
 
 MAX_CONTENT_CHARS = 16_000
@@ -87,17 +88,22 @@ def job_span(info: JobInfo, submitter: Mapping[str, str]) -> AbstractContextMana
 class Tracing(Hook):
     """Opens a span for each model call and each tool call."""
 
-    async def around_model(self, model: str, request: ModelRequest, proceed: SendRequest) -> ModelReply:
-        provider, _, name = model.partition(":")
+    def __init__(self, *, reply_text: bool) -> None:
+        """Without `reply_text`, a span never has what the model wrote, which `on_output` hooks have yet to check."""
+        self._reply_text = reply_text
+
+    async def around_model(self, ctx: HookContext, request: ModelRequest, proceed: SendRequest, /) -> ModelReply:
+        provider, _, name = (model := ctx.model).partition(":")
         attributes = {
             "gen_ai.provider.name": TRACED_PROVIDERS.get(provider, provider),
             "gen_ai.request.model": name or model,
         }
         with _span("chat", name or model, attributes, SpanKind.CLIENT) as span:
-            _record_reply(span, request, reply := await proceed(request))
+            reply = await proceed(request)
+            _record_reply(span, request, reply if self._reply_text else replace(reply, content=""))
         return reply
 
-    async def around_call(self, call: ToolCall, proceed: RunCall) -> CallOutcome:
+    async def around_call(self, ctx: HookContext, call: ToolCall, proceed: RunCall, /) -> Any:
         attributes = {"gen_ai.tool.name": call.name, "gen_ai.tool.call.id": call.id, "gen_ai.tool.type": "function"}
         with _span("execute_tool", call.name, attributes, SpanKind.INTERNAL) as span:
             if isinstance(result := await proceed(call), CallFinished):

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 
 from ...context.log.passages import Passages
 from ...records import JobEnded, ModelReplied
 from .citations import citations_in
-from .final_reply import Correction
 from .limits import JobLimits
 from .model_call import ModelCaller
 from .outcomes import Outcome, Stop, failed
+from .output_check import OutputCheck
 from .state import JobState
 from .tool_calls import CallDispatcher
 from .window import Window
@@ -29,7 +28,7 @@ class AgentLoop:
     window: Window
     model: ModelCaller
     calls: CallDispatcher
-    validate_final_reply: Callable[[ModelReplied], Awaitable[JobEnded | Correction]]
+    output: OutputCheck
     passages: Passages
 
     async def run(self) -> Outcome:
@@ -54,11 +53,11 @@ class AgentLoop:
             await self.window.notify(source, warning)
         await self.window.fit(self.model.summarise)
         if reply := await self.model.call():
-            await self.calls.dispatch(reply)
+            await self.calls.dispatch(await self.output.before_logging(reply))
 
     async def _finish(self, reply: ModelReplied) -> None:
         """End the job with its final reply, or ask the model to correct it."""
-        verdict = await self.validate_final_reply(reply)
+        verdict = await self.output.verdict(reply)
         if isinstance(verdict, JobEnded):
             if self.passages:
                 verdict = replace(

@@ -8,10 +8,11 @@ import time
 from collections import deque
 from collections.abc import Callable, Generator
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from typing import Any
 
-from ...records import Event, Usage
-from ...records.log import stamp
+from ...records import Event, JobEnded, Usage
+from ...records.log import moment, stamp
 from ...records.transitions import Claim, Commit, Lease
 from ...stores.outages import retry_on_outage
 from ...stores.queue.job_queue import JobQueue
@@ -65,6 +66,21 @@ class Journal:
         self._serial = 0
         self._in_doubt: Commit | None = None
         self._uncommitted = deque[Usage]()
+        self._heard_at = time.monotonic()
+        self._last_words: tuple[tuple[Event, ...], int] = ((), 0)
+
+    def now(self) -> datetime:
+        """The store's time, carried on from the latest commit. A deadline must not depend on any worker's clock."""
+        return moment(self.standing.millis + int((time.monotonic() - self._heard_at) * 1000))
+
+    def end_with(self, *events: Event, inbox_taken: int = 0) -> None:
+        """Keep these for the commit that ends the job, so that no takeover can find them logged and go on."""
+        kept, taken = self._last_words
+        self._last_words = (*kept, *events), taken + inbox_taken
+
+    async def end(self, end: JobEnded, **options: Any) -> bool:
+        events, taken = self._last_words
+        return await self.commit(*events, end, inbox_taken=taken, **options)
 
     def spend(self, usage: Usage) -> None:
         """Add usage that no event carries, such as a tool's embeddings, to the next commit of events. Thread-safe."""
@@ -102,7 +118,7 @@ class Journal:
     async def _send(self, commit: Commit) -> None:
         self._in_doubt = commit
         standing = await retry_on_outage(lambda: self._queue.commit(self.lease, commit))
-        self._in_doubt, self.standing = None, standing
+        self._in_doubt, self.standing, self._heard_at = None, standing, time.monotonic()
         if commit.usage and not standing.accepted:
             self.spend(commit.usage)
         for event in commit.events if standing.accepted else ():

@@ -5,11 +5,12 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, cast
 
 from ...context.engine import Engine
+from ...context.log.sent import SentRequests
 from ...context.tokens import clip
 from ...models import Model
 from ...models.images import limit_images, max_images
@@ -59,6 +60,9 @@ class ModelCaller:
     retry_seconds: float
     depth: int
     """How many ancestors the job has."""
+    streams: bool
+    """Whether followers get a reply's text while it is written."""
+    _sent: SentRequests = field(default_factory=SentRequests)
 
     async def call(self) -> ModelReplied | None:
         """The reply, not yet committed. None after a failure that is worth another step."""
@@ -68,7 +72,10 @@ class ModelCaller:
         for model in self.models[len(faults) :]:
             try:
                 answer = await self._ask(model, faults)
-                return _event(answer, model.name if faults else None, self.journal.position + 1, self.depth)
+                reply = _event(answer, model.name if faults else None, self.journal.position + 1, self.depth)
+                if answer.sent is answer.request:
+                    return reply
+                return replace(reply, request_edit=self._sent.edit(answer.request, answer.sent))
             except ModelError as error:
                 shrink = partial(self._shrink_for_fallback, faults[0]) if faults else self._shrink
                 if error.kind == "overflow" and await shrink(model, error):
@@ -101,6 +108,8 @@ class ModelCaller:
         return limit_images(request, max_images(model, self.image_limits)) if request.images else request
 
     async def _send(self, model: Model, request: ModelRequest) -> Answer:
+        if not self.streams:
+            return await self.sender.send(model, request, lambda text: None)
         with DraftWriter(self.drafts, self.journal) as draft:
             return await self.sender.send(model, request, draft.add)
 
@@ -154,7 +163,7 @@ class ModelCaller:
         while True:
             try:
                 with self.slot.without_parking() if cuts else nullcontext():  # a pause would forget the cuts
-                    answer = await self.sender.send(model, request, lambda text: None)
+                    answer = await self.sender.send(model, request, lambda text: None, summary=True)
             except ModelError as error:
                 if error.kind != "overflow" or cuts == MAX_OVERFLOWS:
                     raise

@@ -71,6 +71,8 @@ class Repeats:
             self._results.append(_Result(key, result.content, result.content))
 
     def end_step(self) -> None:
+        if not self._results:  # it only polled or slept
+            return
         step, self._results = _Step(self._results), []
         alike = [earlier for earlier in self._recent if earlier.calls == step.calls]
         exact = any(earlier.contents == step.contents for earlier in alike)

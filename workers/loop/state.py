@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Any
 
 from ...records import (
     CallDecided,
     CallFinished,
+    CallResolved,
+    CallRewritten,
     CallStarted,
     CallWaiting,
     ChildEnded,
@@ -28,14 +32,27 @@ class OpenCall:
     """A call of the current step that has no result yet."""
 
     call: ToolCall
+    """With the arguments that it was approved with."""
+    proposed: dict[str, Any] | None = None
+    """The model's own arguments, where a person has edited them."""
+    rewritten: dict[str, Any] | None = None
+    """The arguments that a hook gave it."""
     started: bool = False
     waiting: CallWaiting | None = None
     decision: CallDecided | None = None
+    resolution: CallResolved | None = None
     child_ended: bool = False
+
+    def decide(self, decision: CallDecided) -> None:
+        self.decision, edited = decision, decision.arguments
+        if edited is not None and not (self.waiting and edited == self.waiting.arguments):
+            self.proposed, self.call = self.call.arguments, replace(self.call, arguments=edited)
 
     @property
     def blocked(self) -> CallWaiting | None:
         """What the call waits for, until that has come."""
+        if self.waiting and self.waiting.kind == "callback":
+            return None if self.resolution else self.waiting
         return None if self.decision or self.child_ended else self.waiting
 
 
@@ -56,6 +73,8 @@ class JobState:
         self.recent_notices = Counter[str]()
         """The notices since the model last did something useful."""
         self.repeats = Repeats()
+        self.polling: Collection[str] = ()
+        """The tools whose repeats are no loop."""
         self.children = 0
         self.step_intact = True
         """No call of the latest step was cut off by a crash."""
@@ -67,14 +86,18 @@ class JobState:
             case ModelReplied():
                 self._open_step(event)
             case CallFinished() if event.call_id in self.open_calls:
-                self._finish(self.open_calls.pop(event.call_id).call, event)
+                self._finish(self.open_calls.pop(event.call_id), event)
             case CallStarted() if call := self.open_calls.get(event.call_id):
                 call.started = True
             case CallWaiting() if call := self.open_calls.get(event.call_id):
                 call.waiting, call.decision = event, None
                 self.children += event.kind == "child"
             case CallDecided() if call := self.open_calls.get(event.call_id):
-                call.decision = event
+                call.decide(event)
+            case CallResolved() if call := self.open_calls.get(event.call_id):
+                call.resolution = event
+            case CallRewritten() if call := self.open_calls.get(event.call_id):
+                call.rewritten = event.arguments
             case ChildEnded() if call := self.open_calls.get(event.call_id):
                 call.child_ended = True
             case MessageAdded():
@@ -99,9 +122,12 @@ class JobState:
         self.last_usage, self.step_intact = reply.usage, True
         self.failures, self.last_failure = [], None
 
-    def _finish(self, call: ToolCall, result: CallFinished) -> None:
-        images = tuple(self._originals.get(image.path, "") for image in result.attachments)
-        self.repeats.add(call, result, self._last_blob, images)
+    def _finish(self, finished: OpenCall, result: CallFinished) -> None:
+        if finished.waiting and finished.waiting.kind == "sleep":
+            self.repeats.reset()  # looking again after a sleep is a wait, whatever the tool
+        elif finished.call.name not in self.polling:
+            images = tuple(self._originals.get(image.path, "") for image in result.attachments)
+            self.repeats.add(finished.call, result, self._last_blob, images)
         self.step_intact &= not result.interrupted
         if not self.open_calls:
             self.repeats.end_step()

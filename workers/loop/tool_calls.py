@@ -4,50 +4,55 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Coroutine, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
-from datetime import datetime, timedelta
-from typing import Any, Literal
+from typing import Any
 
 from ...context.context import passages_of
 from ...context.engine import Engine
-from ...context.log.passages import stored
+from ...context.log.passages import indented, stored
+from ...context.tokens import as_json, clip
 from ...context.workspace.files import Files
 from ...context.workspace.workspace import files_of
 from ...records import (
-    CallDecided,
     CallFinished,
     CallStarted,
     CallWaiting,
     Citation,
-    Conflict,
     Event,
+    MessageAdded,
     ModelReplied,
     ToolCall,
     ToolError,
 )
-from ...records.jobs import WaitKind
-from ...records.log import moment
 from ...stores.outages import retry_on_outage
-from ...stores.queue.job_queue import JobQueue
-from ...tools.define.outcomes import Ask, Delegate, File
+from ...tools.define.outcomes import Delegate, File
 from ...tools.run.call_results import Outcome as ToolOutcome
+from ...tools.run.call_results import finished
 from ...tools.run.invocation import Invocation
 from ...tools.run.result_buffer import LARGE_RESULT_BYTES
 from ...tools.run.threads import NoThread
 from ...tools.run.toolbox import Toolbox
 from ..hooks.chain import Hook, call_chain
+from ..hooks.failures import HookStop
+from ..hooks.guard import Guard
 from .children import Children
 from .journal import Journal
-from .outcomes import DRAINED, NO_THREAD, Outcome, Pause, Stop, failed
+from .outcomes import DRAINED, NO_THREAD, Outcome, Stop, failed
+from .progress import ProgressWriter
 from .result_files import StoredFiles, store_files
 from .state import JobState, OpenCall
+from .tool_run import NotStarted, ToolRun
+from .waits import Waits, awaited_result
 from .window import Window
 
 INTERRUPTED = (
     "This call was interrupted, so its outcome is unknown: it may or may not have taken effect. "
     "Check before you call it again."
 )
+WITHHELD = "A guardrail withheld this call's result. The call may have taken effect."
+_EDITED = "[A person changed this call's arguments before approving it, from {} to {}.]"
+_QUOTED_CHARS = 4_000
 
 
 @dataclass(kw_only=True)
@@ -56,16 +61,15 @@ class CallDispatcher:
 
     toolbox: Toolbox
     hooks: Sequence[Hook]
+    guard: Guard
     children: Children
     engine: Engine
     window: Window
     journal: Journal
     state: JobState
-    queue: JobQueue
+    waits: Waits
+    progress: ProgressWriter
     draining: asyncio.Event
-    approval_seconds: float | None
-    attended: bool
-    """Whether anybody could approve or answer a call."""
     _starved: bool = False
     """A call of this dispatch was left unstarted, since it got no thread."""
     _storing: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -75,7 +79,7 @@ class CallDispatcher:
     async def dispatch(self, reply: ModelReplied | None = None) -> None:
         """Commit `reply` and run its calls or, without one, go on with the open calls. Raises Stop to wait."""
         reply = reply and self.engine.with_real_names(reply)
-        only = self._only_call(reply) if reply else None
+        only = self._only_call(reply) if reply and not self.guard.call_hooks else None
         cleared = only if only and not only.may_need_approval and only.reserve_now() else None
         try:
             if reply:
@@ -121,58 +125,52 @@ class CallDispatcher:
 
     async def _advance(self, pending: OpenCall, prepared: Invocation | CallFinished, *, cleared: bool = False) -> None:
         """`prepared` is a result if the call's name or arguments are wrong. See `_advance_all` for `cleared`."""
-        if pending.blocked:
-            await self._expire_if_due(pending.blocked)
-        elif not cleared and (result := await self._known_result(pending)):
-            await self._finish(result)
-        elif isinstance(prepared, CallFinished):
-            await self._finish(prepared)
-        else:
-            try:
-                await self._start(pending, prepared, cleared=cleared)
-            except NoThread:
-                self._starved = True
-            finally:
-                prepared.release()
-
-    async def _start(self, pending: OpenCall, invocation: Invocation, *, cleared: bool) -> None:
         call = pending.call
-        if not pending.decision and await invocation.needs_approval():
-            await self.journal.commit(self._waiting(call, "approval", invocation.arguments))
-            return
-        if not self.draining.is_set():
-            await invocation.reserve()  # first, so that no start is logged for a tool that cannot run
-        if cleared or not self.draining.is_set():
-            if not invocation.idempotent and not pending.started:
-                await self.journal.commit(CallStarted(call_id=call.id), replicated=True)
-            await self._run(call, invocation)
+        try:
+            if pending.blocked:
+                if result := await self.waits.end_if_due(call, pending.blocked):
+                    await self._finish(result)
+            elif not cleared and (result := await self._known_result(pending)):
+                await self._finish(result)
+            elif isinstance(prepared, CallFinished):
+                await self._finish(await self.guard.check_result(call, prepared))
+            elif not pending.decision and await prepared.needs_approval():
+                await self.journal.commit(self.waits.for_approval(call, prepared.arguments))
+            elif cleared or not self.draining.is_set():
+                await self._run(pending, prepared, cleared=cleared)
+        except NoThread:
+            self._starved = True
+        except HookStop:
+            self.journal.end_with(finished(call, WITHHELD, "denied"))
+            raise
 
     async def _known_result(self, pending: OpenCall) -> CallFinished | None:
         """The result of a call whose tool must not run, or must not run again."""
-        call = pending.call
         if pending.child_ended:
-            return await self.children.result_of(call)
-        match pending.decision:
-            case CallDecided(verdict="answered", text=answer):
-                return _result(call, answer, "ok")
-            case CallDecided(verdict="denied", text=reason):
-                why = f" Their reason: {reason}" if reason else ""
-                return _result(call, f"A person denied this call.{why}", "denied")
-            case CallDecided(verdict="expired"):
-                return _result(call, "Nobody responded in time, so this call was denied.", "denied")
-            case _:
-                return replace(_result(call, INTERRUPTED, "unknown"), interrupted=True) if pending.started else None
+            return await self.guard.check_result(pending.call, await self.children.result_of(pending.call))
+        if result := awaited_result(pending):
+            return result
+        return replace(finished(pending.call, INTERRUPTED, "unknown"), interrupted=True) if pending.started else None
 
-    async def _run(self, call: ToolCall, invocation: Invocation) -> None:
-        """Run the tool, and commit its outcome together with its changes to the context."""
-        outcome = await call_chain(self.hooks, lambda _: retry_on_outage(invocation.run))(call)
-        if not invocation.files and not invocation.serial:
-            await self._commit(call, outcome, serial=False)
-            return
-        saved = await self._store_files(invocation.files) if invocation.files else None
-        # A file's version is its place in the log, so files are committed in the order in which they are numbered.
-        async with self._numbering:
-            await self._commit(call, outcome, saved, serial=invocation.serial)
+    async def _run(self, pending: OpenCall, invocation: Invocation, *, cleared: bool) -> None:
+        """Run the tool inside the hooks, and commit its outcome together with its changes to the context."""
+        call, serial = pending.call, invocation.serial
+        run = ToolRun(pending, invocation, self.toolbox, self.journal, lambda: cleared or not self.draining.is_set())
+        try:
+            outcome = await call_chain(self.hooks, self.guard.context_for(call), run)(call)
+            await self.progress.flush()
+            files = () if isinstance(outcome, CallFinished) and outcome.outcome == "denied" else run.invocation.files
+            if not files and not serial:
+                await self._commit(call, outcome, run.outcome, serial=False)
+                return
+            saved = await self._store_files(files) if files else None
+            # A file's version is its place in the log, so files are committed in the order that they are numbered.
+            async with self._numbering:
+                await self._commit(call, outcome, run.outcome, saved, serial=serial)
+        except NotStarted:
+            pass
+        finally:
+            run.invocation.release()
 
     async def _store_files(self, returned: Sequence[File]) -> StoredFiles:
         async with self._reading:  # reading a file's text holds one of the threads that the worker's jobs share
@@ -183,53 +181,63 @@ class CallDispatcher:
         return files_of(self.engine.context.workspace)
 
     async def _commit(
-        self, call: ToolCall, outcome: ToolOutcome, saved: StoredFiles | None = None, *, serial: bool
+        self,
+        call: ToolCall,
+        outcome: ToolOutcome,
+        before_hooks: ToolOutcome | None,
+        saved: StoredFiles | None = None,
+        *,
+        serial: bool,
     ) -> None:
         changes: list[Event] = []
         shown = passages_of(self.engine.context).take() if serial else None
         try:
             for change in self.engine.take_changes() if serial else ():
-                changes += await self.window.admit(change)
+                changes += await self.window.admit(await self._checked_change(call, change))
             match outcome:
-                case Ask(question=question):
-                    await self.journal.commit(*changes, self._waiting(call, "question", {"question": question}))
                 case Delegate():
                     child_id = await self.children.spawn(call, outcome)
-                    await self.journal.commit(*changes, replace(self._waiting(call, "child", {}), child_id=child_id))
+                    waiting = CallWaiting(call_id=call.id, name=call.name, kind="child", child_id=child_id)
+                    await self.journal.commit(*changes, waiting)
                 case CallFinished():
+                    if shown and isinstance(before_hooks, CallFinished) and before_hooks.content != outcome.content:
+                        shown = [await self._as_shown(call, passage, outcome.content) for passage in shown]
                     if saved:
                         outcome = saved.add_to(outcome, self._files)
                         changes += saved.written
                     await self._finish(outcome, changes, shown)
+                case _:
+                    await self.journal.commit(*changes, self.waits.for_request(call, outcome))
         except ToolError as error:
-            await self._finish(_result(call, str(error), "error"), changes)
+            await self._finish(finished(call, str(error), "error"), changes)
+
+    async def _checked_change(self, call: ToolCall, change: Event) -> Event:
+        if isinstance(change, MessageAdded):
+            return replace(change, content=await self.guard.check_input(change.content, "result", call) or "[removed]")
+        return change
+
+    async def _as_shown(self, call: ToolCall, passage: Citation, content: str) -> Citation:
+        """A passage of a result that hooks have changed. What they removed must not come back in a citation."""
+        if indented(passage.text) in content:
+            return passage
+        text = await self.guard.check_input(passage.text, "result", call)
+        return replace(passage, text=text if indented(text) in content else "")
 
     async def _finish(
         self, result: CallFinished, changes: Sequence[Event] = (), shown: Sequence[Citation] | None = None
     ) -> None:
+        if (pending := self.state.open_calls[result.call_id]).proposed is not None:
+            note = _EDITED.format(
+                *(clip(as_json(each), _QUOTED_CHARS) for each in (pending.proposed, pending.call.arguments))
+            )
+            note = await self.guard.check_input(note, "result", pending.call)
+            result = replace(result, content=f"{note}\n{result.content}")
         # Storing a result copies it, so large ones take turns.
         async with self._storing if len(result.content) > LARGE_RESULT_BYTES else nullcontext():
             *files, logged = await self.window.admit(result)
             if shown is not None and isinstance(logged, CallFinished):  # only now is its content final
                 logged = replace(logged, passages=tuple(stored(passage, logged.content) for passage in shown))
             await self.journal.commit(*changes, *files, logged)
-
-    def _now(self) -> datetime:
-        """The store's time as of the latest commit: deadlines must not depend on any one worker's clock."""
-        return moment(self.journal.standing.millis)
-
-    def _waiting(self, call: ToolCall, kind: WaitKind, arguments: dict[str, Any]) -> CallWaiting:
-        seconds = None if kind == "child" else self.approval_seconds
-        expires_at = self._now() + timedelta(seconds=seconds) if seconds else None
-        return CallWaiting(call_id=call.id, name=call.name, kind=kind, arguments=arguments, expires_at=expires_at)
-
-    async def _expire_if_due(self, waiting: CallWaiting) -> None:
-        """A timeout is a decision like a person's, so the store settles a race between the two."""
-        if waiting.expires_at and waiting.expires_at <= self._now():
-            decision = CallDecided(call_id=waiting.call_id, verdict="expired")
-            with suppress(Conflict):
-                await retry_on_outage(lambda: self.queue.decide(self.journal.lease.job_id, decision, "expired"))
-            await self.journal.commit()  # fetches the inbox, which now has the decision that won
 
     def _reason_to_stop(self) -> Outcome | None:
         if stuck := self.toolbox.threads.problem():
@@ -242,17 +250,7 @@ class CallDispatcher:
             return DRAINED
         if self._starved:
             return NO_THREAD
-        if not waits:
-            return None
-        first = min(waits, key=lambda wait: wait.kind == "child")
-        if first.kind != "child" and not self.attended:
-            return failed(
-                "needs_person",
-                f"{first.name} waits for a person, and Agent.run has nobody to ask. "
-                "Submit the job to a worker, or to airwing.testing.InMemoryClient.",
-            )
-        deadlines = [max((wait.expires_at - self._now()).total_seconds(), 0) for wait in waits if wait.expires_at]
-        return Pause(first.kind, min(deadlines, default=None), for_inbox=True)
+        return self.waits.pause(waits) if waits else None
 
 
 async def _concurrently(work: Sequence[Coroutine[Any, Any, None]]) -> None:
@@ -264,7 +262,3 @@ async def _concurrently(work: Sequence[Coroutine[Any, Any, None]]) -> None:
                 tasks.create_task(piece)
     except ExceptionGroup as group:
         raise group.exceptions[0] from None
-
-
-def _result(call: ToolCall, content: str, outcome: Literal["ok", "error", "denied", "unknown"]) -> CallFinished:
-    return CallFinished(call_id=call.id, name=call.name, content=content, outcome=outcome)

@@ -3,19 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ...context.engine import Engine, Summariser
-from ...records import Event, FileWritten, MessageAdded, ModelError, UnknownEvent, UnsupportedVersion
+from ...records import (
+    CallDecided,
+    CallResolved,
+    Event,
+    FileWritten,
+    MessageAdded,
+    ModelError,
+    UnknownEvent,
+    UnsupportedVersion,
+)
 from ...stores.outages import retry_on_outage
+from ..hooks.failures import HookStop
+from ..hooks.guard import Guard
 from .journal import Journal
 from .outcomes import Stop, failed
+from .state import JobState
 
 
 class Window:
     """Commits the events that the context engine proposes."""
 
-    def __init__(self, engine: Engine, journal: Journal) -> None:
-        self._engine, self._journal = engine, journal
+    def __init__(self, engine: Engine, journal: Journal, state: JobState, guard: Guard) -> None:
+        self._engine, self._journal, self._state, self._guard = engine, journal, state, guard
 
     async def admit(self, event: Event, files: Sequence[FileWritten] = ()) -> list[Event]:
         """The events to log for `event`. A text that is too large becomes a file and a preview. See `Engine.admit`."""
@@ -40,9 +53,30 @@ class Window:
         if newer := next((event for event in arrived if isinstance(event, UnknownEvent)), None):
             raise UnsupportedVersion(f"A newer Airwing sent this job a {newer.tag} event. Upgrade the workers.")
         # Another job's decisions and children mean nothing to this one.
-        wanted = [event for event in arrived if not carried or isinstance(event, MessageAdded)]
-        events = [logged for event in wanted for logged in await self.admit(event)]
+        events: list[Event] = []
+        for index, event in enumerate(arrived):
+            if carried and not isinstance(event, MessageAdded):
+                continue
+            try:
+                events += await self.admit(await self._checked(event))
+            except HookStop as stop:
+                # A blocked text is dropped, or it would fail the session's next job too. If the hook failed, it stays.
+                if stop.blocked and isinstance(event, MessageAdded):
+                    events.append(MessageAdded(content="[A guardrail blocked a message.]", source="blocked"))
+                self._journal.end_with(*events, inbox_taken=index + stop.blocked)
+                raise
         await self._journal.commit(*events, inbox_taken=len(arrived))
+
+    async def _checked(self, event: Event) -> Event:
+        """The event with its text as the hooks leave it."""
+        if isinstance(event, MessageAdded):
+            return replace(event, content=await self._guard.check_input(event.content, "message"))
+        if not isinstance(event, CallDecided | CallResolved):
+            return event
+        call = pending.call if (pending := self._state.open_calls.get(event.call_id)) else None
+        if isinstance(event, CallDecided):
+            return replace(event, text=await self._guard.check_input(event.text, "answer", call))
+        return replace(event, result=await self._guard.check_input(event.result, "result", call))
 
     async def fit(self, summarise: Summariser) -> None:
         """Mask or summarise old messages until the next request fits."""

@@ -16,6 +16,7 @@ from ...stores.outages import retry_on_outage
 from ...stores.protocols.sessions import READ_PAGE, read_all
 from ...tools.run.threads import NoThread
 from ..hooks import tracing
+from ..hooks.failures import HookStop
 from ..loop.journal import Journal
 from ..loop.outcomes import DRAINED, NO_THREAD, Outcome, Pause, failed
 from . import logs
@@ -95,6 +96,8 @@ class JobRunner:
             if await self._deferrals(claim) * DEFER_PAUSE_SECONDS >= self._settings.defer_seconds:
                 return failed("unsupported_version", str(error))
             return Pause("unsupported_version", DEFER_PAUSE_SECONDS, JobStatus.QUEUED)
+        except HookStop as stop:
+            return failed(stop.reason, stop.error)
         except NoThread:
             return NO_THREAD
         except ServerDown:
@@ -150,4 +153,4 @@ class JobRunner:
                 if_inbox_empty=outcome.for_inbox,
             )
         gave_up = outcome.reason == "max_attempts"
-        return await journal.commit(outcome, if_inbox_empty=outcome.status is JobStatus.SUCCEEDED, no_attempt=gave_up)
+        return await journal.end(outcome, if_inbox_empty=outcome.status is JobStatus.SUCCEEDED, no_attempt=gave_up)

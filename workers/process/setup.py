@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from functools import partial
 
 from ...context.context import passages_of
@@ -30,7 +31,8 @@ from ...tools.run.threads import JobThreads
 from ...tools.run.toolbox import Toolbox
 from ..definition import around_of, groups_of, output_of
 from ..hooks import tracing
-from ..hooks.chain import Hook
+from ..hooks.chain import Hook, HookContext
+from ..hooks.guard import Guard
 from ..hooks.metrics import Metrics
 from ..hooks.pacing import Pacing
 from ..loop.admission import CallAdmission, PaceOnlyGate
@@ -41,13 +43,17 @@ from ..loop.journal import Journal
 from ..loop.limits import JobLimits
 from ..loop.model_attempt import ModelSender
 from ..loop.model_call import ModelCaller
+from ..loop.output_check import OutputCheck
+from ..loop.progress import ProgressWriter
 from ..loop.slot_wait import SlotWait
 from ..loop.state import JobState
 from ..loop.tool_calls import CallDispatcher
+from ..loop.waits import Waits
 from ..loop.window import Window
 from .instructions import agent_instructions, file_list, output_rule
 from .knowledge import job_knowledge, with_session_filter
 from .mcp_servers import bind_servers
+from .prompt import check_prompt
 from .worker_services import WorkerServices
 
 _RETRY_NOTICE = "[The task was stopped before its end. Go on from where it stands, and do not repeat what is done.]"
@@ -74,6 +80,7 @@ async def open_job(worker: WorkerServices, claim: Claim, journal: Journal) -> Ag
         earlier_jobs = [event.job_id for event in log if isinstance(event, JobStarted)]
         if not job.spec.retry_of:  # the messages came before this job's prompt, but after a retry's
             await loop.window.read_carried()
+        given = await check_prompt(setup.guard, store, journal.lease, job, given)
         await journal.commit(*await setup.first_events(given, toolbox, earlier_jobs))
     else:
         await journal.commit(JobResumed(worker=worker.id, takeover=claim.takeover))
@@ -126,7 +133,19 @@ class _JobSetup:
             indexes=Indexes(self._vectors),
             max_images=partial(max_images, model, settings.max_images),
         )
-        self.window = Window(self.engine, journal)
+        hooks = registry.hooks(self.config, (*reversed(spec.parent_agents), info.agent))
+        ctx = HookContext(
+            job_id=info.id,
+            session=info.session,
+            agent=info.agent,
+            mode=info.mode,
+            metadata=deepcopy(info.metadata) if hooks else info.metadata,
+            parent=info.parent,
+            _progress=lambda call_id, text: self.progress.add(call_id, text),
+        )
+        self.guard = Guard(hooks, ctx, self.threads, around_of(self.agent))
+        self.progress = ProgressWriter(worker.stores.sessions, journal, self.state, self.guard)
+        self.window = Window(self.engine, journal, self.state, self.guard)
 
     def _vectors(self, owner: Owner) -> ScratchVectors:
         notebook = self.job.info.notebook if owner == "notebook" else None
@@ -143,13 +162,24 @@ class _JobSetup:
 
         toolbox = Toolbox(
             self.engine.context,
-            JobScope(info.id, info.session, info.agent, info.mode, info.metadata, self.limits, spent, notes),
+            JobScope(
+                info.id,
+                info.session,
+                info.agent,
+                info.mode,
+                info.metadata,
+                self.limits,
+                spent,
+                notes,
+                self.progress.add,
+            ),
             tools=[*self.agent.tools, *mcp_tools],
             groups=[group for group in self.groups if group not in self.worker.settings.mcp],
             skills=skills,
             around_tool=around_of(self.agent),
             threads=self.threads,
         )
+        self.state.polling = {name for name, tool in toolbox.toolset.tools.items() if tool.polls is True}
         self.engine.offer(toolbox.specs, self.agent.model_settings.get("max_tokens"), toolbox.own_names)
         if (toolset := toolbox.toolset).deferred:
             self.engine.defer(DeferredTools(list(toolset.deferred.values()), toolset.specs, toolset.proxy))
@@ -171,12 +201,17 @@ class _JobSetup:
             unpriced_model=self._unpriced_model,
         )
         slot = SlotWait(journal, worker.draining, worker.slots)
-        hooks = self._hooks(limits, slot)
+        guard, hooks = self.guard, self._built_in_hooks(limits, slot)
+        # The built-in hooks see the request that is really sent, and a result only once it has been checked.
+        model_hooks = [guard, *hooks] if guard.model_hooks else hooks
+        call_hooks = [*hooks, guard] if guard.call_hooks or guard.input_hooks else hooks
         model = ModelCaller(
             models=self.models,
             settings=self.agent.model_settings,
             image_limits=worker.settings.max_images,
-            sender=ModelSender(hooks, worker.settings.prices, engine.estimate, limits.check),
+            sender=ModelSender(
+                model_hooks, guard.ctx, worker.settings.prices, engine.estimate, limits.check, journal.spend
+            ),
             engine=engine,
             journal=journal,
             state=state,
@@ -185,25 +220,34 @@ class _JobSetup:
             draining=worker.draining,
             retry_seconds=worker.settings.model_retry_seconds,
             depth=len(self.job.spec.ancestors),
+            streams=not guard.output_hooks,
+        )
+        waits = Waits(
+            journal=journal,
+            queue=worker.queue,
+            store=store,
+            approval_seconds=self.agent.approval_seconds or self.config.approval_seconds,
+            attended=worker.attended,
         )
         calls = CallDispatcher(
             toolbox=toolbox,
-            hooks=hooks,
+            hooks=call_hooks,
+            guard=guard,
             children=Children(self.job, self.limits, self.groups, engine.context, state, worker.queue, store),
             engine=engine,
             window=self.window,
             journal=journal,
             state=state,
-            queue=worker.queue,
+            waits=waits,
+            progress=self.progress,
             draining=worker.draining,
-            approval_seconds=self.agent.approval_seconds or self.config.approval_seconds,
-            attended=worker.attended,
         )
         names = set(toolbox.toolset.tools)
         validate = partial(validate_final_reply, tools=names, output=self.output, threads=self.threads)
-        return AgentLoop(state, limits, self.window, model, calls, validate, passages_of(engine.context))
+        output = OutputCheck(guard, validate, self.output is not None, journal)
+        return AgentLoop(state, limits, self.window, model, calls, output, passages_of(engine.context))
 
-    def _hooks(self, limits: JobLimits, slot: SlotWait) -> list[Hook]:
+    def _built_in_hooks(self, limits: JobLimits, slot: SlotWait) -> list[Hook]:
         """Outermost first, so the wait for a turn counts in no timing. A hook that is not in use is left out."""
 
         def expected_tokens(request: ModelRequest) -> int:
@@ -224,7 +268,7 @@ class _JobSetup:
             hooks.append(Pacing(store, settings.rate_limits, expected_tokens, admission.wait))
         hooks.append(Metrics(self.worker.meter))
         if tracing.enabled():
-            hooks.append(tracing.Tracing())
+            hooks.append(tracing.Tracing(reply_text=not self.guard.output_hooks))
         return hooks
 
     def _unpriced_model(self) -> str | None:

@@ -37,10 +37,11 @@ export function callCard(job, call, { linked, onDecided }) {
     if (controls.ariaBusy || !card.open) return;
     controls.ariaBusy = "true";
     try {
-      await post(path`jobs/${job.id}/calls/${call.id}/${verb}`, { ...body, by: BY });
+      const earlier = await post(path`jobs/${job.id}/calls/${call.id}/${verb}`, { ...body, by: BY });
       if (node.contains(document.activeElement)) node.closest("main").focus({ preventScroll: true });
-      onDecided({ verdict: VERDICTS[verb], by: BY, text: body.text ?? body.reason });
-      toast([`${look(VERDICTS[verb])[2]} ${subject} for `, ofJob()]);
+      onDecided({ verdict: VERDICTS[verb], by: earlier ? earlier.by : BY, text: body.text ?? (earlier ?? body).reason });
+      const late = earlier ? ". Somebody had done so already, and the model is told their reason." : "";
+      toast([`${look(VERDICTS[verb])[2]} ${subject} for `, ofJob(), late]);
     } catch (error) {
       // Not in the card, where the text would push the cards below.
       toast([`Could not ${verb} ${subject} for `, ofJob(), `. ${capital(error.message)}`], "bad");

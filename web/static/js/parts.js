@@ -44,6 +44,8 @@ const REASONS = {
   approval: "needs approval",
   question: "needs an answer",
   child: "waits for a child",
+  callback: "waits for a callback",
+  sleep: "sleeps",
 };
 export const reasonOf = ({ status, reason }) => (reason && reason !== status ? (REASONS[reason] ?? words(reason)) : "");
 

@@ -140,6 +140,7 @@ local function release_lease(job)
   release_call(job)
   call('ZREM', key('leases'), job.id)
   call('UNLINK', key('draft', job.id))
+  call('PEXPIRE', key('progress', job.id), 60000) -- for followers that are behind
   update(job, {token = false, worker = false})
 end
 

@@ -25,7 +25,7 @@ local function purge_job(id)
   if job.idempotency_key then call('HDEL', key('idempotency'), job.idempotency_key) end
   -- UNLINK frees a string, or a list of few items, at once. That takes far less time than reading them.
   add_work(call('LLEN', key('inbox', id)), call('STRLEN', key('input', id)) / 16)
-  call('UNLINK', job.key, key('input', id), key('inbox', id), key('sent', id))
+  call('UNLINK', job.key, key('input', id), key('inbox', id), key('sent', id), key('progress', id))
 end
 
 local function purge_jobs(scope)

@@ -13,7 +13,13 @@ const OUTCOMES = {
   denied: ["cancelled", "Denied"],
   unknown: ["waiting", "Outcome unknown"],
 };
-const WAITS = { approval: "Needs approval", question: "Needs an answer", child: "Child at work" };
+const WAITS = {
+  approval: "Needs approval",
+  question: "Needs an answer",
+  child: "Child at work",
+  callback: "Waits for a callback",
+  sleep: "Sleeping",
+};
 
 /** `page` has `story`, `inspect(step)` and `openFile(file)`. */
 export function entry(item, page) {
@@ -88,6 +94,7 @@ function call(item, page) {
       wait?.child_id && h("a.tag.marked.child", { href: jobHref(wait.child_id) }, icon("child"), "Child job"),
       state(item, page.story),
       result && h("small.line.gist", { dir: "auto" }, result.content.slice(0, PREVIEW_CHARS)),
+      !result && item.progress && h("small.line.gist", { dir: "auto" }, item.progress.slice(0, PREVIEW_CHARS)),
     ),
     body,
   );
@@ -95,16 +102,16 @@ function call(item, page) {
   return node;
 }
 
-function state({ result, wait, decision }, story) {
+function state({ result, wait, blocked }, story) {
   if (result)
     return OUTCOMES[result.outcome]
       ? pill(...OUTCOMES[result.outcome])
       : !wait?.child_id && h("small", duration(result.seconds));
   if (story.end) return pill("cancelled", "Not finished");
-  return wait && !decision ? pill("waiting", WAITS[wait.kind]) : pill("running", "Running");
+  return blocked ? pill("waiting", WAITS[wait.kind]) : pill("running", "Running");
 }
 
-function detail({ arguments: values, error, decision, result }, page) {
+function detail({ arguments: values, error, wait, decision, rewritten, result }, page) {
   return [
     Object.keys(values).length > 0 && pairs(values),
     error && h("p.problem", error),
@@ -116,6 +123,10 @@ function detail({ arguments: values, error, decision, result }, page) {
         ` at ${clock(decision.time)}`,
         decision.text && `: ${decision.text}`,
       ),
+    decision?.arguments && [h("p.soft", "The person changed the arguments to:"), pairs(decision.arguments)],
+    rewritten && [h("p.soft", "A hook changed the arguments to:"), pairs(rewritten)],
+    !result && wait?.kind === "callback" && h("p.soft", "Resolve it as the call ", h("code", wait.call_id), "."),
+    !result && wait?.expires_at && h("p.soft", `Until ${moment(wait.expires_at)}`),
     result && text("pre.block", result.content || "(no output)"),
     result?.path &&
       button(".link", () => page.openFile({ path: result.path }), icon("file"), `The whole output: ${result.path}`),

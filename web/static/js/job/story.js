@@ -16,6 +16,8 @@ const PAUSES = {
   approval: "Waiting for approval",
   question: "Waiting for an answer",
   child: "Waiting for a child job",
+  callback: "Waiting for a callback",
+  sleep: "Sleeping",
 };
 const MASKED = { results: "old result", arguments: "long call", replies: "long message", messages: "long message" };
 
@@ -49,8 +51,11 @@ export class Story {
     const { step } = call;
     step.version++;
     if (event.type === "call_decided") call.decision = event;
+    if (event.type === "call_progress") call.progress = event.text;
+    if (event.type === "call_rewritten") call.rewritten = event.arguments;
+    if (event.type === "call_decided") call.blocked = false;
     if (event.type === "call_waiting") {
-      call.wait = event;
+      [call.wait, call.blocked] = [event, true];
       if (event.child_id) {
         this.delegated = true;
         step.marks.push({ kind: "child", text: "Gave a task to a child job" });

@@ -89,7 +89,7 @@ function activity(job, story) {
     };
   }
   if (job.status !== "running") return { title: `${capital(job.status)}${job.reason ? `: ${reasonOf(job)}` : ""}` };
-  const names = [...new Set(story.openCalls.filter((call) => !call.wait || call.decision).map((call) => call.name))];
+  const names = [...new Set(story.openCalls.filter((call) => !call.blocked).map((call) => call.name))];
   return {
     busy: true,
     title: names.length ? `Running ${names.join(", ")}` : story.draft ? "Writing" : "Asking the model",

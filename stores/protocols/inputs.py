@@ -1,0 +1,30 @@
+"""Replacing a prompt that a hook has changed: an optional addition to a `SessionStore`."""
+
+from __future__ import annotations
+
+from typing import Protocol, cast
+
+from ...records import ConfigError
+from ...records.transitions import JobInput, JobSpec, Lease
+
+
+class InputRewriter(Protocol):
+    """An optional ability of a `SessionStore`: erasing a job's prompt as it was submitted.
+
+    `airwing.testing.InputRewriterSuite` tests it. Without it, a job that has an `on_input` hook fails with
+    `config_error`.
+    """
+
+    async def rewrite_input(self, lease: Lease, given: JobInput, spec: JobSpec) -> None:
+        """Replace the job's input and its spec, which has its title, and keep no copy of either. Raises `LeaseLost`."""
+        ...
+
+
+def require_input_rewriter(store: object) -> InputRewriter:
+    """Looks at the class, so that a wrapper which forwards unknown names is not bypassed by this method."""
+    if not hasattr(type(store), "rewrite_input"):
+        raise ConfigError(
+            f"The session store {type(store).__name__} would keep a prompt that an on_input hook has changed. "
+            "Give it the method of airwing.stores.InputRewriter."
+        )
+    return cast("InputRewriter", store)

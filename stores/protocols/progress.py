@@ -1,0 +1,32 @@
+"""Passing on what running tools say of their work: an optional addition to a `SessionStore`."""
+
+from __future__ import annotations
+
+from typing import Protocol, cast
+
+from ...records.transitions import Lease, ProgressBatch
+
+KEPT_BATCHES = 20
+
+
+class ProgressFeed(Protocol):
+    """An optional ability of a `SessionStore`: keeping a job's latest progress reports for its followers.
+
+    `airwing.testing.ProgressFeedSuite` tests it. Without it, reports are dropped, and the worker warns once.
+    """
+
+    async def write_progress(self, lease: Lease, batch: ProgressBatch) -> None:
+        """Add a batch, and signal `draft:<job>`. A repeat or a lost lease adds nothing.
+
+        The last 20 batches are kept, until the job is deleted or has been without a worker for a minute.
+        """
+        ...
+
+    async def read_progress(self, job_id: str, position: int, index: int) -> list[ProgressBatch]:
+        """The kept batches from that position and index on, in order."""
+        ...
+
+
+def progress_feed_of(store: object) -> ProgressFeed | None:
+    """Looks at the class, so that a wrapper which forwards unknown names is not bypassed by these methods."""
+    return cast("ProgressFeed", store) if hasattr(type(store), "write_progress") else None

@@ -1,0 +1,46 @@
+"""Callbacks, and finding the waits that are for people: an optional addition to a `SessionStore`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Protocol, cast
+
+from ...records import CallResolved, ConfigError, JobInfo, Page
+from ...records.transitions import Ready
+
+
+class WaitKeeper(Protocol):
+    """An optional ability of a `SessionStore`: serving jobs that wait for other systems, however many they are.
+
+    `airwing.testing.WaitKeeperSuite` tests it. Without it, a `Callback` fails its job with `config_error`, and the HTTP
+    API's inbox reads every waiting job. A `Sleep` needs only the `SessionStore`'s timers.
+    """
+
+    async def resolve(
+        self, job_id: str, resolution: CallResolved, fingerprint: str, *, repeat_only: bool = False
+    ) -> Sequence[Ready]:
+        """Put a call's first resolution in the inbox, and ready the job if it is waiting. The call need not wait yet.
+
+        A repeat with the same fingerprint does nothing, also after the job's end. Raises `Conflict` if the call has
+        another resolution, or the job has ended. Raises `NotFound` for an unknown job and, with `repeat_only`, for a
+        call that has no resolution.
+        """
+        ...
+
+    async def waiting_for_people(self, cursor: str | None, limit: int) -> Page[JobInfo]:
+        """As `jobs` for the status "waiting", but only the jobs whose reason is "approval" or "question"."""
+        ...
+
+
+def wait_keeper_of(store: object) -> WaitKeeper | None:
+    """Looks at the class, so that a wrapper which forwards unknown names is not bypassed by these methods."""
+    return cast("WaitKeeper", store) if hasattr(type(store), "waiting_for_people") else None
+
+
+def require_wait_keeper(store: object) -> WaitKeeper:
+    if not (keeper := wait_keeper_of(store)):
+        raise ConfigError(
+            f"The session store {type(store).__name__} cannot take callbacks. "
+            "Give it the methods of airwing.stores.WaitKeeper."
+        )
+    return keeper

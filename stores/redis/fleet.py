@@ -1,0 +1,89 @@
+"""The session store's methods on shared state: workers, counts, rate limits, groups and status changes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from ...records import GroupInfo, QueueInfo, WorkerInfo
+from ...records import transitions as t
+from ...records.codec import load
+from ...records.jobs import StatusChange
+from ..write_ids import write_id
+from .replies import USAGE_FIELDS, parse_change, parse_hash, parse_usage
+from .scripts import ScriptRunner, millis, run
+
+
+class LuaFleetOperations:
+    """`FleetOperations` without `watch`, and `CallGate`, as calls to the scripts. The base of `LuaSessionStore`."""
+
+    def __init__(self, connection: ScriptRunner) -> None:
+        self._connection, self._keys = connection, connection.keys
+
+    async def workers(self) -> list[WorkerInfo]:
+        _, workers = await run(self._connection, "read_workers", {})
+        return sorted((load(WorkerInfo, data) for data in workers if data), key=lambda worker: worker.id)
+
+    async def leave(self, worker_id: str) -> None:
+        await self._connection.acall("HDEL", self._keys("workers"), worker_id)
+        await self._connection.acall("HDEL", self._keys("claimed"), f"counted {worker_id}")
+        await self._connection.acall("ZREM", self._keys("schedulers"), worker_id)
+        await self._connection.acall("ZREM", self._keys("heartbeats"), worker_id)  # last: a sweep cleans up by this key
+
+    async def queues(self) -> list[QueueInfo]:
+        _, queues = await run(self._connection, "read_queues", {})
+        return [QueueInfo(mode=mode.decode(), depth=n, oldest_seconds=age / 1000) for mode, n, age in sorted(queues)]
+
+    async def counts(self) -> dict[str, int]:
+        counts = await self._connection.acall("HGETALL", self._keys("counts"))
+        return {name.decode(): int(count) for name, count in counts.items()}
+
+    async def pace(self, name: str, seconds: float) -> float:
+        named = {"name": name, "micros": round(seconds * 1e6), "nonce": write_id()}
+        return (await run(self._connection, "pace", named))[1] / 1e6
+
+    async def admit(self, lease: t.Lease, call: t.PlannedCall) -> t.Admission:
+        named: dict[str, Any] = {"id": lease.job_id, "token": lease.token, "nonce": write_id()}
+        named["patience"] = None if call.patience is None else call.patience * 1e6
+        if call.turn_seconds:
+            named |= {"model": call.model, "micros": round(call.turn_seconds * 1e6)}
+        if call.usage:
+            named |= {"tokens": call.usage.total_tokens, "cost": call.usage.cost or None}
+        caps = [cap or "" for limits in call.ancestors for cap in (limits.max_tokens, limits.max_cost)]
+        _, verdict, micros = await run(self._connection, "admit", named, caps if call.usage else ())
+        return t.Admission(verdict.decode(), micros / 1e6)
+
+    async def withdraw(self, lease: t.Lease) -> None:
+        await run(self._connection, "withdraw", {"id": lease.job_id, "token": lease.token})
+
+    async def set_group(
+        self, name: str, max_cost: float | None, max_running: int | None, retention: float
+    ) -> Sequence[t.Ready]:
+        named = {"name": name, "max_cost": max_cost, "max_running": max_running, "retention": millis(retention)}
+        return (await run(self._connection, "set_group", named))[0]
+
+    async def group(self, name: str) -> GroupInfo:
+        _, flat, jobs, ended = await run(self._connection, "read_group", {"name": name})
+        fields = parse_hash(flat)
+        return GroupInfo(
+            name=name,
+            max_cost=float(fields["max_cost"]) if "max_cost" in fields else None,
+            max_running=int(fields["max_running"]) if "max_running" in fields else None,
+            jobs=jobs,
+            ended=ended,
+            usage=parse_usage([fields.get(field) for field in USAGE_FIELDS]),
+        )
+
+    async def ended_in(self, group: str, after: int, limit: int) -> list[tuple[int, str]]:
+        key = self._keys("ended", group)
+        flat = await self._connection.acall("ZRANGEBYSCORE", key, f"({after}", "+inf", "WITHSCORES", "LIMIT", 0, limit)
+        return [(int(number), job_id) for job_id, number in parse_hash(flat).items()]
+
+    async def changes(self, consumer: str, limit: int, *, reopen: bool) -> list[StatusChange]:
+        named = {"consumer": consumer, "limit": limit, "reopen": reopen}
+        while True:
+            if (entries := (await run(self._connection, "changes", named))[1]) != b"again":
+                return [parse_change(entry) for entry in entries]
+
+    async def acknowledge(self, consumer: str, change_id: str) -> None:
+        await self._connection.acall("ZREM", self._keys("unacknowledged", consumer), change_id)
