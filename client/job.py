@@ -40,6 +40,7 @@ from ..stores.queue.results import load_job, read_success, result_of, wait_for_e
 from ..stores.queue.submission import current_trace
 from . import calls
 from .blocking import THREAD, Blocking, blocking, iterate
+from .descendants import describe_pending, with_children_pending
 from .following import Follower
 
 _STOPPED = (JobStatus.FAILED, JobStatus.CANCELLED)
@@ -67,7 +68,8 @@ class AsyncJob:
         return await (retry_on_outage(self._load, CLIENT_SECONDS) if self._seen else self._load())
 
     async def info(self) -> JobInfo:
-        return (await mark_unserved(self._backend, [(await self._load()).info]))[0]
+        info = await with_children_pending(self._store, await self._load())
+        return (await mark_unserved(self._backend, [info]))[0]
 
     async def result(self, timeout: float | None = None, output_type: Any = None) -> JobResult:
         """Wait for the answer, through any pause for a person. Raises JobFailed, JobCancelled or TimeoutError.
@@ -88,19 +90,11 @@ class AsyncJob:
             info = await self.info()
         if info.status.ended:
             return await self._load()
-        pending = ", ".join([call async for call in self._pending_in(info)])
+        pending = describe_pending(info)
         raise TimeoutError(
             f"Job {self.id} is still {info.status}{f' ({info.reason})' if info.reason else ''} after {timeout:g} s."
             + (f" It waits for a person on {pending}." if pending else "")
         )
-
-    async def _pending_in(self, job: JobInfo) -> AsyncGenerator[str]:
-        for call in job.pending:
-            yield f"{call.name} (call {call.id}{'' if job.id == self.id else f' of its sub-agent {job.id}'})"
-        for child in await self._store.jobs({"parent": job.id}, None, bounds.MAX_PAGE):
-            if not child.status.ended:
-                async for call in self._pending_in(child):
-                    yield call
 
     async def events(
         self, after: str | None = None, deltas: bool = False, follow: bool = True

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import StrEnum
 from typing import Any, Generic, Literal, TypeVar
@@ -54,6 +54,8 @@ class PendingCall(Record):
     arguments: dict[str, Any]
     kind: Literal["approval", "question"]
     expires_at: datetime | None = None
+    job_id: str = ""
+    """The job that made the call, and on which to decide it. A call's id is unique only within its job."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -88,11 +90,18 @@ class JobInfo(Record):
     usage: Usage
     """The job's own usage and its children's."""
     pending: tuple[PendingCall, ...]
+    """The job's own calls that wait for a person."""
     worker: str | None
     unread: int = 0
     """Messages from `send` that no job has read yet. If this job has ended, its session's next job reads them."""
     knowledge_filter: dict[str, list[Any]] | None = None
     """The values that each field of a document's metadata must have one of. `{}` if an earlier filter was lifted."""
+    children_pending: tuple[PendingCall, ...] = ()
+    """The pending calls of its children and grandchildren. Only `job.info()` fills it: it is empty in a listing."""
+
+    def __post_init__(self) -> None:
+        if self.pending:  # here, so that no store has to keep `job_id`
+            object.__setattr__(self, "pending", tuple(replace(call, job_id=self.id) for call in self.pending))
 
 
 class _JobError(AirwingError):

@@ -53,8 +53,14 @@ class JobSpec:
     """The limits of a child's parent, then of its grandparent."""
     parent_agents: tuple[str, ...] = ()
     """The agents of a child's parent, then of its grandparent. Empty if the first release submitted the child."""
+    guarded_by: tuple[str, ...] = ()
+    """Those of them that have hooks, which cover the child too."""
     tool_groups: tuple[str, ...] | None = None
-    """The groups that a child's parent had."""
+    """The groups that a child may have: its parent's or, for a named sub-agent, `mode_groups`."""
+    mode_groups: tuple[str, ...] | None = None
+    """For a child, the groups that the mode binds on the top job's worker."""
+    top_limits: Limits | None = None
+    """For a child, the limits that the top job was submitted with."""
     trace: dict[str, str] = field(default_factory=dict[str, str])
     """The submitter's W3C trace context."""
 
@@ -127,6 +133,8 @@ class StoredJob:
     """The position of the job's first event; 0 while it has none."""
     last: int
     """The position of its last event; 0 until it has ended."""
+    has_children: bool | None = field(default=None, compare=False)
+    """None if the store does not say. False saves a client the search for its children's pending calls."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

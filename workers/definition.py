@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import json
 import os
-from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, NamedTuple, cast
@@ -21,6 +21,7 @@ from ..records.errors import unknown
 from ..records.transitions import DEFAULT_AGENT
 from ..records.usage import check_positive
 from ..tools.builtin.skill_folders import Skill, absolute, load_skills
+from ..tools.builtin.waiting import DelegateToNamed
 from ..tools.catalog import ToolLike, check_tools
 from ..tools.groups import group_names
 from ..tools.run.attempt import Around
@@ -64,6 +65,10 @@ class AgentDefinition:
     """Folders of Agent Skills. Each is one skill, or holds many. They are read when the agent is defined."""
     hooks: Sequence[Hook] = ()
     """Guardrails around its jobs and their children. The first is the outermost, and the mode's are outside them."""
+    description: str = ""
+    """What the agent is for. The model of an agent that has it among its `subagents` chooses by this."""
+    subagents: Sequence[AgentDefinition] = ()
+    """The agents that `delegate` can name. That tool needs the group `delegation`."""
     _skills: tuple[Skill, ...] = field(default=(), init=False, repr=False)
     _output: OutputType | None = field(default=None, init=False, repr=False)
 
@@ -72,6 +77,7 @@ class AgentDefinition:
             bounds.check_name("agent's name", self.name)
             self._check_kinds()
             around_of(self)
+            _check_subagents(self)
             check_settings(self.model_settings)
             if self.approval_seconds is not None:
                 check_positive("approval_seconds", bounds.check_seconds("approval_seconds", self.approval_seconds))
@@ -128,15 +134,56 @@ def around_of(agent: AgentDefinition) -> Around:
     return cast("Around", given)
 
 
-def groups_of(agent: AgentDefinition, config: ContextConfig, servers: Collection[str]) -> tuple[str, ...]:
-    """The groups that the agent binds in a mode. `servers` names the MCP servers, each of which is a group."""
+def _check_subagents(agent: AgentDefinition) -> None:
+    description = bounds.check_text("description", agent.description, bounds.MAX_DESCRIPTION_BYTES, empty=True)
+    object.__setattr__(agent, "description", description)
+    if not isinstance(cast("object", agent.subagents), list | tuple):
+        raise ConfigError("subagents must be a list of agents, such as subagents=[researcher].")
+    for each in cast("Sequence[object]", agent.subagents):
+        if not isinstance(each, AgentDefinition):
+            raise ConfigError(f"subagents must hold Agent objects, not {each!r:.60}.")
+    if len(agent.subagents) > bounds.MAX_SUBAGENTS:
+        raise ConfigError(f"There are {len(agent.subagents):,} subagents; the limit is {bounds.MAX_SUBAGENTS}.")
+    object.__setattr__(agent, "subagents", tuple(dict.fromkeys(agent.subagents)))
+    with_subagents([agent])
+
+
+def with_subagents(agents: Iterable[AgentDefinition]) -> dict[str, AgentDefinition]:
+    """The agents, and their sub-agents at any depth, by name. Raises ConfigError if two have one name."""
+    named: dict[str, AgentDefinition] = {}
+    parents: dict[str, str] = {}
+    queue = [(agent, "") for agent in agents]
+    for agent, parent in queue:
+        if agent.name not in named:
+            named[agent.name], parents[agent.name] = agent, parent
+            queue += [(each, agent.name) for each in agent.subagents]
+        elif named[agent.name] is not agent:
+            owners = " and of ".join(map(repr, filter(None, (parents[agent.name], parent))))
+            where = f" See the subagents of {owners}." if owners else ""
+            raise ConfigError(f"Two agents are named {agent.name!r}. Rename one.{where}")
+    return named
+
+
+def delegate_of(agent: AgentDefinition, groups: Collection[str]) -> list[DelegateToNamed]:
+    """The `delegate` that lists the agent's sub-agents, if it has any. Bound first, it replaces the group's."""
+    choices = {each.name: " ".join(each.description.split()) for each in agent.subagents}
+    return [DelegateToNamed(choices)] if choices and "delegation" in groups else []
+
+
+def groups_of(
+    agent: AgentDefinition, config: ContextConfig, servers: Collection[str], *, child: bool = False
+) -> tuple[str, ...]:
+    """The groups that the agent binds in a mode. `servers` names the MCP servers, each of which is a group.
+
+    A group that the mode lacks is an error, except in a `child` job, which does without it.
+    """
     if agent.tool_groups is None:
         return config.tool_groups
     known = [*group_names(), *servers]
     for group in agent.tool_groups:
         if group not in known:
             raise ConfigError(f"Agent {agent.name!r}: {unknown('tool group', group, known)}")
-        if group not in config.tool_groups:
+        if group not in config.tool_groups and not child:
             raise ConfigError(
                 f"Agent {agent.name!r} asks for the tool group {group!r}, which mode {config.mode!r} lacks. "
                 f"Use another mode, or add it to AIRWING_MODES__{config.mode.upper()}__TOOL_GROUPS."

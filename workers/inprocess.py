@@ -20,7 +20,8 @@ from ..stores.queue.broker import LocalBroker
 from ..stores.queue.job_queue import JobQueue
 from ..stores.queue.results import load_job, read_success, result_of, wait_for_end
 from ..stores.queue.submission import JobOptions, SubmitOptions, enqueue, new_job_id
-from .definition import AgentDefinition, groups_of
+from ..tools.run.schema_size import warn_once
+from .definition import AgentDefinition, groups_of, with_subagents
 from .process.local import local_worker
 from .registry import AgentRegistry
 
@@ -52,16 +53,20 @@ def with_short_retries(settings: Settings) -> Settings:
 
 async def run(agent: AgentDefinition, prompt: str, options: RunOptions, executor: Executor | None = None) -> JobResult:
     given: dict[str, Any] = {**options, "agent": agent.name}
-    agent = replace(agent, model=model) if (model := given.pop("model", None)) else agent
+    model = given.pop("model", None)
+    agents = {name: replace(each, model=model) if model else each for name, each in with_subagents([agent]).items()}
     knowledge = _knowledge(given.pop("knowledge", None))
     settings, (stores, broker), job_id = with_short_retries(load_settings()), _shared.get(), new_job_id()
-    registry = AgentRegistry(settings, {agent.name: agent}, settings.all_modes())
+    registry = AgentRegistry(settings, agents, settings.all_modes())
     latest = await stores.sessions.jobs({"session": session}, None, 1) if (session := given.get("session")) else ()
     config = settings.mode_config(given.get("mode") or next((job.mode for job in latest), None))
-    groups_of(agent, config, settings.mcp)
-    registry.model(agent, config)
-    registry.skills(agent, config)
-    registry.hooks(config, ())
+    for each in agents.values():
+        groups_of(each, config, settings.mcp, child=each.name != agent.name)
+        registry.model(each, config)
+        registry.skills(each, config)
+    if warning := replace(registry, modes={config.mode: config}).delegation_warning(agent):
+        warn_once(warning)
+    registry.hooks(config)
 
     queue, store = JobQueue(stores, broker), stores.sessions
     async with local_worker(stores, broker, registry, job_id=job_id, executor=executor, knowledge=knowledge):

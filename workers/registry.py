@@ -27,7 +27,7 @@ from ..tools.mcp.listing import prefix_of
 from ..tools.mcp.registry import check_server
 from ..tools.run.schema_size import schema_warning, warn_once
 from ..tools.run.toolset import ToolSet
-from .definition import ASSISTANT, AgentDefinition, groups_of, skills_of
+from .definition import ASSISTANT, AgentDefinition, delegate_of, groups_of, skills_of, with_subagents
 from .hooks.chain import Hook
 from .hooks.checks import load_hooks
 
@@ -79,14 +79,11 @@ class AgentRegistry:
                 raise ConfigError(f"AIRWING_MODES__{config.mode.upper()}__SKILLS: {error}") from None
         return skills_of(agent, self._skills[config.mode])
 
-    def hooks(self, config: ContextConfig, agents: Sequence[str]) -> list[Hook]:
-        """The mode's hooks and then those of each agent, from a top job's down to a child's. Raises ConfigError."""
+    def hooks(self, config: ContextConfig) -> tuple[Hook, ...]:
+        """A mode's hooks. The first call imports them, and may raise ConfigError."""
         if config.mode not in self._hooks:
             self._hooks[config.mode] = load_hooks(config.hooks, f"AIRWING_MODES__{config.mode.upper()}__HOOKS")
-        if missing := next((name for name in agents if name not in self.agents), None):
-            raise ConfigError(f"This worker lacks the parent's agent, {missing!r}, whose hooks would apply here.")
-        hooks = [*self._hooks[config.mode], *(hook for name in agents for hook in self.agents[name].hooks)]
-        return list({id(hook): hook for hook in hooks}.values())
+        return self._hooks[config.mode]
 
     def bound_groups(self, agent: AgentDefinition, config: ContextConfig) -> tuple[str, ...] | None:
         """The groups that the agent binds in a mode. None if it cannot run there, since the mode lacks one."""
@@ -98,9 +95,23 @@ class AgentRegistry:
         """A warning, if the schemas and skills in the agent's requests take too much of the mode's working limit."""
         groups = [group for group in groups_of(agent, config, self.settings.mcp) if group not in self.settings.mcp]
         skills = self.skills(agent, config)
-        specs = ToolSet([*mcp_tools, *agent.tools], groups, skills).specs
+        specs = ToolSet([*delegate_of(agent, groups), *mcp_tools, *agent.tools], groups, skills).specs
         window = self.settings.context_window or context_window(self.model(agent, config))
         return schema_warning(agent.name, config, window, tools_tokens(specs), skills)
+
+    def delegation_warning(self, agent: AgentDefinition) -> str | None:
+        """A warning, if the agent has sub-agents and no way to call them."""
+        if not agent.subagents:
+            return None
+        problem = f"Agent {agent.name!r} has subagents, but no `delegate` tool to call them with."
+        if agent.tool_groups is not None and "delegation" not in agent.tool_groups:
+            return f"{problem} Add 'delegation' to its tool_groups."
+        if not any("delegation" in config.tool_groups for config in self.modes.values()):
+            return (
+                f"{problem} No mode that is served here ({', '.join(self.modes)}) binds the group 'delegation'. "
+                "Serve the mode navigator, or add the group to AIRWING_MODES__<NAME>__TOOL_GROUPS."
+            )
+        return None
 
 
 def load_agents(settings: Settings) -> dict[str, AgentDefinition]:
@@ -125,11 +136,8 @@ def _set_up_django() -> None:
 
 
 def by_name(agents: Iterable[AgentDefinition]) -> dict[str, AgentDefinition]:
-    named: dict[str, AgentDefinition] = {}
-    for agent in agents:
-        if named.setdefault(agent.name, agent) is not agent:
-            raise ConfigError(f"Two agents are named {agent.name!r}. Rename one.")
-    return {ASSISTANT.name: ASSISTANT, **named}
+    """The built-in agent, these agents and their sub-agents."""
+    return {ASSISTANT.name: ASSISTANT, **with_subagents(agents)}
 
 
 def _agents_in(values: Iterable[object]) -> Iterator[AgentDefinition]:
@@ -141,7 +149,7 @@ def _agents_in(values: Iterable[object]) -> Iterator[AgentDefinition]:
         yield from (cast("AgentDefinition", item) for item in items if issubclass(type(item), AgentDefinition))
 
 
-def load_registry(settings: Settings, modes: Sequence[str] = (), *, warn_of_schemas: bool = True) -> AgentRegistry:
+def load_registry(settings: Settings, modes: Sequence[str] = (), *, warn: bool = True) -> AgentRegistry:
     """Raises ConfigError for anything that would fail every job: a misspelt name, a missing key, a broken module."""
     check_spelling()
     for name in settings.all_modes().keys() - PRESETS.keys():  # only a warning, since the name may be intended
@@ -158,10 +166,12 @@ def load_registry(settings: Settings, modes: Sequence[str] = (), *, warn_of_sche
         del agents[ASSISTANT.name]  # the application's agents bring their own models
     for config in configs:
         _check_mode(config, agents.values(), settings)
-        registry.hooks(config, ())
+        registry.hooks(config)
     for agent in agents.values():
         _check_agent(registry, agent)
-        for config in configs if warn_of_schemas else ():
+        if warn and (warning := registry.delegation_warning(agent)):
+            warn_once(warning)
+        for config in configs if warn else ():
             groups = registry.bound_groups(agent, config)
             # An MCP server is not started before a worker forks, so an agent that has one is checked at its first job.
             known = groups is not None and settings.mcp.keys().isdisjoint(groups)

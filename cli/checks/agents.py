@@ -18,7 +18,7 @@ OFFLINE = Finding("model", "warn", "offline is no language model. Set AIRWING_MO
 
 
 def check_agents(settings: Settings, modes: Sequence[str], request: bool) -> Iterator[Finding]:
-    registry = load_registry(settings, modes, warn_of_schemas=False)
+    registry = load_registry(settings, modes, warn=False)
     yield Finding("agents", "ok", f"{', '.join(registry.agents)}, in {', '.join(registry.modes)}.")
     yield from _check_tools(registry)
     models: dict[str, Model] = {}
@@ -50,6 +50,8 @@ def _check_tools(registry: AgentRegistry) -> Iterator[Finding]:
             deferred = sum(tool.deferred for tool in listing.tools)
             yield Finding("mcp", "ok", f"{name}: {len(listing.tools)} tools, {deferred} of them deferred.")
     for agent in registry.agents.values():
+        if warning := registry.delegation_warning(agent):
+            yield Finding("tools", "warn", warning)
         for config in registry.modes.values():
             if (groups := registry.bound_groups(agent, config)) is not None:
                 tools = [tool for name in groups if name in listings for tool in listings[name].tools]

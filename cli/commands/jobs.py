@@ -150,8 +150,8 @@ def result(job_id: JobId, timeout: Timeout = None, as_json: Json = False) -> Non
         info = (job := client.job(job_id)).info()
         if why := why_queued(info):
             warn(why)
-        for call in info.pending:
-            warn(f"{call.name} waits for a person: {' or '.join(how_to_decide(job_id, call))}")
+        for call in (*info.pending, *info.children_pending):
+            warn(f"{call.name} waits for a person: {' or '.join(how_to_decide(call.job_id, call))}")
         print_result(job, as_json, timeout)
 
 

@@ -5,11 +5,13 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, BadParameter, Option
 
 from ..connection import connect
-from ..output.terminal import command_line, note, user_name
+from ..output.terminal import note, user_name
 from .options import JobId, Text, text_of
 
 if TYPE_CHECKING:
-    from ...client import Job
+    from ...client import Client, Job
+
+LISTED_CALLS = 20
 
 Call = Annotated[str | None, Argument(metavar="[CALL]", help="The call's id. Needed only where several wait.")]
 By = Annotated[str | None, Option(metavar="NAME", help="Who decides, for the log. By default, your user name.")]
@@ -35,8 +37,7 @@ def approve(job_id: JobId, call: Call = None, by: By = None) -> None:
     from ..output.narration import call_parts
 
     with connect() as client:
-        job = client.job(job_id)
-        call = call or _only_call(job)
+        job, call = _find_call(client, job_id, call)
         waiting = next((pending for pending in job.info().pending if pending.id == call), None)
         job.approve(call, by or user_name())
     note("Approved ", *(call_parts(waiting.name, waiting.arguments) if waiting else ["already."]))
@@ -50,8 +51,8 @@ def deny(
 ) -> None:
     """Refuse a waiting call, or decline a question."""
     with connect() as client:
-        job = client.job(job_id)
-        job.deny(call or _only_call(job), reason, by or user_name())
+        job, call = _find_call(client, job_id, call)
+        job.deny(call, reason, by or user_name())
     note("Denied.")
 
 
@@ -67,19 +68,31 @@ def answer(
         raise BadParameter("Put the answer in quotes.")
     text = text_of(words[-1], "answer")
     with connect() as client:
-        job = client.job(job_id)
-        job.answer(words[0] if len(words) == 2 else _only_call(job), text, by or user_name())
+        job, call = _find_call(client, job_id, words[0] if len(words) == 2 else None)
+        job.answer(call, text, by or user_name())
     note("Answered.")
 
 
-def _only_call(job: "Job") -> str:
+def _find_call(client: "Client", job_id: str, call_id: str | None) -> tuple["Job", str]:
+    """The job and the call to decide. Without `call_id`, the only call that waits in the job or below it."""
     from ...records import Conflict, InvalidInput
+    from ..output.narration import how_to_decide
 
-    info = job.info()
-    if not info.pending:
-        where = f" See its children: `{command_line('jobs', '--parent', job.id)}`." if info.reason == "child" else ""
-        raise Conflict(f"Job {job.id} ({info.status}) has nothing that waits for a person.{where}")
-    if len(info.pending) > 1:
-        calls = ", ".join(f"{call.id} ({call.name})" for call in info.pending)
-        raise InvalidInput(f"{len(info.pending)} calls wait. Name one after the job's id: {calls}.")
-    return next(iter(info.pending)).id
+    call_id = call_id or None
+    info = (job := client.job(job_id)).info()
+    calls = [call for call in (*info.pending, *info.children_pending) if call_id in (None, call.id)]
+    below = any(call.job_id != job.id for call in calls)
+    if call_id and not below:
+        return job, call_id
+    if not calls:
+        raise Conflict(f"Job {job.id} ({info.status}) has nothing that waits for a person.")
+    # A named call is never passed down. Siblings' calls can have one id, so a repeat could decide a second call.
+    if len(calls) == 1 and not call_id:
+        return client.job(calls[0].job_id), calls[0].id
+    if not below:
+        names = ", ".join(f"{call.id} ({call.name})" for call in calls)
+        raise InvalidInput(f"{len(calls)} calls wait. Name one after the job's id: {names}.")
+    problem = f"Call {call_id} is a sub-agent's." if call_id else f"{len(calls)} calls wait."
+    lines = [f"  {call.name}: {' or '.join(how_to_decide(call.job_id, call))}" for call in calls[:LISTED_CALLS]]
+    more = [f"  and {len(calls) - LISTED_CALLS:,} more"] if len(calls) > LISTED_CALLS else []
+    raise InvalidInput("\n".join([f"{problem} Name the job that made the call:", *lines, *more]))

@@ -59,9 +59,10 @@ def show_job(job: Job, as_json: bool) -> None:
     narrator = Narrator(console())
     for event in events:
         narrator.print_event(event)
-    for call in info.pending:
-        say(("\nWaits for a person: ", "yellow"), *call_parts(call.name, call.arguments))
-        for command in how_to_decide(job.id, call):
+    for call in (*info.pending, *info.children_pending):
+        who = "Waits" if call.job_id == job.id else "A sub-agent waits"
+        say((f"\n{who} for a person: ", "yellow"), *call_parts(call.name, call.arguments))
+        for command in how_to_decide(call.job_id, call):
             say((f"  {command}", "bold"))
     if end and end.status is JobStatus.SUCCEEDED:
         write(safe(f"\n{end.output if isinstance(end.output, str) else to_json(end.output, 2)}"))

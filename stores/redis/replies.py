@@ -49,7 +49,7 @@ def parse_usage(values: Sequence[bytes | str | None]) -> Usage:
     )
 
 
-def parse_job(job_id: str, fields: dict[str, str]) -> StoredJob:
+def parse_job(job_id: str, fields: dict[str, str], has_children: bool | None = None) -> StoredJob:
     def moment(name: str) -> datetime | None:
         return log.moment(int(fields[name])) if name in fields else None
 
@@ -83,7 +83,7 @@ def parse_job(job_id: str, fields: dict[str, str]) -> StoredJob:
         unread=max(0, int(fields.get("inbox", 0)) - int(fields.get("notices", 0))),
     )
     first, last = int(fields.get("first", 0)), int(fields.get("last", 0))
-    return StoredJob(info=info, spec=spec, scope=fields["scope"], first=first, last=last)
+    return StoredJob(info=info, spec=spec, scope=fields["scope"], first=first, last=last, has_children=has_children)
 
 
 def parse_session(scope: bytes, length: int, *names: bytes | None) -> StoredSession:

@@ -126,8 +126,8 @@ class LuaSessionStore(LuaFleetOperations):
         return (await run(self._connection, "resolve", named, [log.encode(resolution)], replicated=True))[0]
 
     async def job(self, job_id: str) -> t.StoredJob | None:
-        _, fields = await run(self._connection, "read_job", {"id": job_id})
-        return parse_job(job_id, parse_hash(fields)) if fields else None
+        _, fields, has_children = await run(self._connection, "read_job", {"id": job_id})
+        return parse_job(job_id, parse_hash(fields), bool(has_children)) if fields else None
 
     async def input(self, job_id: str) -> t.JobInput | None:
         data = await self._connection.acall("GET", self._keys("input", job_id))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from ...records import ToolError
 from ...records.bounds import MAX_FILES_PER_JOB, check_text
 from ...records.errors import unknown
@@ -32,6 +34,9 @@ class DelegateTask(BuiltinTool):
     def execute(self, task: str, files: list[str] | None = None) -> Delegate:
         """Get a task done by a fresh agent with your tools. It sees only the task and these workspace files. \
 Calls made together run in parallel."""
+        return self._request(task, files, None)
+
+    def _request(self, task: str, files: list[str] | None, agent: str | None) -> Delegate:
         files = files or []
         if len(files) > MAX_FILES_PER_JOB:
             raise ToolError(f"A task can take up to {MAX_FILES_PER_JOB} files, not {len(files)}.")
@@ -40,4 +45,22 @@ Calls made together run in parallel."""
         for path in paths:
             if path not in known:
                 raise ToolError(unknown("workspace file", path, known))
-        return Delegate(check_text("task", task), paths)
+        return Delegate(check_text("task", task), paths, agent)
+
+
+class DelegateToNamed(DelegateTask):
+    """`delegate` for an agent that has sub-agents. `choices` maps the name of each to its description."""
+
+    def __init__(self, choices: Mapping[str, str]) -> None:
+        # The list is in the argument's description, since some providers cap that of a tool at 1,024 characters.
+        lines = [f"- {name}: {text}" if text else f"- {name}" for name, text in choices.items()]
+        listed = "\n".join(["Who does the task. Leave it out for a fresh agent with your own tools.", *lines])
+        plain = DelegateTask().parameters
+        agent = {"type": "string", "enum": list(choices), "description": listed}
+        self.parameters = {**plain, "properties": {**plain["properties"], "agent": agent}}
+
+    @in_thread
+    def execute(self, task: str, files: list[str] | None = None, agent: str | None = None) -> Delegate:
+        """Get a task done by another agent. It sees only the task and these workspace files. You get its answer \
+and the files that it wrote. Calls made together run in parallel."""
+        return self._request(task, files, agent)

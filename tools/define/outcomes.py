@@ -83,10 +83,12 @@ class Ask:
 
 @dataclass(frozen=True, slots=True)
 class Delegate:
-    """A request to wait for a child job of the same agent and mode, which gets copies of these workspace files."""
+    """A request to wait for a child job in the same mode, which gets copies of these workspace files."""
 
     task: str
     files: tuple[str, ...] = ()
+    agent: str | None = None
+    """The name of a sub-agent. None is the job's own agent."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -24,10 +24,12 @@ class Guard(Hook):
     Every method raises `HookStop` if a hook blocks or fails.
     """
 
-    def __init__(self, hooks: Sequence[Hook], ctx: HookContext, threads: JobThreads, around: Around) -> None:
+    def __init__(
+        self, hooks: Sequence[Hook], for_output: Sequence[Hook], ctx: HookContext, threads: JobThreads, around: Around
+    ) -> None:
         self.ctx, self._threads, self._around = ctx, threads, around
         self.input_hooks = [hook for hook in hooks if overrides(hook, "on_input")]
-        self.output_hooks = [hook for hook in reversed(hooks) if overrides(hook, "on_output")]
+        self.output_hooks = [hook for hook in reversed(for_output) if overrides(hook, "on_output")]
         self.model_hooks = [Contained(hook) for hook in hooks if overrides(hook, "around_model")]
         self.call_hooks = [Contained(hook) for hook in hooks if overrides(hook, "around_call")]
 

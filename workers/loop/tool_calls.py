@@ -4,43 +4,27 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Coroutine, Sequence
-from contextlib import nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
-from ...context.context import passages_of
 from ...context.engine import Engine
-from ...context.log.passages import indented, stored
-from ...context.tokens import as_json, clip
-from ...context.workspace.files import Files
-from ...context.workspace.workspace import files_of
 from ...records import (
     CallFinished,
     CallStarted,
-    CallWaiting,
-    Citation,
-    Event,
-    MessageAdded,
     ModelReplied,
-    ToolCall,
-    ToolError,
 )
-from ...stores.outages import retry_on_outage
-from ...tools.define.outcomes import Delegate, File
-from ...tools.run.call_results import Outcome as ToolOutcome
 from ...tools.run.call_results import finished
 from ...tools.run.invocation import Invocation
-from ...tools.run.result_buffer import LARGE_RESULT_BYTES
 from ...tools.run.threads import NoThread
 from ...tools.run.toolbox import Toolbox
 from ..hooks.chain import Hook, call_chain
 from ..hooks.failures import HookStop
 from ..hooks.guard import Guard
+from .call_results import CallResults
 from .children import Children
 from .journal import Journal
 from .outcomes import DRAINED, NO_THREAD, Outcome, Stop, failed
 from .progress import ProgressWriter
-from .result_files import StoredFiles, store_files
 from .state import JobState, OpenCall
 from .tool_run import NotStarted, ToolRun
 from .waits import Waits, awaited_result
@@ -51,8 +35,6 @@ INTERRUPTED = (
     "Check before you call it again."
 )
 WITHHELD = "A guardrail withheld this call's result. The call may have taken effect."
-_EDITED = "[A person changed this call's arguments before approving it, from {} to {}.]"
-_QUOTED_CHARS = 4_000
 
 
 @dataclass(kw_only=True)
@@ -68,13 +50,11 @@ class CallDispatcher:
     journal: Journal
     state: JobState
     waits: Waits
+    results: CallResults
     progress: ProgressWriter
     draining: asyncio.Event
     _starved: bool = False
     """A call of this dispatch was left unstarted, since it got no thread."""
-    _storing: asyncio.Lock = field(default_factory=asyncio.Lock)
-    _reading: asyncio.Lock = field(default_factory=asyncio.Lock)
-    _numbering: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def dispatch(self, reply: ModelReplied | None = None) -> None:
         """Commit `reply` and run its calls or, without one, go on with the open calls. Raises Stop to wait."""
@@ -129,11 +109,17 @@ class CallDispatcher:
         try:
             if pending.blocked:
                 if result := await self.waits.end_if_due(call, pending.blocked):
-                    await self._finish(result)
-            elif not cleared and (result := await self._known_result(pending)):
-                await self._finish(result)
+                    await self.results.commit(result)
+            elif pending.child_ended:
+                answer, saved = await self.children.result_of(call)
+                await self.results.commit_with_files(await self.guard.check_result(call, answer), saved)
+            elif not cleared and (result := _known_result(pending)):
+                await self.results.commit(result)
             elif isinstance(prepared, CallFinished):
-                await self._finish(await self.guard.check_result(call, prepared))
+                if child_id := await self.children.already_submitted(call):
+                    await self.journal.commit(self.waits.for_child(call, child_id))
+                else:
+                    await self.results.commit(await self.guard.check_result(call, prepared))
             elif not pending.decision and await prepared.needs_approval():
                 await self.journal.commit(self.waits.for_approval(call, prepared.arguments))
             elif cleared or not self.draining.is_set():
@@ -144,100 +130,18 @@ class CallDispatcher:
             self.journal.end_with(finished(call, WITHHELD, "denied"))
             raise
 
-    async def _known_result(self, pending: OpenCall) -> CallFinished | None:
-        """The result of a call whose tool must not run, or must not run again."""
-        if pending.child_ended:
-            return await self.guard.check_result(pending.call, await self.children.result_of(pending.call))
-        if result := awaited_result(pending):
-            return result
-        return replace(finished(pending.call, INTERRUPTED, "unknown"), interrupted=True) if pending.started else None
-
     async def _run(self, pending: OpenCall, invocation: Invocation, *, cleared: bool) -> None:
-        """Run the tool inside the hooks, and commit its outcome together with its changes to the context."""
-        call, serial = pending.call, invocation.serial
+        """Run the tool inside the hooks, and commit its outcome."""
+        call = pending.call
         run = ToolRun(pending, invocation, self.toolbox, self.journal, lambda: cleared or not self.draining.is_set())
         try:
             outcome = await call_chain(self.hooks, self.guard.context_for(call), run)(call)
             await self.progress.flush()
-            files = () if isinstance(outcome, CallFinished) and outcome.outcome == "denied" else run.invocation.files
-            if not files and not serial:
-                await self._commit(call, outcome, run.outcome, serial=False)
-                return
-            saved = await self._store_files(files) if files else None
-            # A file's version is its place in the log, so files are committed in the order that they are numbered.
-            async with self._numbering:
-                await self._commit(call, outcome, run.outcome, saved, serial=serial)
+            await self.results.commit_run(call, outcome, run)
         except NotStarted:
             pass
         finally:
             run.invocation.release()
-
-    async def _store_files(self, returned: Sequence[File]) -> StoredFiles:
-        async with self._reading:  # reading a file's text holds one of the threads that the worker's jobs share
-            return await retry_on_outage(lambda: asyncio.to_thread(store_files, returned, self._files))
-
-    @property
-    def _files(self) -> Files:
-        return files_of(self.engine.context.workspace)
-
-    async def _commit(
-        self,
-        call: ToolCall,
-        outcome: ToolOutcome,
-        before_hooks: ToolOutcome | None,
-        saved: StoredFiles | None = None,
-        *,
-        serial: bool,
-    ) -> None:
-        changes: list[Event] = []
-        shown = passages_of(self.engine.context).take() if serial else None
-        try:
-            for change in self.engine.take_changes() if serial else ():
-                changes += await self.window.admit(await self._checked_change(call, change))
-            match outcome:
-                case Delegate():
-                    child_id = await self.children.spawn(call, outcome)
-                    waiting = CallWaiting(call_id=call.id, name=call.name, kind="child", child_id=child_id)
-                    await self.journal.commit(*changes, waiting)
-                case CallFinished():
-                    if shown and isinstance(before_hooks, CallFinished) and before_hooks.content != outcome.content:
-                        shown = [await self._as_shown(call, passage, outcome.content) for passage in shown]
-                    if saved:
-                        outcome = saved.add_to(outcome, self._files)
-                        changes += saved.written
-                    await self._finish(outcome, changes, shown)
-                case _:
-                    await self.journal.commit(*changes, self.waits.for_request(call, outcome))
-        except ToolError as error:
-            await self._finish(finished(call, str(error), "error"), changes)
-
-    async def _checked_change(self, call: ToolCall, change: Event) -> Event:
-        if isinstance(change, MessageAdded):
-            return replace(change, content=await self.guard.check_input(change.content, "result", call) or "[removed]")
-        return change
-
-    async def _as_shown(self, call: ToolCall, passage: Citation, content: str) -> Citation:
-        """A passage of a result that hooks have changed. What they removed must not come back in a citation."""
-        if indented(passage.text) in content:
-            return passage
-        text = await self.guard.check_input(passage.text, "result", call)
-        return replace(passage, text=text if indented(text) in content else "")
-
-    async def _finish(
-        self, result: CallFinished, changes: Sequence[Event] = (), shown: Sequence[Citation] | None = None
-    ) -> None:
-        if (pending := self.state.open_calls[result.call_id]).proposed is not None:
-            note = _EDITED.format(
-                *(clip(as_json(each), _QUOTED_CHARS) for each in (pending.proposed, pending.call.arguments))
-            )
-            note = await self.guard.check_input(note, "result", pending.call)
-            result = replace(result, content=f"{note}\n{result.content}")
-        # Storing a result copies it, so large ones take turns.
-        async with self._storing if len(result.content) > LARGE_RESULT_BYTES else nullcontext():
-            *files, logged = await self.window.admit(result)
-            if shown is not None and isinstance(logged, CallFinished):  # only now is its content final
-                logged = replace(logged, passages=tuple(stored(passage, logged.content) for passage in shown))
-            await self.journal.commit(*changes, *files, logged)
 
     def _reason_to_stop(self) -> Outcome | None:
         if stuck := self.toolbox.threads.problem():
@@ -251,6 +155,13 @@ class CallDispatcher:
         if self._starved:
             return NO_THREAD
         return self.waits.pause(waits) if waits else None
+
+
+def _known_result(pending: OpenCall) -> CallFinished | None:
+    """The result of a call whose tool must not run, or must not run again."""
+    if result := awaited_result(pending):
+        return result
+    return replace(finished(pending.call, INTERRUPTED, "unknown"), interrupted=True) if pending.started else None
 
 
 async def _concurrently(work: Sequence[Coroutine[Any, Any, None]]) -> None:

@@ -37,6 +37,9 @@ class Waits:
     def for_approval(self, call: ToolCall, arguments: dict[str, Any]) -> CallWaiting:
         return self._event(call, "approval", arguments, self.approval_seconds)
 
+    def for_child(self, call: ToolCall, child_id: str) -> CallWaiting:
+        return CallWaiting(call_id=call.id, name=call.name, kind="child", child_id=child_id)
+
     def for_request(self, call: ToolCall, request: Ask | Callback | Sleep) -> CallWaiting:
         """The wait that a tool asked for. Raises ConfigError for a callback that the store could not take."""
         match request:

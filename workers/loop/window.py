@@ -60,11 +60,12 @@ class Window:
             try:
                 events += await self.admit(await self._checked(event))
             except HookStop as stop:
-                # A blocked text is dropped, or it would fail the session's next job too. If the hook failed, it stays.
+                # A blocked text is dropped. If the hook failed, the text stays in the inbox, for a retry.
                 if stop.blocked and isinstance(event, MessageAdded):
                     events.append(MessageAdded(content="[A guardrail blocked a message.]", source="blocked"))
-                self._journal.end_with(*events, inbox_taken=index + stop.blocked)
-                raise
+                if not (stop.blocked and carried):  # a message to another job is not this one's fault
+                    self._journal.end_with(*events, inbox_taken=index + stop.blocked)
+                    raise
         await self._journal.commit(*events, inbox_taken=len(arrived))
 
     async def _checked(self, event: Event) -> Event:

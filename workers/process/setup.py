@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Sequence
-from copy import deepcopy
 from functools import partial
 
 from ...context.context import passages_of
@@ -29,15 +28,15 @@ from ...tools.define.contexts import JobScope, Spent
 from ...tools.run.schema_size import schema_warning, warn_once
 from ...tools.run.threads import JobThreads
 from ...tools.run.toolbox import Toolbox
-from ..definition import around_of, groups_of, output_of
+from ..definition import around_of, delegate_of, groups_of, output_of
 from ..hooks import tracing
-from ..hooks.chain import Hook, HookContext
-from ..hooks.guard import Guard
+from ..hooks.chain import Hook
 from ..hooks.metrics import Metrics
 from ..hooks.pacing import Pacing
 from ..loop.admission import CallAdmission, PaceOnlyGate
 from ..loop.agent_loop import AgentLoop
-from ..loop.children import MAX_DEPTH, Children
+from ..loop.call_results import CallResults
+from ..loop.children import Children, child_groups, is_clone
 from ..loop.final_reply import validate_final_reply
 from ..loop.journal import Journal
 from ..loop.limits import JobLimits
@@ -50,10 +49,10 @@ from ..loop.state import JobState
 from ..loop.tool_calls import CallDispatcher
 from ..loop.waits import Waits
 from ..loop.window import Window
+from .guardrails import check_prompt, job_guard
 from .instructions import agent_instructions, file_list, output_rule
 from .knowledge import job_knowledge, with_session_filter
 from .mcp_servers import bind_servers
-from .prompt import check_prompt
 from .worker_services import WorkerServices
 
 _RETRY_NOTICE = "[The task was stopped before its end. Go on from where it stands, and do not repeat what is done.]"
@@ -104,7 +103,7 @@ class _JobSetup:
         self.worker, self.job, self.journal, self.state = worker, claim.job, journal, JobState()
         self.agent, self.config = registry.agents[info.agent], registry.modes[info.mode]
         self.threads = JobThreads(worker.threads, info.parent or info.id)
-        self.output = None if info.parent else output_of(self.agent)
+        self.output = None if is_clone(claim.job) else output_of(self.agent)
 
         # A deploy changes the model, the limits and the window of new jobs only.
         model = registry.model(self.agent, self.config)
@@ -116,11 +115,7 @@ class _JobSetup:
         self.limits = started.limits if started else limits
         self.window_tokens = started.window_tokens if started else settings.context_window or context_window(model)
 
-        # A child has no group that its parent lacked, whatever its own worker's mode binds.
-        allowed = {*(self.config.tool_groups if spec.tool_groups is None else spec.tool_groups)}
-        if len(spec.ancestors) >= MAX_DEPTH:
-            allowed.discard("delegation")
-        self.groups = tuple(name for name in groups_of(self.agent, self.config, settings.mcp) if name in allowed)
+        self.groups = child_groups(spec, groups_of(self.agent, self.config, settings.mcp, child=bool(info.parent)))
 
         self.engine = Engine(
             info.id,
@@ -133,17 +128,9 @@ class _JobSetup:
             indexes=Indexes(self._vectors),
             max_images=partial(max_images, model, settings.max_images),
         )
-        hooks = registry.hooks(self.config, (*reversed(spec.parent_agents), info.agent))
-        ctx = HookContext(
-            job_id=info.id,
-            session=info.session,
-            agent=info.agent,
-            mode=info.mode,
-            metadata=deepcopy(info.metadata) if hooks else info.metadata,
-            parent=info.parent,
-            _progress=lambda call_id, text: self.progress.add(call_id, text),
+        self.guard = job_guard(
+            registry, claim.job, self.threads, lambda call_id, text: self.progress.add(call_id, text)
         )
-        self.guard = Guard(hooks, ctx, self.threads, around_of(self.agent))
         self.progress = ProgressWriter(worker.stores.sessions, journal, self.state, self.guard)
         self.window = Window(self.engine, journal, self.state, self.guard)
 
@@ -160,20 +147,12 @@ class _JobSetup:
         def notes(max_notes: int) -> NoteStore:
             return retrying(self.worker.stores.notebook(info.notebook, self.job.scope, max_notes), journal.released)
 
+        names = info.id, info.session, info.agent, info.mode
+        scope = JobScope(*names, info.metadata, self.limits, spent, notes, self.progress.add)
         toolbox = Toolbox(
             self.engine.context,
-            JobScope(
-                info.id,
-                info.session,
-                info.agent,
-                info.mode,
-                info.metadata,
-                self.limits,
-                spent,
-                notes,
-                self.progress.add,
-            ),
-            tools=[*self.agent.tools, *mcp_tools],
+            scope,
+            tools=[*delegate_of(self.agent, self.groups), *self.agent.tools, *mcp_tools],
             groups=[group for group in self.groups if group not in self.worker.settings.mcp],
             skills=skills,
             around_tool=around_of(self.agent),
@@ -222,30 +201,46 @@ class _JobSetup:
             depth=len(self.job.spec.ancestors),
             streams=not guard.output_hooks,
         )
+        names = set(toolbox.toolset.tools)
+        validate = partial(validate_final_reply, tools=names, output=self.output, threads=self.threads)
+        output = OutputCheck(guard, validate, self.output is not None, journal)
+        return AgentLoop(
+            state,
+            limits,
+            self.window,
+            model,
+            self._dispatcher(toolbox, call_hooks),
+            output,
+            passages_of(engine.context),
+        )
+
+    def _dispatcher(self, toolbox: Toolbox, hooks: Sequence[Hook]) -> CallDispatcher:
+        worker, engine, journal, state = self.worker, self.engine, self.journal, self.state
         waits = Waits(
             journal=journal,
             queue=worker.queue,
-            store=store,
+            store=worker.stores.sessions,
             approval_seconds=self.agent.approval_seconds or self.config.approval_seconds,
             attended=worker.attended,
         )
-        calls = CallDispatcher(
+        children = Children(
+            self.job, self.agent, self.limits, self.groups, engine.context, state, worker.queue, worker.stores
+        )
+        results = CallResults(engine, self.window, journal, state, self.guard, waits, children)
+        return CallDispatcher(
             toolbox=toolbox,
-            hooks=call_hooks,
-            guard=guard,
-            children=Children(self.job, self.limits, self.groups, engine.context, state, worker.queue, store),
+            hooks=hooks,
+            guard=self.guard,
+            children=children,
             engine=engine,
             window=self.window,
             journal=journal,
             state=state,
             waits=waits,
+            results=results,
             progress=self.progress,
             draining=worker.draining,
         )
-        names = set(toolbox.toolset.tools)
-        validate = partial(validate_final_reply, tools=names, output=self.output, threads=self.threads)
-        output = OutputCheck(guard, validate, self.output is not None, journal)
-        return AgentLoop(state, limits, self.window, model, calls, output, passages_of(engine.context))
 
     def _built_in_hooks(self, limits: JobLimits, slot: SlotWait) -> list[Hook]:
         """Outermost first, so the wait for a turn counts in no timing. A hook that is not in use is left out."""

@@ -1,1 +1,1 @@
-return ok(job_fields(args.id))
+return ok(job_fields(args.id), call('EXISTS', key('by-parent', args.id)))

@@ -19,6 +19,7 @@ import { viewer } from "./viewer.js";
 export async function jobPage({ id, params, signal }) {
   let job = await get(path`jobs/${id}`);
   let children = [];
+  const askers = new Map(); // the descendants that have had a pending call, by id
   let linkedStep = Number(params.step); // shown as soon as the stream has brought it
   let lastStep = 0;
   let storyChanged = true;
@@ -53,14 +54,25 @@ export async function jobPage({ id, params, signal }) {
   );
 
   async function load() {
-    job = await get(path`jobs/${id}`);
+    const latest = await get(path`jobs/${id}`);
     if (story.delegated) children = await list("jobs", { parent: id });
+    for (const { job_id: asker } of latest.children_pending) {
+      if (askers.has(asker)) continue;
+      askers.set(asker, children.find((child) => child.id === asker) ?? (await get(path`jobs/${asker}`)));
+    }
+    job = latest;
     draw();
+  }
+
+  /** Each call that waits below this job, as its job with that call alone. */
+  function waitingBelow() {
+    const known = job.children_pending.filter((call) => askers.has(call.job_id));
+    return known.map((call) => ({ ...askers.get(call.job_id), pending: [call] }));
   }
 
   const draw = perFrame(() => {
     top.draw(job);
-    pending.show([job, ...children]);
+    pending.show([job, ...waitingBelow()]);
     panels.draw(job, children, story.start);
     message.draw();
     if (!storyChanged) return;
