@@ -1,5 +1,6 @@
 """A worker is killed at the two points where a parent and its named child meet."""
 
+from airwing.client.blocking import THREAD, inner
 from support.agents import call
 from support.proxy import Proxy, write_of
 from support.redis_server import wait_until
@@ -9,8 +10,8 @@ NAVIGATOR = ("--mode", "navigator")
 TEAM = {"AIRWING_AGENTS": "support.team", "AIRWING_LEASE_SECONDS": "3600"}
 
 
-def crash_before_commit(fleet, redis_server, namespace, text):
-    """Run a worker until it is about to commit an event that holds `text`, and then end its leases."""
+def crash_before_commit(fleet, redis_server, namespace, job, text):
+    """Run a worker until it is about to commit an event that holds `text`, and then requeue the job."""
 
     def breaks(command):
         return "before" if write_of(command) == "commit" and any(text in part for part in command) else None
@@ -18,8 +19,14 @@ def crash_before_commit(fleet, redis_server, namespace, text):
     with Proxy(redis_server.port, breaks, lambda: worker.kill()) as proxy:
         worker = fleet.fork(*NAVIGATOR, "--concurrency", "1", wait=False, AIRWING_REDIS_URL=proxy.url, **TEAM)
         wait_until(lambda: worker.poll() is not None, 60)
-    leases = f"{namespace}:v1:leases"
-    redis_server.redis.zadd(leases, dict.fromkeys(redis_server.redis.zrange(leases, 0, -1), 0))
+
+    def requeued():
+        """Sweeps here, since a new worker waits for some seconds before its first takeover."""
+        redis_server.redis.zadd(f"{namespace}:v1:leases", {job.id: 0}, xx=True)
+        THREAD.wait(inner(job)._backend.queue.sweep({}, take_over=True))
+        return job.info().status == "queued"
+
+    wait_until(requeued, 60)
 
 
 def test_takeovers_give_a_call_one_child_and_its_file_one_version(fleet, redis_server, namespace):
@@ -27,7 +34,7 @@ def test_takeovers_give_a_call_one_child_and_its_file_one_version(fleet, redis_s
     job = submit(fleet.client, hand("middle", *work))
 
     # The child is submitted and the wait is not logged. The next worker's agent no longer has that sub-agent.
-    crash_before_commit(fleet, redis_server, namespace, b"call_waiting")
+    crash_before_commit(fleet, redis_server, namespace, job, b"call_waiting")
     (child,) = fleet.client.jobs(parent=job.id)
     without = fleet.fork(*NAVIGATOR, NO_SUBAGENTS="1", **TEAM)
     wait_until(lambda: job.info().reason == "child", 60)
@@ -36,7 +43,7 @@ def test_takeovers_give_a_call_one_child_and_its_file_one_version(fleet, redis_s
     assert fleet.client.job(child.id).info().status == "queued"
 
     # The child's file is copied, and the result is not logged.
-    crash_before_commit(fleet, redis_server, namespace, b"[Saved report.md")
+    crash_before_commit(fleet, redis_server, namespace, job, b"[Saved report.md")
     session = fleet.client.session(job.id)
     assert session.files() == []
 
