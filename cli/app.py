@@ -136,7 +136,8 @@ add(JOBS, jobs.submit, jobs.jobs, jobs.show, jobs.watch, jobs.result)
 add_group(
     JOBS, "groups", "Batches of jobs under shared caps.", groups.show, groups.wait, groups.cancel, set=groups.set_caps
 )
-add(STEER, steering.approve, steering.deny, steering.answer, steering.send, steering.cancel, jobs.retry)
+add(STEER, steering.approve, steering.deny, steering.answer, steering.resolve)
+add(STEER, steering.send, steering.cancel, jobs.retry)
 add(DATA, knowledge.ingest, knowledge.search, knowledge.grep)
 add_group(
     DATA,

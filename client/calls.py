@@ -70,7 +70,7 @@ def describe(decision: CallDecided) -> str:
     what = f"Call {decision.call_id} was {decision.verdict} by {decision.by or 'somebody who gave no name'}"
     if decision.arguments is not None:
         return f"{what}, with the arguments {_quote(decision.arguments)}."
-    return f"{what}: {_quote(decision.text)}." if decision.text else f"{what}."
+    return f"{what}, who said {_quote(decision.text)}." if decision.text else f"{what}."
 
 
 def _quote(value: object) -> str:

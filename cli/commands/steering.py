@@ -1,11 +1,12 @@
 """The commands that steer a job: decisions, messages and cancels."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
 from ..connection import connect
 from ..output.terminal import note, user_name
+from .fields import fields_option, parse_fields
 from .options import JobId, Text, text_of
 
 if TYPE_CHECKING:
@@ -32,15 +33,34 @@ def send(job_id: JobId, text: Text) -> None:
     note("Sent.")
 
 
-def approve(job_id: JobId, call: Call = None, by: By = None) -> None:
-    """Let a waiting call run."""
+def approve(
+    job_id: JobId,
+    call: Call = None,
+    changes: Annotated[list[str] | None, fields_option("--set", "Run it with this argument changed.")] = None,
+    arguments: Annotated[str | None, Option(metavar="JSON", help="Run it with these arguments, and no others.")] = None,
+    by: By = None,
+) -> None:
+    """Let a waiting call run, as it is or with other arguments."""
+    from ...records import CallWaiting
     from ..output.narration import call_parts
 
+    edited, changed = None if arguments is None else _object(arguments), parse_fields(changes, "--set")
     with connect() as client:
         job, call = _find_call(client, job_id, call)
         waiting = next((pending for pending in job.info().pending if pending.id == call), None)
-        job.approve(call, by or user_name())
-    note("Approved ", *(call_parts(waiting.name, waiting.arguments) if waiting else ["already."]))
+        if changed is not None and edited is None:  # from the log, so that a repeat makes the same edit
+            waits = (e for e in job.events(follow=False) if isinstance(e, CallWaiting) and e.call_id == call)
+            edited = next((wait.arguments for wait in waits), dict[str, Any]())
+        edited = None if edited is None else edited | (changed or {})
+        job.approve(call, by or user_name(), arguments=edited)
+    shown = waiting and call_parts(waiting.name, waiting.arguments if edited is None else edited)
+    note("Approved ", *(shown or ["already."]))
+
+
+def _object(text: str) -> dict[str, Any]:
+    if not text.lstrip().startswith("{"):
+        raise BadParameter("""--arguments takes a JSON object, such as '{"cents": 100}'. To change one, use --set.""")
+    return parse_fields([text], "--arguments") or {}
 
 
 def deny(
@@ -50,10 +70,12 @@ def deny(
     by: By = None,
 ) -> None:
     """Refuse a waiting call, or decline a question."""
+    from ...client.calls import describe
+
     with connect() as client:
         job, call = _find_call(client, job_id, call)
-        job.deny(call, reason, by or user_name())
-    note("Denied.")
+        earlier = job.deny(call, reason, by or user_name())
+    note(f"{describe(earlier)} The model is told that reason, and not yours." if earlier else "Denied.")
 
 
 def answer(
@@ -71,6 +93,35 @@ def answer(
         job, call = _find_call(client, job_id, words[0] if len(words) == 2 else None)
         job.answer(call, text, by or user_name())
     note("Answered.")
+
+
+def resolve(
+    job_id: JobId,
+    words: Annotated[
+        list[str], Argument(metavar="[CALL] RESULT", help="The call's id where several wait, and its result or -.")
+    ],
+    error: Annotated[bool, Option("--error", help="Tell the model that the call failed.")] = False,
+) -> None:
+    """Give the result of a call that waits for a callback."""
+    from ...records import Conflict, InvalidInput
+    from ..output.narration import open_callbacks
+
+    if len(words) > 2:
+        raise BadParameter("Put the result in quotes.")
+    result = text_of(words[-1], "result")
+    with connect() as client:
+        job = client.job(job_id)
+        if len(words) == 1:
+            if not (waits := open_callbacks(job.events(follow=False))):
+                raise Conflict(f"Job {job.id} ({job.info().status}) has no call that waits for a callback.")
+            if len(waits) > 1:
+                names = ", ".join(f"{wait.call_id} ({wait.name})" for wait in waits)
+                raise InvalidInput(f"{len(waits)} calls wait. Name one after the job's id: {names}.")
+            if result == waits[0].call_id:
+                raise BadParameter("Give the result after the call's id.")
+            words = [waits[0].call_id]
+        job.resolve(words[0], result, error)
+    note("Resolved.")
 
 
 def _find_call(client: "Client", job_id: str, call_id: str | None) -> tuple["Job", str]:

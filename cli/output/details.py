@@ -8,7 +8,7 @@ from typing import Any
 
 from ...client import Job
 from ...records import AssistantMessage, Citation, JobEnded, JobInfo, JobResult, JobStatus, ToolMessage, View
-from .narration import Narrator, call_parts, how_to_decide, why_queued
+from .narration import Narrator, call_parts, how_to_decide, open_callbacks, why_queued
 from .terminal import (
     command_line,
     console,
@@ -64,6 +64,9 @@ def show_job(job: Job, as_json: bool) -> None:
         say((f"\n{who} for a person: ", "yellow"), *call_parts(call.name, call.arguments))
         for command in how_to_decide(call.job_id, call):
             say((f"  {command}", "bold"))
+    for wait in open_callbacks(events):
+        say(("\nWaits for a callback: ", "yellow"), *call_parts(wait.name, wait.arguments))
+        say((f"  {command_line('resolve', job.id, wait.call_id)} RESULT", "bold"))
     if end and end.status is JobStatus.SUCCEEDED:
         write(safe(f"\n{end.output if isinstance(end.output, str) else to_json(end.output, 2)}"))
         print_citations(end.citations, say)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, get_args
 
 from rich.console import Console
@@ -158,6 +158,19 @@ def _aside(mark: str, text: str, style: str) -> Line:
 def _indent(text: str) -> str:
     """Mark continuation lines, so that a model's text cannot pass for Airwing's own output."""
     return text.strip().replace("\n", "\n      │ ")
+
+
+def open_callbacks(events: Iterable[r.Event]) -> list[r.CallWaiting]:
+    """The calls that wait for a callback, after these events of a job."""
+    waits: dict[str, r.CallWaiting] = {}
+    for event in events:
+        if isinstance(event, r.CallWaiting) and event.kind == "callback":
+            waits[event.call_id] = event
+        elif isinstance(event, r.CallFinished):
+            waits.pop(event.call_id, None)
+        elif isinstance(event, r.JobEnded):
+            waits.clear()
+    return [*waits.values()]
 
 
 def how_to_decide(job_id: str, call: r.PendingCall) -> list[str]:

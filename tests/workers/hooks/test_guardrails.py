@@ -433,3 +433,26 @@ def test_a_modes_hook_that_cannot_be_loaded_is_named(monkeypatch, path):
 def test_redact_refuses_patterns_that_cannot_work(patterns):
     with pytest.raises(ConfigError, match="Redact"):
         Redact(patterns)
+
+
+def test_a_named_child_has_its_parents_hooks_but_not_the_check_on_its_parents_answer(serve):
+    def on_output(ctx, output):
+        return output + " Regards."
+
+    reader = ScriptedModel(
+        [ToolCall("account"), lambda request: json.dumps({"score": len(request.messages[-1].content)})]
+    )
+    child = Agent(
+        "reader", description="Reads.", tools=[tool(lambda: CARD, name="account")], model=reader, output_type=Verdict
+    )
+    model = calling(ToolCall("delegate", {"task": "Read.", "agent": "reader"}))
+    client = serve(Agent("a", hooks=[CARDS, hook(on_output=on_output)], subagents=[child], model=model))
+    assert client.submit("Go.", agent="a", mode="navigator").result().output == '{"score": 6} Regards.'
+
+
+def test_a_blocked_message_to_an_earlier_job_does_not_fail_the_next(serve):
+    client = serve(Agent("a", hooks=[block("bad")], model=(model := ScriptedModel(["Ok."]))))
+    earlier = client.submit("First.", agent="a", session="s", delay=3_600)
+    earlier.send("Something bad.")
+    earlier.cancel()
+    assert client.submit("Second.", session="s").result().output == "Ok." and "bad" not in str(model.requests)

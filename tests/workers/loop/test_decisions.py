@@ -71,7 +71,7 @@ def test_a_second_denial_with_another_reason_returns_the_first(job):
     assert job.deny(asked.id, "Too much.", by="ann") is None
     earlier = job.deny(asked.id, "Wrong order.", by="ann")
     assert (earlier.by, earlier.text) == ("bob", "Too much.")
-    with pytest.raises(Conflict, match=r'denied by bob: "Too much\."'):
+    with pytest.raises(Conflict, match=r'denied by bob, who said "Too much\."'):
         job.approve(asked.id)
 
 
