@@ -62,6 +62,7 @@ def _mode(mode: "ContextConfig", settings: "Settings") -> dict[str, Any]:
         "needs_approval": mode.needs_approval,
         "approval_seconds": mode.approval_seconds,
         "skills": mode.skills,
+        "hooks": mode.hooks,
         "tools": {group: tools(group) for group in mode.tool_groups},
     }
 

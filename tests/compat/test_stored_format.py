@@ -18,6 +18,7 @@ from support.stored import load, read_everything
 ROOT, FORMATS = Path(__file__).parents[2], Path(__file__).with_name("formats")
 PAGE = ROOT / "docs/storage.md"
 LATER_TAGS = {"knowledge_filtered/1", "images_enabled/1", "images_masked/1"}  # added since the fixture was written
+LATER_TAGS |= {"call_rewritten/1", "call_resolved/1", "call_waiting/2", "call_decided/2"}
 
 
 def fixture_of(version):
