@@ -248,6 +248,14 @@ class Settings(BaseSettings):
     max_attempts: Annotated[int, Field(ge=1, le=1_000)] = 5
     log_format: Literal["text", "json"] = "text"
 
+    sandbox: Annotated[str, BeforeValidator(lambda name: name or "bubblewrap")] = "bubblewrap"
+    sandbox_concurrency: Annotated[int, Field(ge=1, le=10_000)] = 4
+    sandbox_max_seconds: Annotated[float, Field(ge=1, le=86_400)] = 600
+    sandbox_memory_mb: Annotated[int, Field(ge=16, le=1 << 22)] = 2_048
+    sandbox_processes: Annotated[int, Field(ge=8, le=32_768)] = 128
+    sandbox_disk_mb: Annotated[int, Field(ge=1, le=1 << 20)] = 512
+    sandbox_output_kb: Annotated[int, Field(ge=1, le=16_384)] = 256
+
     api_keys: Annotated[tuple[SecretStr, ...], NoDecode, BeforeValidator(split_list)] = ()
 
     session_store: Annotated[str | None, BlankIsNone] = None

@@ -43,6 +43,11 @@ def retrying(store: T, stop: threading.Event) -> T:
     return cast("T", _RetryingStore(store, stop))
 
 
+def unwrapped(store: object) -> object:
+    """The store behind `retrying`, to see which optional abilities it has."""
+    return store._store if isinstance(store, _RetryingStore) else store  # pyright: ignore[reportPrivateUsage]
+
+
 class _RetryingStore:
     """The proxy that `retrying` returns."""
 

@@ -9,6 +9,7 @@ from .define.contexts import ExecutionAwareToolContext, HistoryAwareToolContext,
 from .define.outcomes import File, ToolResult
 from .define.tool import ContextAwareTool, FunctionTool, Tool, tool
 from .groups import get_context_tools, register_tool_group
+from .sandbox.protocol import Sandbox, SandboxCommand, SandboxResult
 
 __all__ = [
     "ContextAwareTool",
@@ -17,6 +18,9 @@ __all__ = [
     "FunctionTool",
     "HistoryAwareToolContext",
     "JITContextAwareTool",
+    "Sandbox",
+    "SandboxCommand",
+    "SandboxResult",
     "Tool",
     "ToolContext",
     "ToolError",

@@ -10,6 +10,7 @@ from typing import cast
 
 from ..records import ConfigError
 from ..records.errors import unknown
+from .builtin.code import RunCommand
 from .builtin.files import EditFile, ListFiles, WriteFile, get_file_tools
 from .builtin.knowledge import get_knowledge_tools
 from .builtin.memory import JITContextAwareTool
@@ -27,6 +28,7 @@ _BUILT_IN: dict[str, Factory] = {
     "files": get_file_tools,
     "memory": lambda: [JITContextAwareTool()],
     "workspace": lambda: [WriteFile(), EditFile(), ListFiles()],
+    "code": lambda: [RunCommand()],
     "rewind": lambda: [DMail()],
     "delegation": lambda: [DelegateTask()],
     "human": lambda: [AskUser()],

@@ -58,7 +58,8 @@ async def run(agent: AgentDefinition, prompt: str, options: RunOptions, executor
     registry = AgentRegistry(settings, {agent.name: agent}, settings.all_modes())
     latest = await stores.sessions.jobs({"session": session}, None, 1) if (session := given.get("session")) else ()
     config = settings.mode_config(given.get("mode") or next((job.mode for job in latest), None))
-    groups_of(agent, config, settings.mcp)
+    if sandbox := registry.sandbox_for(groups_of(agent, config, settings.mcp)):
+        await sandbox.check()
     registry.model(agent, config)
     registry.skills(agent, config)
 

@@ -27,6 +27,7 @@ from ..tools.mcp.listing import prefix_of
 from ..tools.mcp.registry import check_server
 from ..tools.run.schema_size import schema_warning, warn_once
 from ..tools.run.toolset import ToolSet
+from ..tools.sandbox.service import SandboxService
 from .definition import ASSISTANT, AgentDefinition, groups_of, skills_of
 
 logger = logging.getLogger("airwing.worker")
@@ -47,6 +48,7 @@ class AgentRegistry:
     own_queue: str | None = None
     """Where set, the worker reads only this queue and is listed under its name, so it takes no other jobs."""
     _skills: dict[str, tuple[Skill, ...]] = field(default_factory=dict[str, tuple[Skill, ...]], repr=False)
+    _sandbox: list[SandboxService] = field(default_factory=list[SandboxService], repr=False)
 
     @property
     def queues(self) -> tuple[str, ...]:
@@ -75,6 +77,14 @@ class AgentRegistry:
             except ConfigError as error:
                 raise ConfigError(f"AIRWING_MODES__{config.mode.upper()}__SKILLS: {error}") from None
         return skills_of(agent, self._skills[config.mode])
+
+    def sandbox_for(self, groups: Iterable[str]) -> SandboxService | None:
+        """The worker's sandbox, if these groups have `code` and that is not the application's own group or server."""
+        if "code" not in groups or "code" in (*self.settings.mcp, *registered_groups()):
+            return None
+        if not self._sandbox:
+            self._sandbox.append(SandboxService(self.settings))
+        return self._sandbox[0]
 
     def bound_groups(self, agent: AgentDefinition, config: ContextConfig) -> tuple[str, ...] | None:
         """The groups that the agent binds in a mode. None if it cannot run there, since the mode lacks one."""
@@ -129,7 +139,9 @@ def _agents_in(values: Iterable[object]) -> Iterator[AgentDefinition]:
         yield from (cast("AgentDefinition", item) for item in items if issubclass(type(item), AgentDefinition))
 
 
-def load_registry(settings: Settings, modes: Sequence[str] = (), *, warn_of_schemas: bool = True) -> AgentRegistry:
+def load_registry(
+    settings: Settings, modes: Sequence[str] = (), *, warn_of_schemas: bool = True, check_sandbox: bool = True
+) -> AgentRegistry:
     """Raises ConfigError for anything that would fail every job: a misspelt name, a missing key, a broken module."""
     check_spelling()
     for name in settings.all_modes().keys() - PRESETS.keys():  # only a warning, since the name may be intended
@@ -154,6 +166,8 @@ def load_registry(settings: Settings, modes: Sequence[str] = (), *, warn_of_sche
             known = groups is not None and settings.mcp.keys().isdisjoint(groups)
             if known and (warning := registry.schema_warning(agent, config, [])):
                 warn_once(warning)
+    if check_sandbox and (sandbox := registry.sandbox_for(g for config in configs for g in config.tool_groups)):
+        sandbox.check_at_start()
     return registry
 
 

@@ -7,7 +7,7 @@ from ...config.settings import Settings
 from ...models import Model
 from ...models.catalog import DEFAULT_WINDOW, context_window, has_price, priced
 from ...models.http.pool import close_models
-from ...records import ModelError, ModelRequest, Usage, UserMessage
+from ...records import ConfigError, ModelError, ModelRequest, Usage, UserMessage
 from ...tools.mcp import registry as mcp
 from ...tools.mcp.listing import Listing
 from ...workers.registry import AgentRegistry, load_registry
@@ -18,9 +18,10 @@ OFFLINE = Finding("model", "warn", "offline is no language model. Set AIRWING_MO
 
 
 def check_agents(settings: Settings, modes: Sequence[str], request: bool) -> Iterator[Finding]:
-    registry = load_registry(settings, modes, warn_of_schemas=False)
+    registry = load_registry(settings, modes, warn_of_schemas=False, check_sandbox=False)
     yield Finding("agents", "ok", f"{', '.join(registry.agents)}, in {', '.join(registry.modes)}.")
     yield from _check_tools(registry)
+    yield from _check_sandbox(registry)
     models: dict[str, Model] = {}
     capped: set[str] = set()
     for agent in registry.agents.values():
@@ -55,6 +56,16 @@ def _check_tools(registry: AgentRegistry) -> Iterator[Finding]:
                 tools = [tool for name in groups if name in listings for tool in listings[name].tools]
                 if warning := registry.schema_warning(agent, config, tools):
                     yield Finding("tools", "warn", warning)
+
+
+def _check_sandbox(registry: AgentRegistry) -> Iterator[Finding]:
+    if sandbox := registry.sandbox_for(group for config in registry.modes.values() for group in config.tool_groups):
+        try:
+            sandbox.check_at_start()
+        except ConfigError as error:
+            yield Finding("sandbox", "fail", str(error))
+        else:
+            yield Finding("sandbox", "ok", f"{registry.settings.sandbox} runs a command.")
 
 
 def _reply(model: Model, request: bool) -> Finding:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+from collections.abc import Sequence
 
 from ...records.bounds import MAX_UNCHECKED_BYTES
 from .connection import RedisConnection
@@ -11,6 +12,7 @@ from .room import no_room, room_script
 # Redis serves one command at a time, so a large file goes in pieces that each take it a millisecond or so.
 # Writers of one blob share its pieces, so the size is part of the storage format.
 _PIECE_BYTES = 1 << 20
+_BATCH_BLOBS = 500
 _DONE, _NO_ROOM = -1, -2
 _PUT_PIECE = room_script("put_piece", PIECE_BYTES=_PIECE_BYTES, DONE=_DONE, NO_ROOM=_NO_ROOM)
 
@@ -42,6 +44,20 @@ class RedisBlobStore:
                 return None
             data.write(piece)
         return data.getvalue()
+
+    def get_many(self, scope: str, blobs: Sequence[tuple[str, int]]) -> list[bytes | None]:
+        batches, room = list[list[str]](), 0
+        for name, size in blobs:
+            if 0 < size <= _PIECE_BYTES:  # such a blob is one piece
+                if size > room or len(batches[-1]) == _BATCH_BLOBS:
+                    batches.append([])
+                    room = _PIECE_BYTES
+                batches[-1].append(name)
+                room -= size
+        key, found = self._connection.keys("blobs", scope), dict[str, bytes | None]()
+        for names in batches:
+            found.update(zip(names, self._connection.call("HMGET", key, *(f"{n}:0" for n in names)), strict=True))
+        return [found[name] if name in found else self.get(scope, name) for name, _ in blobs]
 
     def remove(self, scope: str, name: str) -> None:
         key = self._connection.keys("blobs", scope)

@@ -39,6 +39,10 @@ class Skill:
             raise InvalidInput("Give a path inside the skill's folder, with no '..' and no hidden name.")
         return _read_inside(self.folder, self.folder.joinpath(*parts))
 
+    def read_bytes(self, path: str) -> bytes:
+        """The bytes of a file that `files` lists. Raises InvalidInput."""
+        return _bytes_inside(self.folder, self.folder / path)
+
     def files(self) -> Iterator[str]:
         """The paths of its other files, a folder's own before those of its subfolders."""
         root = Path(os.path.realpath(self.folder))
@@ -108,6 +112,13 @@ def _read_inside(folder: Path, path: Path) -> str:
     from ...stores.knowledge.readers.extract import Unreadable
 
     try:
+        return decode(_bytes_inside(folder, path))
+    except Unreadable as error:
+        raise InvalidInput(f"It {error}") from None
+
+
+def _bytes_inside(folder: Path, path: Path) -> bytes:
+    try:
         real = Path(os.path.realpath(path))
         if not real.is_relative_to(os.path.realpath(folder)):
             raise InvalidInput("It is a link that leads out of the skill's folder.")
@@ -120,7 +131,4 @@ def _read_inside(folder: Path, path: Path) -> str:
         raise InvalidInput(f"{getattr(error, 'strerror', 'It has no valid name')}.") from None
     if len(data) > MAX_FILE_BYTES:
         raise InvalidInput(f"It is over the limit of {MAX_FILE_BYTES:,} bytes.")
-    try:
-        return decode(data)
-    except Unreadable as error:
-        raise InvalidInput(f"It {error}") from None
+    return data

@@ -19,6 +19,7 @@ from ..define.callables import is_async
 from ..define.contexts import ToolContext
 from ..define.outcomes import File
 from ..define.tool import ContextAwareTool, Tool, callable_of, signature_of
+from ..sandbox.service import SandboxBusy
 from .attempt import Around, Attempt, is_awaitable
 from .call_results import Outcome, failure, finished, is_quick_to_read, read_output, traceback_of
 from .result_buffer import HeldResults, ResultBuffer
@@ -126,6 +127,8 @@ class Invocation:
         outcome, attempt.value = attempt.value, None
         if self._tool._builtin and isinstance(attempt.error, StoreUnavailable):
             raise attempt.error
+        if isinstance(attempt.error, SandboxBusy):  # nothing has run, so the job can give up its slot and try again
+            raise NoThread
         if attempt.error is not None:
             return failure(self._call, attempt.error, attempt.seconds)
         if attempt.timed_out:

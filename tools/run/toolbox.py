@@ -16,6 +16,7 @@ from ..builtin.tool_search import describe
 from ..catalog import ToolLike
 from ..define.contexts import JobScope, make_context
 from ..define.tool import ContextAwareTool, Tool
+from ..sandbox.service import SandboxService
 from .attempt import Around
 from .call_results import failure
 from .invocation import CallResources, Invocation, arguments_json
@@ -34,12 +35,13 @@ class Toolbox:
         tools: Iterable[ToolLike],
         groups: Sequence[str],
         skills: Sequence[Skill] = (),
+        sandbox: SandboxService | None = None,
         around_tool: Around | None = None,
         threads: JobThreads,
     ) -> None:
         self._context, self._job, self.threads = context, job, threads
         self._resources = CallResources(around_tool or nullcontext, threads)
-        self.toolset = ToolSet(tools, groups, skills)
+        self.toolset = ToolSet(tools, groups, skills, sandbox)
         self._tools, self.specs = self.toolset.tools, self.toolset.specs
         self._gated = {name.lower() for name in context.config.needs_approval}
         for group, members in self.toolset.groups.items():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from ..builtin.code import RunCommand
 from ..builtin.memory import JITContextAwareTool
 from ..builtin.skill_folders import Skill
 from ..builtin.skills import LoadSkill
@@ -12,6 +13,7 @@ from ..catalog import ToolLike, as_tools, compile_tool, expand
 from ..define.dialects import unique_name
 from ..define.tool import Tool
 from ..groups import group_tools
+from ..sandbox.service import SandboxService
 
 
 class ToolSet:
@@ -20,12 +22,21 @@ class ToolSet:
     The tools for skills and deferred tools come last. One whose name is taken gets another: `search_tools_2`.
     """
 
-    def __init__(self, tools: Iterable[ToolLike], groups: Sequence[str], skills: Sequence[Skill] = ()) -> None:
+    def __init__(
+        self,
+        tools: Iterable[ToolLike],
+        groups: Sequence[str],
+        skills: Sequence[Skill] = (),
+        sandbox: SandboxService | None = None,
+    ) -> None:
         own = as_tools(tools)
         self.groups = {group.lower(): group_tools(group) for group in groups}
         # The agent's own memory group replaces the mode's entirely, so that what it leaves out stays out.
         if memory := [tool for tool in own if isinstance(tool, JITContextAwareTool)]:
             self.groups["memory"] = expand(memory)
+        code = RunCommand(sandbox, skills) if sandbox else None
+        if code:
+            self.groups["code"] = [code]
         self.tools = {tool.name: tool for tool in expand(own)}
         for members in self.groups.values():
             for tool in members:
@@ -34,7 +45,9 @@ class ToolSet:
         # `is True`, since an application's subclass may have had an attribute of this name for another purpose.
         self.deferred = {name: self.compiled[name].spec for name, tool in self.tools.items() if tool.deferred is True}
 
-        self._described: list[LoadSkill | SearchTools] = []
+        self._described: list[RunCommand | LoadSkill | SearchTools] = []
+        if code and self.tools[code.name] is code:
+            self._described.append(code)
         self.search = self.proxy = ""
         """The names of `search_tools` and `call_tool`, if there are deferred tools."""
         if skills:
@@ -57,5 +70,5 @@ class ToolSet:
         self.tools[tool.name], self.compiled[tool.name] = tool, compile_tool(tool)
 
     def instructions(self) -> list[str]:
-        """What the model is told of its skills and its deferred tools."""
+        """What the model is told of its sandbox, its skills and its deferred tools."""
         return [tool.instructions() for tool in self._described]

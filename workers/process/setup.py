@@ -64,6 +64,8 @@ async def open_job(worker: WorkerServices, claim: Claim, journal: Journal) -> Ag
     mcp_tools, notices = await bind_servers(worker, setup.agent, setup.config, setup.groups)
     read_skills = partial(worker.registry.skills, setup.agent, setup.config)
     skills = await asyncio.to_thread(read_skills) if setup.config.skills else read_skills()
+    if setup.sandbox:
+        await setup.sandbox.check()
     toolbox = setup.bind_tools(mcp_tools, skills)
     await _replay(log, setup.engine.apply)
     await _replay(own, setup.state.apply)
@@ -114,6 +116,7 @@ class _JobSetup:
         if len(spec.ancestors) >= MAX_DEPTH:
             allowed.discard("delegation")
         self.groups = tuple(name for name in groups_of(self.agent, self.config, settings.mcp) if name in allowed)
+        self.sandbox = registry.sandbox_for(self.groups)
 
         self.engine = Engine(
             info.id,
@@ -147,6 +150,7 @@ class _JobSetup:
             tools=[*self.agent.tools, *mcp_tools],
             groups=[group for group in self.groups if group not in self.worker.settings.mcp],
             skills=skills,
+            sandbox=self.sandbox,
             around_tool=around_of(self.agent),
             threads=self.threads,
         )
