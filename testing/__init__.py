@@ -6,6 +6,7 @@ from .call_gate_suite import CallGateSuite
 from .client import AsyncInMemoryClient, InMemoryClient
 from .document_suite import DocumentStoreSuite, MetadataKeeperSuite
 from .note_suite import NoteStoreSuite
+from .sandbox_suite import SandboxSuite
 from .scheduler_suite import SchedulerSuite
 from .scripted import ScriptedModel
 from .session_filter_suite import FilterKeeperSuite
@@ -24,6 +25,7 @@ __all__ = [
     "InMemoryClient",
     "MetadataKeeperSuite",
     "NoteStoreSuite",
+    "SandboxSuite",
     "SchedulerSuite",
     "ScriptedModel",
     "SessionStoreSuite",

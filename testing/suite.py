@@ -33,7 +33,7 @@ def false(got: object) -> None:
 
 
 @contextmanager
-def raises(kind: type[Exception]) -> Generator[None]:
+def raises(kind: type[BaseException]) -> Generator[None]:
     try:
         yield
     except kind:

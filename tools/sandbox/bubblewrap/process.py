@@ -29,31 +29,30 @@ def run_bwrap(
     Call it on a thread that lasts as long as the call: `--die-with-parent` watches the thread, not the process.
     """
     with ExitStack() as stack:
-        identity, ours, theirs = ["--uid", str(USER), "--gid", str(USER)], None, None
+        identity, channel, passed = ["--uid", str(USER), "--gid", str(USER)], None, list[socket.socket]()
         if os.geteuid() == 0:
             # bwrap maps the sandbox's user to its own, so root's command would be root to the kernel. It waits for
             # a map of two users instead: root, to mount what only root can reach, and nobody, to run the command.
-            ours, theirs = map(stack.enter_context, socket.socketpair())
-            info = stack.enter_context(theirs.dup())
-            identity = ["--userns-block-fd", str(theirs.fileno()), "--info-fd", str(info.fileno())]
+            channel, block = map(stack.enter_context, socket.socketpair())
+            passed = [block, info := stack.enter_context(block.dup())]
+            identity = ["--userns-block-fd", str(block.fileno()), "--info-fd", str(info.fileno())]
             identity += [word for name in ("SETUID", "SETGID", "CHOWN") for word in ("--cap-add", f"CAP_{name}")]
-            descriptors, theirs = [*descriptors, theirs.fileno(), info.fileno()], (theirs, info)
         process = subprocess.Popen(
             [program, "--unshare-all", "--unshare-user", "--cap-drop", "ALL", *identity, *arguments],
             stdin=lifeline.fileno(),
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
-            pass_fds=descriptors,
+            pass_fds=[*descriptors, *(end.fileno() for end in passed)],
             env={},  # and not --clearenv, which would leave the worker's variables in bwrap's memory
             cwd="/",
             start_new_session=True,  # no terminal to write to, and no Ctrl-C while the worker drains
         )
         stack.enter_context(process)
         try:
-            for end in theirs or ():
+            for end in passed:
                 end.close()
-            if ours:
-                _map_users(ours)
+            if channel:
+                _map_users(channel)
             return _wait(process, lifeline, seconds)
         except BaseException:
             _kill(process)

@@ -7,7 +7,7 @@ Its arguments are two descriptors. The request has a header's length, the header
 The reply is a series of records: `RECORD`, a name, and data. Any input, or its end, means that it must stop.
 """
 
-# ruff: noqa: PTH101, PTH102, PTH103, PTH116, PTH123, PTH208, SIM105
+# ruff: noqa: PTH101, PTH103, PTH123, PTH208, SIM105
 import _signal  # pyright: ignore[reportMissingModuleSource, reportMissingImports]
 import ctypes
 import marshal
@@ -47,6 +47,8 @@ def main() -> None:
     _protect_self(request)
     given, offset = _unpack(source, 8 + length, request["folder"], request["files"], 0o755)
     _unpack(source, offset, request["skills_folder"], request["skill_files"], 0o555)
+    for folder, _, _ in os.walk(request["skills_folder"]):
+        os.chmod(folder, 0o555)
     os.chdir(request["folder"])
 
     command = _Command(request)
