@@ -9,6 +9,7 @@ RUN python -m venv /opt/airwing \
     && /opt/airwing/bin/pip install --no-cache-dir -c deploy/constraints.txt ".[${EXTRAS}]"
 
 FROM python:${PYTHON}-slim
+# The tool group `code` also needs bubblewrap, and a container that may create namespaces: see docs/how-to/code.md.
 RUN useradd --uid 10001 --user-group --no-create-home --home-dir /tmp airwing \
     && install -d -o airwing -g airwing /data
 COPY --from=build /opt/airwing /opt/airwing

@@ -10,6 +10,7 @@ import pytest
 from airwing.config.modes import MODE_FIELDS
 from airwing.config.settings import Settings
 from airwing.records.log import LOGGED
+from support.sandbox import need_bubblewrap
 
 ROOT = Path(__file__).parent.parent
 PAGES = sorted([*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md"), *(ROOT / "examples").rglob("*.md")])
@@ -38,6 +39,8 @@ def run(path):
 
 @named([page for page in PAGES if code_of(page).strip()])
 def test_a_pages_code_runs(path, tmp_path):
+    if "run_command" in code_of(path):
+        need_bubblewrap()
     (program := tmp_path / "page.py").write_text(code_of(path))
     run(program)
 

@@ -21,7 +21,7 @@ Line = list[Part]
 
 _PAUSES = {
     "drained": "its worker is stopping, so another will go on",
-    "no_thread": "its worker has no free thread",
+    "no_thread": "its worker has no free thread or sandbox",
     "rate_limited": "the model's rate limit is reached",
     "budget_reserved": "calls in flight have reserved the rest of its budget",
     "model_unavailable": "the model is unavailable",

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from itertools import islice
-from typing import cast
+from typing import Any, cast
 
 from ...records import FileWritten, InvalidInput, NotFound, ToolError
 from ...records.bounds import MAX_FILE_BYTES
@@ -17,7 +17,7 @@ from ...records.errors import NoRoom
 from ...records.events import UNSTAMPED
 from ...records.jobs import Record
 from ...stores.outages import unwrapped
-from ...stores.protocols.blobs import BlobStore, BulkReader, RoomCheck, assume_room, reads_many
+from ...stores.protocols.blobs import BlobStore, RoomCheck, assume_room, reads_many
 from ...stores.queue.contents import Contents, blob_sizes, from_bytes, from_text
 
 MAX_VERSIONS = 100_000
@@ -204,7 +204,7 @@ class Files:
         """As `data`, in few round trips where the store can. None for a file that is no longer stored."""
         blobs = [(f.original, f.original_size) if f.original else (f.blob, f.size) for f in files]
         if reads_many(unwrapped(self._blobs)):
-            return cast("BulkReader", self._blobs).get_many(self._scope, blobs)
+            return cast("Any", self._blobs)._get_many(self._scope, blobs)
         return [self._blobs.get(self._scope, name) for name, _ in blobs]
 
     def contents(self, written: FileWritten) -> Contents:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Protocol, cast
 
 
@@ -45,18 +45,10 @@ def blob_remover_of(store: object) -> BlobRemover | None:
     return None
 
 
-class BulkReader(Protocol):
-    """A private ability of the built-in store on Redis, by which a sandbox gets many small files quickly."""
-
-    def get_many(self, scope: str, blobs: Sequence[tuple[str, int]]) -> list[bytes | None]:
-        """What `get` would return for each name. Each comes with its size, so that the store can bound a request."""
-        ...
-
-
 def reads_many(store: object) -> bool:
-    """False for an application's store, whose `get_many` may mean anything, and for a subclass with its own `get`."""
+    """Whether it has the Redis store's `_get_many`. False for a wrapper or a subclass that has its own `get`."""
     kind = next((kind for kind in type(store).__mro__ if "get" in vars(kind)), object)
-    return "get_many" in vars(kind) and kind.__module__.startswith("airwing.")
+    return "_get_many" in vars(kind) and kind.__module__.startswith("airwing.")
 
 
 RoomCheck = Callable[[int, int], None]

@@ -45,7 +45,8 @@ class RedisBlobStore:
             data.write(piece)
         return data.getvalue()
 
-    def get_many(self, scope: str, blobs: Sequence[tuple[str, int]]) -> list[bytes | None]:
+    def _get_many(self, scope: str, blobs: Sequence[tuple[str, int]]) -> list[bytes | None]:
+        """What `get` gives for each name. Given their sizes too, it fetches small blobs about a piece at a time."""
         batches, room = list[list[str]](), 0
         for name, size in blobs:
             if 0 < size <= _PIECE_BYTES:  # such a blob is one piece

@@ -94,7 +94,7 @@ class RunCommand(BuiltinTool):
     def _report(self, given: SandboxCommand, result: SandboxResult, absent: Omissions, longest: float) -> ToolResult:
         """The status comes first and the notes last, so that a preview of a long output has both."""
         unsaved = Omissions("Not saved")
-        changed = {} if result.stopped_by == "disk" else result.files
+        changed = dict[str, bytes]() if result.stopped_by == "disk" else result.files
         saved = choose_saved(changed, files_of(self.context.workspace).latest().keys(), unsaved)
         for path, reason in result.skipped.items():
             unsaved.add(path, reason)

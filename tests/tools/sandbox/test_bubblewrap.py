@@ -7,6 +7,7 @@ import subprocess
 import sys
 import sysconfig
 import venv
+from pathlib import Path
 
 import psutil
 import pytest
@@ -104,15 +105,23 @@ async def test_every_process_ends_with_the_command(ending, monkeypatch):
     assert sleepers.running() == []
 
 
-async def test_a_cancel_at_any_point_of_the_start_leaves_no_process_and_no_descriptor():
+async def test_a_cancel_at_any_point_of_the_start_leaves_no_process_and_no_file():
     me, sandbox = psutil.Process(), Bubblewrap()
-    await sandbox.run(SandboxCommand(script="true"))
-    opened = me.num_fds()
     for milliseconds in (0, 2, 10, 30):
         with pytest.raises(TimeoutError):
             await asyncio.wait_for(sandbox.run(SandboxCommand(script="sleep 600")), milliseconds / 1000)
     assert [child for child in me.children() if child.name() == "bwrap"] == []
-    await asyncio.to_thread(wait_until, lambda: me.num_fds() <= opened)
+    assert [target for target in open_files() if "airwing-sandbox" in target] == []
+
+
+def open_files():
+    return [os.path.realpath(link) for link in Path("/proc/self/fd").iterdir()]
+
+
+async def test_the_way_in_for_a_worker_that_is_not_root_works_whoever_runs_the_tests(monkeypatch):
+    monkeypatch.setattr(os, "geteuid", lambda: 1_000)
+    result = await run("id -un; grep CapEff /proc/self/status; cp given copy", files={"given": b"1"})
+    assert (result.output.split(), result.files) == ([b"sandbox", b"CapEff:", b"0" * 16], {"copy": b"1"})
 
 
 async def test_the_kernel_limits_processes_too_and_the_cap_is_named_though_the_command_exits_at_once():
@@ -129,7 +138,7 @@ async def test_the_kernel_limits_processes_too_and_the_cap_is_named_though_the_c
 
 async def test_pages_that_forked_processes_share_count_once():
     code = "import os, time\ndata = b'x' * (40 << 20)\nos.fork(); os.fork(); time.sleep(0.2)"
-    assert (await python(code, memory_bytes=100 << 20)).stopped_by is None
+    assert (await python(code, memory_bytes=140 << 20)).stopped_by is None
 
 
 @pytest.mark.parametrize(

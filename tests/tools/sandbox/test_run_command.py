@@ -45,7 +45,7 @@ def run(*calls, files=None, **fields):
     with InMemoryClient([Agent("a", model=model, **fields)]) as client:
         (job := client.submit("Go.", agent="a", files=files)).result(60)
         session = client.session(job.info().session)
-        saved = {file.path: session.read_bytes(file.path) for file in session.files()}
+        saved = {file.path: session.read_bytes(file.path) if file.size else b"" for file in session.files()}
         results = results_of(job)
         return SimpleNamespace(results=results, texts=[each.content for each in results], files=saved, model=model)
 
@@ -283,7 +283,7 @@ def test_many_blobs_come_from_redis_as_single_ones_do(connection):
     for name, data in blobs.items():
         store.put("scope", name, data)
     wanted = [*((name, len(data)) for name, data in blobs.items()), ("b1", 1), ("missing", 5)]
-    assert store.get_many("scope", wanted) == [store.get("scope", name) for name, _ in wanted]
+    assert store._get_many("scope", wanted) == [store.get("scope", name) for name, _ in wanted]
 
     class Decrypting(RedisBlobStore):
         def get(self, scope, name):

@@ -9,7 +9,7 @@ import signal
 import socket
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -22,7 +22,11 @@ _MAX_ERROR_BYTES = 2_000
 
 
 def run_bwrap(
-    program: str, arguments: Sequence[str], descriptors: Sequence[int], lifeline: socket.socket, seconds: float
+    command: Sequence[str],
+    descriptors: Sequence[int],
+    lifeline: socket.socket,
+    seconds: float,
+    on_start: Callable[[], None],
 ) -> str:
     """Run until it exits, `lifeline` has something to read, or `seconds` pass. Returns what it said went wrong.
 
@@ -38,7 +42,7 @@ def run_bwrap(
             identity = ["--userns-block-fd", str(block.fileno()), "--info-fd", str(info.fileno())]
             identity += [word for name in ("SETUID", "SETGID", "CHOWN") for word in ("--cap-add", f"CAP_{name}")]
         process = subprocess.Popen(
-            [program, "--unshare-all", "--unshare-user", "--cap-drop", "ALL", *identity, *arguments],
+            [command[0], "--unshare-all", "--unshare-user", "--cap-drop", "ALL", *identity, *command[1:]],
             stdin=lifeline.fileno(),
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
@@ -53,6 +57,7 @@ def run_bwrap(
                 end.close()
             if channel:
                 _map_users(channel)
+            on_start()
             return _wait(process, lifeline, seconds)
         except BaseException:
             _kill(process)

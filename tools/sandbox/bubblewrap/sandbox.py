@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import marshal
 import mmap
 import os
 import shutil
@@ -15,24 +16,25 @@ import threading
 from collections.abc import Mapping
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
-from functools import cached_property
-from importlib.util import find_spec
+from functools import cache, cached_property
+from importlib.util import MAGIC_NUMBER, find_spec
 from pathlib import Path
 from typing import IO
 
 from ....records import ConfigError
 from ..protocol import SKILLS_FOLDER, SandboxCommand, SandboxResult
+from . import supervisor
 from .host_view import HostView, host_view
 from .messages import read_reply, write_request
 from .process import USER, run_bwrap
 from .seccomp import syscall_filter
 
 _TRANSFER_SECONDS = 60
-_SUPERVISOR = "/run/airwing/supervisor.py"
+_SUPERVISOR = "/run/airwing/supervisor.pyc"
 _ETC = {
-    "/etc/passwd": f"sandbox:x:{USER}:{USER}::/tmp:/bin/sh\n",
-    "/etc/group": f"sandbox:x:{USER}:\n",
-    "/etc/hosts": "127.0.0.1 localhost sandbox\n",
+    "/etc/passwd": f"sandbox:x:{USER}:{USER}::/tmp:/bin/sh\n".encode(),
+    "/etc/group": f"sandbox:x:{USER}:\n".encode(),
+    "/etc/hosts": b"127.0.0.1 localhost sandbox\n",
 }
 _KNOWN_PACKAGES = (
     *("numpy", "pandas", "polars", "pyarrow", "duckdb", "scipy", "sklearn", "statsmodels", "sympy", "matplotlib"),
@@ -106,23 +108,33 @@ class Bubblewrap:
             for path, size in sizes.items():
                 arguments += ["--size", str(size), "--tmpfs", path]
             arguments += view.arguments
-            own = {path: text.encode() for path, text in _ETC.items()}
-            for path, data in (own | {_SUPERVISOR: Path(__file__).with_name("supervisor.py").read_bytes()}).items():
+            for path, data in (_ETC | {_SUPERVISOR: _compiled_supervisor()}).items():
                 arguments += ["--perms", "0444", "--file", descriptor(data), path]
             arguments += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/"]
-            arguments += [str(view.python), "-I", "-S", "-B", _SUPERVISOR, descriptor(), descriptor()]
-
+            ready, theirs = map(stack.enter_context, socket.socketpair())
+            arguments += [str(view.python), "-I", "-S", _SUPERVISOR, descriptor(), descriptor(), str(theirs.fileno())]
             request, reply = files[-2:]
-            setup = {"folder": folder, "writable": list(sizes), "user": USER, "variables": _variables(view)}
-            write_request(request, command, setup)
-            descriptors, seconds = [file.fileno() for file in files], command.seconds + _TRANSFER_SECONDS
+
+            def send_request() -> None:  # while the sandbox starts, which takes about as long
+                setup = {"folder": folder, "writable": list(sizes), "user": USER, "variables": _variables(view)}
+                write_request(request, command, setup)
+                ready.sendall(b"1")
+
+            descriptors, seconds = [file.fileno() for file in (*files, theirs)], command.seconds + _TRANSFER_SECONDS
             try:
-                problem = run_bwrap(self._program, arguments, descriptors, lifeline, seconds)
+                problem = run_bwrap([self._program, *arguments], descriptors, lifeline, seconds, send_request)
             except OSError as error:
                 problem = f"bwrap could not be started: {error}"
             if result := read_reply(reply, command):
                 return result
         raise ConfigError(f"{problem.rstrip('.')}. {_advice(problem)}")
+
+
+@cache
+def _compiled_supervisor() -> bytes:
+    """As a .pyc file, since compiling it would take a tenth of each start."""
+    code = compile(Path(supervisor.__file__).read_bytes(), "supervisor.py", "exec", dont_inherit=True)
+    return MAGIC_NUMBER + bytes(12) + marshal.dumps(code)
 
 
 def _nameless_file() -> IO[bytes]:

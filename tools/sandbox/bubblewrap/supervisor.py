@@ -3,8 +3,9 @@
 This is a script, which runs inside the sandbox and cannot import Airwing. When it exits, the kernel ends every other
 process there and frees the files. It starts once for each command, so it keeps to modules that load quickly.
 
-Its arguments are two descriptors. The request has a header's length, the header in `marshal`, and the files' bytes.
-The reply is a series of records: `RECORD`, a name, and data. Any input, or its end, means that it must stop.
+Its arguments are three descriptors. The request has a header's length, the header in `marshal`, and the files' bytes.
+The reply is a series of records: `RECORD`, a name, and data. The third gives a byte once the request is written.
+Anything on standard input, or its end, means that it must stop.
 """
 
 # ruff: noqa: PTH101, PTH103, PTH123, PTH208, SIM105
@@ -41,7 +42,9 @@ _SIGINT, _SIGKILL, _SIGPIPE, _SIGXFSZ = 2, 9, 13, 25
 
 
 def main() -> None:
-    source, reply = int(sys.argv[1]), int(sys.argv[2])
+    source, reply, ready = map(int, sys.argv[1:])
+    if not os.read(ready, 1):
+        os._exit(1)
     length = int.from_bytes(os.pread(source, 8, 0), "little")
     request = marshal.loads(os.pread(source, length, 8))
     _protect_self(request)
@@ -147,7 +150,8 @@ class _Command:
             limits = {resource.RLIMIT_NPROC: request["processes"] + 2, resource.RLIMIT_NOFILE: _MAX_OPEN_FILES}
             for kind, limit in (limits | {resource.RLIMIT_CORE: 0, resource.RLIMIT_MSGQUEUE: 0}).items():
                 hard = resource.getrlimit(kind)[1]
-                resource.setrlimit(kind, (limit if hard < 0 else min(limit, hard),) * 2)
+                limit = limit if hard < 0 else min(limit, hard)
+                resource.setrlimit(kind, (limit, limit))
             shell = "/bin/bash" if os.access("/bin/bash", os.X_OK) else "/bin/sh"
             os.execve(shell, [shell.removeprefix("/bin/"), "-c", "--", request["script"]], request["variables"])
         except BaseException as error:
