@@ -27,6 +27,8 @@ MAX_COMMAND_BYTES = 100_000
 MAX_SKILL_FILES = 2_000
 MAX_SKILL_BYTES = 32 << 20
 
+_KILLED = 137
+
 _log = logging.getLogger("airwing.tools")
 
 
@@ -139,7 +141,10 @@ def _status(given: SandboxCommand, result: SandboxResult, longest: float) -> str
         case "memory":
             return f"Stopped at the memory limit of {_size(given.memory_bytes)}. Work on less data at a time."
         case "processes":
-            return f"Stopped at the limit of {given.processes} processes and threads. Run fewer at a time."
+            # A command that is refused a process may exit by itself, and then a sandbox can only infer the cause.
+            inferred = f"Exit status {result.exit_code}. It seems to have met"
+            ending = "Stopped at" if result.exit_code == _KILLED else inferred
+            return f"{ending} the limit of {given.processes} processes and threads. Run fewer at a time."
         case "disk":
             return (
                 f"Stopped at the disk limit of {_size(given.disk_bytes)}, which counts /tmp too, or for making too "

@@ -70,6 +70,7 @@ async def test_calls_that_would_get_around_a_cap_or_a_namespace_are_refused():
 async def test_only_its_own_folders_can_be_written_and_etc_is_nearly_empty():
     folders = f"/ /usr/bin /etc /dev /run/airwing /skills {sysconfig.get_path('purelib')} /tmp /dev/shm ."
     result = await run(f'for f in {folders}; do test -w "$f" && echo "$f"; done; ls /usr/src /etc/ssh /home 2>&-')
+    assert (await run("cat /proc/cmdline /proc/keys 2>&-")).output == b""
     assert result.output.split() == [b"/tmp", b"/dev/shm", b"."]
 
 
@@ -192,7 +193,12 @@ def test_a_project_that_is_its_own_venv_shows_only_its_packages(tmp_path):
     for name in (".env", "app.py", "bin/deploy.sh", "lib/keys.py"):
         (project / name).write_text("the-secret")
     code = f"import site; site.addsitedir({sysconfig.get_path('purelib')!r})" + PROBE
-    command = [project / "bin/python", "-c", code, f"python -m installed; grep -rl the-secret {project}; echo end"]
+    command = [
+        project / "bin/python",
+        "-c",
+        code,
+        f"python -c 'import installed, PIL'; grep -rl the-secret {project}; echo end",
+    ]
     assert subprocess.run(command, cwd=project, stdout=subprocess.PIPE).stdout.split() == [b"installed", b"end"]
 
 

@@ -31,6 +31,8 @@ class HostView:
     """The interpreter, in a folder that belongs on PATH."""
     paths: tuple[Path, ...]
     """Where things are mounted."""
+    python_path: str
+    """The folders of packages that the interpreter would not find by itself, such as the user's own."""
 
 
 def host_view() -> HostView:
@@ -67,7 +69,8 @@ def host_view() -> HostView:
     for path, is_visible in visible.items():
         if not is_visible and path.is_dir():
             arguments += ["--remount-ro", str(path)]
-    return HostView(tuple(arguments), folder / "python", tuple(visible))
+    extra = [entry for entry in _package_folders() if entry not in site.getsitepackages()]
+    return HostView(tuple(arguments), folder / "python", tuple(visible), os.pathsep.join(extra))
 
 
 def _python_paths(private: Iterable[Path]) -> Iterator[Path]:
@@ -84,9 +87,13 @@ def _python_paths(private: Iterable[Path]) -> Iterator[Path]:
         yield from (base / "bin", base / "share")
 
 
+def _package_folders() -> list[str]:
+    return [entry for entry in sys.path if Path(entry).name in _PACKAGE_FOLDERS]
+
+
 def _library_folders() -> list[Path]:
     standard = sysconfig.get_paths(vars={"base": sys.base_prefix, "platbase": sys.base_exec_prefix})
-    packages = [*site.getsitepackages(), *(entry for entry in sys.path if Path(entry).name in _PACKAGE_FOLDERS)]
+    packages = [*site.getsitepackages(), *_package_folders()]
     return [Path(folder).absolute() for folder in (standard["stdlib"], standard["platstdlib"], *packages)]
 
 

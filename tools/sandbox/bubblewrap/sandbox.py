@@ -7,7 +7,6 @@ import marshal
 import mmap
 import os
 import shutil
-import site
 import socket
 import sys
 import sysconfig
@@ -36,6 +35,8 @@ _ETC = {
     "/etc/group": f"sandbox:x:{USER}:\n".encode(),
     "/etc/hosts": b"127.0.0.1 localhost sandbox\n",
 }
+_HOST_FACTS = ("/proc/cmdline", "/proc/keys")
+"""Covered up, since a boot option or the name of a key can be a secret."""
 _KNOWN_PACKAGES = (
     *("numpy", "pandas", "polars", "pyarrow", "duckdb", "scipy", "sklearn", "statsmodels", "sympy", "matplotlib"),
     *("seaborn", "plotly", "PIL", "openpyxl", "xlsxwriter", "docx", "pptx", "pypdf", "reportlab", "bs4", "yaml"),
@@ -104,7 +105,9 @@ class Bubblewrap:
                 return str(file.fileno())
 
             arguments = ["--die-with-parent", "--as-pid-1", "--hostname", "sandbox", "--proc", "/proc", "--dev", "/dev"]
-            arguments += ["--seccomp", descriptor(syscall_filter()), "--ro-bind", os.devnull, "/proc/cmdline"]
+            arguments += ["--seccomp", descriptor(syscall_filter())]
+            for path in filter(os.path.exists, _HOST_FACTS):
+                arguments += ["--ro-bind", os.devnull, path]
             for path, size in sizes.items():
                 arguments += ["--size", str(size), "--tmpfs", path]
             arguments += view.arguments
@@ -160,9 +163,7 @@ def _variables(view: HostView) -> dict[str, str]:
         # By default each starts a thread for every core, which on a large host would pass the cap on processes.
         **dict.fromkeys(_THREAD_POOLS, str(min(os.cpu_count() or 1, 4))),
     }
-    if site.ENABLE_USER_SITE and Path(site.getusersitepackages()) in view.paths:
-        variables["PYTHONUSERBASE"] = site.getuserbase()
-    return variables
+    return variables | ({"PYTHONPATH": view.python_path} if view.python_path else {})
 
 
 def _advice(problem: str) -> str:

@@ -115,6 +115,8 @@ class _Command:
         self.head, self.tail, self.omitted = bytearray(), bytearray(), 0
         self._disk_before = self._disk()
         self._tasks, self._last_pid = 0, 1
+        self._peaks: list[int] = []
+        """The most tasks that there can have been, between each two of the latest samples."""
 
     def run(self) -> "tuple[int, str]":
         """The exit code, and the cap that stopped it, if one did."""
@@ -191,8 +193,7 @@ class _Command:
         return bool(data)
 
     def _cap_passed(self) -> str:
-        self._last_pid, threads = _last_pid(), _threads()
-        self._tasks = sum(map(len, threads))
+        threads = self._count_tasks()
         if self._tasks > self._request["processes"]:
             return "processes"
         # A forked process shares pages, which only the slower second measure counts once.
@@ -203,8 +204,15 @@ class _Command:
 
     def _forked_past_cap(self, *, failed: bool) -> bool:
         """A command can meet the kernel's limit and exit between two samples. The ids that it used up show that."""
-        since_sample = self._tasks + _last_pid() - self._last_pid if failed else 0
-        return max(since_sample, sum(map(len, _threads()))) > self._request["processes"]
+        self._count_tasks()
+        return max(self._tasks, *self._peaks if failed else [0]) > self._request["processes"]
+
+    def _count_tasks(self) -> "list[list[str]]":
+        before, threads, after = _last_pid(), _threads(), _last_pid()
+        # Several are kept, since a sample may fall while a process exits.
+        self._peaks = [*self._peaks[-10:], self._tasks + after - self._last_pid]
+        self._tasks, self._last_pid = sum(map(len, threads)), before
+        return threads
 
     def _disk(self) -> "tuple[int, int]":
         """The bytes and the entries in use."""
