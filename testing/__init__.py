@@ -7,6 +7,7 @@ from .client import AsyncInMemoryClient, InMemoryClient
 from .document_suite import DocumentStoreSuite, MetadataKeeperSuite
 from .input_suite import InputRewriterSuite
 from .note_suite import NoteStoreSuite
+from .sandbox_suite import SandboxSuite
 from .scheduler_suite import SchedulerSuite
 from .scripted import ScriptedModel
 from .session_filter_suite import FilterKeeperSuite
@@ -28,6 +29,7 @@ __all__ = [
     "MetadataKeeperSuite",
     "NoteStoreSuite",
     "ProgressFeedSuite",
+    "SandboxSuite",
     "SchedulerSuite",
     "ScriptedModel",
     "SessionStoreSuite",

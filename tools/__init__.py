@@ -9,6 +9,7 @@ from .define.contexts import ExecutionAwareToolContext, HistoryAwareToolContext,
 from .define.outcomes import Callback, File, Sleep, ToolResult
 from .define.tool import ContextAwareTool, FunctionTool, Tool, tool
 from .groups import get_context_tools, register_tool_group
+from .sandbox.protocol import Sandbox, SandboxCommand, SandboxResult
 
 __all__ = [
     "Callback",
@@ -18,6 +19,9 @@ __all__ = [
     "FunctionTool",
     "HistoryAwareToolContext",
     "JITContextAwareTool",
+    "Sandbox",
+    "SandboxCommand",
+    "SandboxResult",
     "Sleep",
     "Tool",
     "ToolContext",

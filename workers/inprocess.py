@@ -61,7 +61,8 @@ async def run(agent: AgentDefinition, prompt: str, options: RunOptions, executor
     latest = await stores.sessions.jobs({"session": session}, None, 1) if (session := given.get("session")) else ()
     config = settings.mode_config(given.get("mode") or next((job.mode for job in latest), None))
     for each in agents.values():
-        groups_of(each, config, settings.mcp, child=each.name != agent.name)
+        if sandbox := registry.sandbox_for(groups_of(each, config, settings.mcp, child=each.name != agent.name)):
+            await sandbox.check()
         registry.model(each, config)
         registry.skills(each, config)
     if warning := replace(registry, modes={config.mode: config}).delegation_warning(agent):

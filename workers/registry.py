@@ -27,6 +27,7 @@ from ..tools.mcp.listing import prefix_of
 from ..tools.mcp.registry import check_server
 from ..tools.run.schema_size import schema_warning, warn_once
 from ..tools.run.toolset import ToolSet
+from ..tools.sandbox.service import SandboxService
 from .definition import ASSISTANT, AgentDefinition, delegate_of, groups_of, skills_of, with_subagents
 from .hooks.chain import Hook
 from .hooks.checks import load_hooks
@@ -50,6 +51,7 @@ class AgentRegistry:
     """Where set, the worker reads only this queue and is listed under its name, so it takes no other jobs."""
     _skills: dict[str, tuple[Skill, ...]] = field(default_factory=dict[str, tuple[Skill, ...]], repr=False)
     _hooks: dict[str, tuple[Hook, ...]] = field(default_factory=dict[str, tuple[Hook, ...]], repr=False)
+    _sandbox: list[SandboxService] = field(default_factory=list[SandboxService], repr=False)
 
     @property
     def queues(self) -> tuple[str, ...]:
@@ -84,6 +86,14 @@ class AgentRegistry:
         if config.mode not in self._hooks:
             self._hooks[config.mode] = load_hooks(config.hooks, f"AIRWING_MODES__{config.mode.upper()}__HOOKS")
         return self._hooks[config.mode]
+
+    def sandbox_for(self, groups: Iterable[str]) -> SandboxService | None:
+        """The worker's sandbox, if these groups have `code` and that is not the application's own group or server."""
+        if "code" not in groups or "code" in (*self.settings.mcp, *registered_groups()):
+            return None
+        if not self._sandbox:
+            self._sandbox.append(SandboxService(self.settings))
+        return self._sandbox[0]
 
     def bound_groups(self, agent: AgentDefinition, config: ContextConfig) -> tuple[str, ...] | None:
         """The groups that the agent binds in a mode. None if it cannot run there, since the mode lacks one."""
@@ -149,7 +159,9 @@ def _agents_in(values: Iterable[object]) -> Iterator[AgentDefinition]:
         yield from (cast("AgentDefinition", item) for item in items if issubclass(type(item), AgentDefinition))
 
 
-def load_registry(settings: Settings, modes: Sequence[str] = (), *, warn: bool = True) -> AgentRegistry:
+def load_registry(
+    settings: Settings, modes: Sequence[str] = (), *, warn: bool = True, check_sandbox: bool = True
+) -> AgentRegistry:
     """Raises ConfigError for anything that would fail every job: a misspelt name, a missing key, a broken module."""
     check_spelling()
     for name in settings.all_modes().keys() - PRESETS.keys():  # only a warning, since the name may be intended
@@ -177,6 +189,8 @@ def load_registry(settings: Settings, modes: Sequence[str] = (), *, warn: bool =
             known = groups is not None and settings.mcp.keys().isdisjoint(groups)
             if known and (warning := registry.schema_warning(agent, config, [])):
                 warn_once(warning)
+    if check_sandbox and (sandbox := registry.sandbox_for(g for config in configs for g in config.tool_groups)):
+        sandbox.check_at_start()
     return registry
 
 

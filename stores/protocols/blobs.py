@@ -45,6 +45,12 @@ def blob_remover_of(store: object) -> BlobRemover | None:
     return None
 
 
+def reads_many(store: object) -> bool:
+    """Whether it has the Redis store's `_get_many`. False for a wrapper or a subclass that has its own `get`."""
+    kind = next((kind for kind in type(store).__mro__ if "get" in vars(kind)), object)
+    return "_get_many" in vars(kind) and kind.__module__.startswith("airwing.")
+
+
 RoomCheck = Callable[[int, int], None]
 """Given the bytes that a series of `put`s is about to store, and has stored, raises NoRoom if they do not fit."""
 

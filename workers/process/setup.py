@@ -69,6 +69,8 @@ async def open_job(worker: WorkerServices, claim: Claim, journal: Journal) -> Ag
     mcp_tools, notices = await bind_servers(worker, setup.agent, setup.config, setup.groups)
     read_skills = partial(worker.registry.skills, setup.agent, setup.config)
     skills = await asyncio.to_thread(read_skills) if setup.config.skills else read_skills()
+    if setup.sandbox:
+        await setup.sandbox.check()
     toolbox = setup.bind_tools(mcp_tools, skills)
     await _replay(log, setup.engine.apply)
     await _replay(own, setup.state.apply)
@@ -116,6 +118,7 @@ class _JobSetup:
         self.window_tokens = started.window_tokens if started else settings.context_window or context_window(model)
 
         self.groups = child_groups(spec, groups_of(self.agent, self.config, settings.mcp, child=bool(info.parent)))
+        self.sandbox = registry.sandbox_for(self.groups)
 
         self.engine = Engine(
             info.id,
@@ -155,6 +158,7 @@ class _JobSetup:
             tools=[*delegate_of(self.agent, self.groups), *self.agent.tools, *mcp_tools],
             groups=[group for group in self.groups if group not in self.worker.settings.mcp],
             skills=skills,
+            sandbox=self.sandbox,
             around_tool=around_of(self.agent),
             threads=self.threads,
         )
