@@ -50,8 +50,8 @@ class Toolbox:
         self._bound: dict[str, Tool] = {}
         self.own_names = {name for name, tool in self._tools.items() if not tool._builtin}  # pyright: ignore[reportPrivateUsage]
         """The tools that are not built in. One that has a built-in tool's name is not taken for it."""
-        if "write_file" in self._gated and "edit_file" not in self.own_names:
-            self._gated.add("edit_file")  # or it would be a way around the approval
+        if "write_file" in self._gated:  # or these would be a way around the approval
+            self._gated |= {"edit_file", "run_command"} - self.own_names
 
     def prepare(self, call: ToolCall) -> Invocation | CallFinished:
         """The call, ready to run; or its result, if it names no tool or its arguments are invalid."""

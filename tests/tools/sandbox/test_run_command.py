@@ -270,9 +270,10 @@ def test_an_applications_own_group_server_or_tool_keeps_its_name(monkeypatch, cu
     assert run("ls").texts == ["own"]
 
 
-def test_a_mode_can_require_approval_for_the_group(custom, monkeypatch):
+@pytest.mark.parametrize("gated", ["code", "write_file"])
+def test_a_mode_can_require_approval_for_the_group(custom, monkeypatch, gated):
     custom(None)
-    monkeypatch.setenv("AIRWING_MODES__CODER__NEEDS_APPROVAL", "code")
+    monkeypatch.setenv("AIRWING_MODES__CODER__NEEDS_APPROVAL", gated)
     with pytest.raises(JobFailed, match="run_command waits for a person"):
         Agent("a", model=ScriptedModel([shell("ls")])).run("Go.")
 
