@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 from collections.abc import AsyncGenerator, Mapping
 from dataclasses import dataclass
@@ -19,6 +18,7 @@ from ..records import (
     ModelReplied,
     bounds,
 )
+from ..records.codec import digest
 from ..records.jobs import FOR_PEOPLE
 from ..records.transitions import StoredJob
 from ..stores.backend import Backend
@@ -58,9 +58,8 @@ async def decide(backend: Backend, job: StoredJob, decision: CallDecided) -> Cal
     if verdict != "denied":
         return None
     earlier = (await _read_call(store, job_id, call_id)).decision
-    # A hook may have changed this very decision's reason by now, once it is in the log.
-    is_own = earlier and kind and earlier.by == decision.by and earlier.id
-    return earlier if earlier and earlier.text != decision.text and not is_own else None
+    is_same = not earlier or (earlier.text_digest or digest(earlier.text)) == digest(decision.text)
+    return None if is_same else earlier
 
 
 def describe(decision: CallDecided) -> str:
@@ -87,12 +86,8 @@ def check_arguments(arguments: object) -> dict[str, Any]:
 def _fingerprint(decision: CallDecided) -> str:
     """Tells a repeat from a conflict. Part of the stored format."""
     if decision.arguments is not None:
-        return f"approved {_digest(json.dumps(decision.arguments, sort_keys=True))}"
-    return _digest(decision.text) if decision.verdict == "answered" else decision.verdict
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
+        return f"approved {digest(json.dumps(decision.arguments, sort_keys=True))}"
+    return digest(decision.text) if decision.verdict == "answered" else decision.verdict
 
 
 async def resolve(backend: Backend, job_id: str, call_id: str, result: object, is_error: bool) -> None:
@@ -111,7 +106,7 @@ async def resolve(backend: Backend, job_id: str, call_id: str, result: object, i
     if kind != "callback" and not (kind == "approval" and call.decision and call.decision.verdict == "approved"):
         raise InvalidInput(f"Call {call_id} waits for {_WAITS_FOR[kind]}, so it cannot be resolved.")
     resolution = CallResolved(call_id=call_id, result=text, is_error=is_error)
-    await backend.queue.resolve(job_id, resolution, _digest(f"{is_error} {canonical}"), repeat_only=not call.is_open)
+    await backend.queue.resolve(job_id, resolution, digest(f"{is_error} {canonical}"), repeat_only=not call.is_open)
 
 
 async def _read_call(store: SessionStore, job_id: str, call_id: str) -> _CallState:

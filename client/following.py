@@ -126,4 +126,6 @@ def _without_unchecked_text(event: Event) -> Event:
     """Followers get none of a reply that `on_output` hooks did not check. The log keeps it for the model."""
     if not isinstance(event, ModelReplied) or not event.output_check:
         return event
-    return replace(event, content="" if event.output_check == "skipped" else event.content, opaque=None)
+    return replace(
+        event, content="" if event.output_check == "skipped" else event.content, opaque=None, request_edit=None
+    )

@@ -30,6 +30,7 @@ from ..records import (
 )
 from ..records.context_events import FileWritten, ImagesEnabled, ImagesMasked, Rewound, WindowCorrected
 from ..records.messages import DEFAULT_MAX_IMAGES
+from ..records.request_edits import RequestEdit
 from ..stores.knowledge.store import KnowledgeStore
 from ..stores.protocols.blobs import BlobStore, RoomCheck, assume_room
 from .context import Context, attach
@@ -196,8 +197,10 @@ class Engine:
         changes = {field: text, "path": path} if written and not isinstance(event, Rewound) else {field: text}
         return [*filter(None, [written]), replace(event, **changes)]
 
-    def take_changes(self) -> list[Event]:
+    def take_changes(self, *, with_files: bool = True) -> list[Event]:
         """What tools have changed since the last take, to admit. Raises ToolError, and undoes it, if it is unfit."""
+        if not with_files:
+            self._files.undo()
         try:
             changes = self._changes.take()
         except ToolError:
@@ -280,6 +283,10 @@ class Engine:
             reply_tokens=budget.reply_room(budget.fixed + view.tokens()),
             images={image: loaded[image] for image in view.images if image in loaded} if loaded else {},
         )
+
+    def edit_to(self, sent: ModelRequest) -> RequestEdit | None:
+        """What to log of a request that hooks have changed, with the reply to it."""
+        return self._fold.sent.edit(self._fold.system_prompt, self._fold.messages, sent)
 
     def _messages(self, view: WorkingView) -> tuple[RunItem, ...]:
         messages = view.messages

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from dataclasses import fields, is_dataclass, replace
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar, cast
@@ -34,6 +35,21 @@ def load(kind: type[T], data: bytes | str) -> T:
 def plain(record: object) -> dict[str, Any]:
     """The record as JSON data, with every field."""
     return _adapter(type(record)).dump_python(record, mode="json")
+
+
+def is_storable(record: object) -> bool:
+    """Whether the record would load again, which one that an application has built may not."""
+    adapter = _adapter(type(record))
+    try:
+        adapter.validate_json(adapter.dump_json(_encodable(record), warnings="error"), strict=True)
+    except ValueError:
+        return False
+    return True
+
+
+def digest(text: str) -> str:
+    """A short hash. It is part of the stored format."""
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def clean_text(text: str) -> str:

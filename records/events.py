@@ -140,7 +140,10 @@ class ModelReplied(Event):
     request_edit: RequestEdit | None = None
     """Set where hooks changed the request. `job.context()` applies it."""
     output_check: Literal["passed", "changed", "skipped"] | None = None
-    """What `on_output` hooks did with `content`, where there are any. They skip a reply that is no final answer."""
+    """What `on_output` hooks did with `content`, where there are any. They skip a reply that is no final answer.
+
+    A typed answer is always replaced by the data that they checked.
+    """
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -203,6 +206,8 @@ class CallDecided(Event):
     by: str | None = None
     arguments: dict[str, Any] | None = None
     """What an approved call runs with, where the person edited it."""
+    text_digest: str = ""
+    """Where a hook changed `text`: a hash of the original, by which a repeat of this decision is known."""
 
     @property
     def _stored_version(self) -> int:

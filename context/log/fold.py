@@ -39,6 +39,7 @@ from ...records.context_events import (
 from ..tokens import as_json, clip
 from .passages import Passages
 from .said import SHORTEST_CHARS, Said, SaidLog
+from .sent import SentRequests
 from .state import patch
 from .view import Kind, ViewEntry, WorkingView
 
@@ -91,6 +92,7 @@ class Fold:
         """For each call whose output was offloaded, the file that holds it."""
         self.passages = Passages()
         self.said = SaidLog()
+        self.sent = SentRequests()
         self.view = WorkingView()
         self.prompt: int | None = None
         """The current prompt's index in the history."""
@@ -189,6 +191,8 @@ class Fold:
 
     def _open_step(self, reply: ModelReplied) -> None:
         self._close_step()
+        if reply.request_edit:
+            self.sent.apply(reply.request_edit, self.system_prompt, self.messages)
         if not (reply.estimated or reply.summed) and reply.model is None:
             self.counts.append(Count(self.view, len(self.view), reply.usage.input_tokens))
         if reply.calls or reply.content.strip():

@@ -6,18 +6,18 @@ from collections.abc import Iterable
 
 from ...records import Event, InvalidInput, ModelReplied, NotFound, RunItem
 from .fold import Fold
-from .sent import SentRequests
 
 
 def view_at(events: Iterable[Event], event_id: str) -> tuple[str, tuple[RunItem, ...]]:
     """The instructions and messages that the reply `event_id` answered. `events` is the session's whole log."""
-    fold, sent = Fold(), SentRequests()
+    fold = Fold()
     for event in events:
-        edit = event.request_edit if isinstance(event, ModelReplied) else None
-        edited = edit and sent.apply(edit, fold.system_prompt, fold.messages)
         if event.id == event_id:
             if not isinstance(event, ModelReplied):
                 raise InvalidInput(f"Event {event_id} is a {event.type}. Name a model_replied event.")
-            return edited or (fold.system_prompt, fold.messages)
+            if not event.request_edit:
+                return fold.system_prompt, fold.messages
+            fold.apply(event)
+            return fold.sent.instructions, fold.sent.messages
         fold.apply(event)
     raise NotFound(f"This session has no event {event_id!r:.60}.")

@@ -15,19 +15,17 @@ class SentRequests:
     """The last changed request. A hook mostly makes the same changes at each step, so an edit may refer to it."""
 
     def __init__(self) -> None:
-        self.instructions: str | None = None
-        self.messages: Sequence[RunItem] = ()
+        self.instructions = ""
+        self.messages: tuple[RunItem, ...] = ()
 
-    def edit(self, view: ModelRequest, sent: ModelRequest) -> RequestEdit | None:
-        """What turns `view` into `sent`, if they differ. It must be logged, since the next edit builds on it."""
-        messages = None if tuple(sent.messages) == tuple(view.messages) else self._parts(view.messages, sent.messages)
-        changed = sent.instructions != view.instructions
-        if not changed and messages is None:
-            return None
-        same = changed and sent.instructions == self.instructions
-        self.instructions, self.messages = sent.instructions, tuple(sent.messages)
-        instructions = sent.instructions if changed and not same else None
-        return RequestEdit(instructions=instructions, same_instructions=same, messages=messages)
+    def edit(self, instructions: str, view: Sequence[RunItem], sent: ModelRequest) -> RequestEdit | None:
+        """What turns the instructions and the view into `sent`, if they differ."""
+        messages = None if tuple(sent.messages) == tuple(view) else self._parts(view, sent.messages)
+        if sent.instructions == instructions:
+            return None if messages is None else RequestEdit(messages=messages)
+        if sent.instructions == self.instructions:
+            return RequestEdit(same_instructions=True, messages=messages)
+        return RequestEdit(instructions=sent.instructions, messages=messages)
 
     def _parts(self, view: Sequence[RunItem], sent: Sequence[RunItem]) -> tuple[Part, ...]:
         sources: dict[Literal["view", "previous"], Sequence[RunItem]] = {"view": view, "previous": self.messages}
@@ -46,10 +44,10 @@ class SentRequests:
                 parts.append(_stored(item))
         return tuple(parts)
 
-    def apply(self, edit: RequestEdit, instructions: str, view: Sequence[RunItem]) -> tuple[str, tuple[RunItem, ...]]:
-        """The instructions and the messages that were sent. Give it each edit of the log, in order."""
+    def apply(self, edit: RequestEdit, instructions: str, view: Sequence[RunItem]) -> None:
+        """Take in the log's next edit, with the instructions and the view that it was made from."""
         if edit.same_instructions:
-            instructions = self.instructions or ""
+            instructions = self.instructions
         elif edit.instructions is not None:
             instructions = edit.instructions
         messages: list[RunItem] = []
@@ -58,8 +56,7 @@ class SentRequests:
                 messages.append(_message(part))
             else:
                 messages += (view if part.source == "view" else self.messages)[part.start : part.stop]
-        self.instructions, self.messages = instructions, messages
-        return instructions, tuple(messages)
+        self.instructions, self.messages = instructions, tuple(messages)
 
 
 def _key(item: RunItem) -> Hashable:

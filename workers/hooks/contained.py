@@ -20,7 +20,7 @@ from ...records import (
     UserMessage,
     bounds,
 )
-from ...records.codec import clean_text
+from ...records.codec import clean_text, is_storable
 from ...tools.define.outcomes import Wait
 from ...tools.run.call_results import read_output
 from ...tools.run.result_buffer import HeldResults, ResultBuffer
@@ -28,6 +28,8 @@ from ...tools.run.returned_files import ReturnedFiles
 from . import failures
 from .chain import Hook, HookContext, RunCall, SendRequest
 from .failures import HookStop
+
+MAX_PROCEEDS = 16
 
 
 class Contained(Hook):
@@ -45,6 +47,8 @@ class Contained(Hook):
         run = _Run(self._hook, "around_model", send)
         if not isinstance(reply := await run.start(ctx, request), ModelReply):
             raise run.misused(f"must return a ModelReply, not {type(reply).__name__}")
+        if reply is not run.last and not is_storable(reply):
+            raise run.misused("returned a ModelReply with a field of the wrong type or value")
         return reply
 
     async def around_call(self, ctx: HookContext, call: ToolCall, proceed: RunCall, /) -> Any:
@@ -55,7 +59,7 @@ class Contained(Hook):
                 arguments = bounds.check_json("arguments", dict(changed.arguments), bounds.MAX_TEXT_BYTES)
             except (InvalidInput, TypeError, ValueError):
                 raise run.misused("must give `proceed` arguments that are a dict of JSON data") from None
-            run.entered = True
+            run.entered, run.returned = True, False
             return await proceed(replace(call, arguments=arguments))
 
         run = _Run(self._hook, "around_call", run_tool)
@@ -72,7 +76,9 @@ class _Run:
         self._hook, self._method, self._proceed = hook, method, proceed
         self._timeout = asyncio.timeout(failures.HOOK_SECONDS)
         self._interruption: Exception | None = None
-        self._proceeding = 0
+        self._proceeding = self._calls = 0
+        self.last: Any = None
+        """What `proceed` last gave."""
         self.entered = self.returned = False
         """Whether the call was passed on, and whether it came back."""
 
@@ -96,6 +102,10 @@ class _Run:
         return value
 
     async def _timed_proceed(self, given: object) -> Any:
+        self._calls += 1
+        if self._calls > MAX_PROCEEDS:
+            self._interruption = self.misused(f"called `proceed` more than {MAX_PROCEEDS} times")
+            raise self._interruption
         self._proceeding += 1
         self._timeout.reschedule(None)  # raises if the hook has returned, so nothing starts behind the loop's back
         try:
@@ -110,7 +120,7 @@ class _Run:
             if not self._proceeding:
                 with suppress(RuntimeError):
                     self._timeout.reschedule(asyncio.get_running_loop().time() + failures.HOOK_SECONDS)
-        self.returned = True
+        self.returned, self.last = True, value
         return value
 
 
@@ -130,9 +140,11 @@ def _is_request(request: Any) -> bool:
 def _outcome(run: _Run, call: ToolCall, value: Any) -> CallFinished | Wait:
     if value is None:
         raise run.misused("returned nothing. Write `return await proceed(call)`")
+    if value is run.last:
+        return value
     if isinstance(value, CallFinished):
-        if not isinstance(value.content, str):  # pyright: ignore[reportUnnecessaryIsInstance]
-            raise run.misused("returned a result whose content is not text")
+        if type(value.content) is not str or not is_storable(replace(value, content="")):
+            raise run.misused("returned a CallFinished with a field of the wrong type or value")
         return replace(value, call_id=call.id, name=call.name, content=clean_text(value.content))
     buffer, returned = ResultBuffer(HeldResults()), ReturnedFiles(call)
     try:

@@ -17,6 +17,8 @@ from . import failures
 from .chain import Hook, HookContext, RunCall, SendRequest, call_chain, model_chain, overrides
 from .contained import Contained
 
+REMOVED = "[removed]"
+
 
 class Guard(Hook):
     """The first hook is the outermost: it is the first to see an input, and the last to see the output.
@@ -37,7 +39,8 @@ class Guard(Hook):
         return replace(self.ctx, call_id=call.id, tool=call.name)
 
     async def around_model(self, ctx: HookContext, request: ModelRequest, proceed: SendRequest, /) -> ModelReply:
-        request = replace(request, settings=deepcopy(dict(request.settings)))  # the agent's own dict must not change
+        if self.model_hooks:
+            request = replace(request, settings=deepcopy(dict(request.settings)))  # or a hook could change the agent's
         return await model_chain(self.model_hooks, ctx, proceed)(request)
 
     async def around_call(self, ctx: HookContext, call: ToolCall, proceed: RunCall, /) -> Any:
@@ -62,7 +65,7 @@ class Guard(Hook):
             if not isinstance(changed, str):
                 raise failures.misused(hook, "on_input", f"must return the text, not {type(changed).__name__}")
             if source in ("prompt", "message") and not changed.strip():
-                raise failures.misused(hook, "on_input", f"left nothing of a {source}. To refuse one, raise Blocked")
+                changed = REMOVED  # providers refuse an empty message
             if changed != text:
                 text = clean_text(changed)
                 if on_change:

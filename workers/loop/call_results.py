@@ -13,12 +13,12 @@ from ...context.log.passages import indented, stored
 from ...context.tokens import as_json, clip
 from ...context.workspace.files import Files
 from ...context.workspace.workspace import files_of
-from ...records import CallFinished, Citation, Event, MessageAdded, ToolCall, ToolError
+from ...records import CallFinished, Citation, Event, MessageAdded, Rewound, ToolCall, ToolError
 from ...stores.outages import retry_on_outage
 from ...tools.define.outcomes import Delegate, File
 from ...tools.run.call_results import Outcome, finished
 from ...tools.run.result_buffer import LARGE_RESULT_BYTES
-from ..hooks.guard import Guard
+from ..hooks.guard import REMOVED, Guard
 from .children import Children
 from .journal import Journal
 from .result_files import StoredFiles, store_files
@@ -54,8 +54,9 @@ class CallResults:
             changes: list[Event] = []
             shown = passages_of(self.engine.context).take() if serial else None
             try:
-                for change in self.engine.take_changes() if serial else ():
-                    changes += await self.window.admit(await self._checked_change(call, change))
+                for change in self.engine.take_changes(with_files=not refused) if serial else ():
+                    if not (refused and isinstance(change, MessageAdded)):
+                        changes += await self.window.admit(await self._checked_change(call, change, refused))
                 if isinstance(outcome, Delegate):
                     await self.journal.commit(
                         *changes, self.waits.for_child(call, await self.children.spawn(call, outcome))
@@ -102,10 +103,13 @@ class CallResults:
     def _files(self) -> Files:
         return files_of(self.engine.context.workspace)
 
-    async def _checked_change(self, call: ToolCall, change: Event) -> Event:
+    async def _checked_change(self, call: ToolCall, change: Event, refused: bool) -> Event:
+        async def checked(text: str) -> str:
+            return REMOVED if refused else await self.guard.check_input(text, "result", call) or REMOVED
+
         if isinstance(change, MessageAdded):
-            return replace(change, content=await self.guard.check_input(change.content, "result", call) or "[removed]")
-        return change
+            return replace(change, content=await checked(change.content))
+        return replace(change, message=await checked(change.message)) if isinstance(change, Rewound) else change
 
     async def _as_shown(self, call: ToolCall, passage: Citation, content: str) -> Citation:
         """A passage of a result that hooks have changed. What they removed must not come back in a citation."""

@@ -6,6 +6,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -14,7 +15,10 @@ from ...models import Model
 from ...models.catalog import priced
 from ...models.thinking import answer_of, without_thinking
 from ...records import AirwingError, ModelError, ModelReply, ModelRequest, Usage
-from ..hooks.chain import Hook, HookContext, model_chain
+from ..hooks.chain import Hook, model_chain
+from ..hooks.guard import Guard
+from .journal import Journal
+from .slot_wait import SlotWait
 
 logger = logging.getLogger("airwing.worker")
 
@@ -25,54 +29,71 @@ class Answer(NamedTuple):
     reply: ModelReply
     estimated: bool
     seconds: float
-    request: ModelRequest
-    sent: ModelRequest
-    """The request before the hooks, and after them."""
+    changed: ModelRequest | None
+    """The request as it was sent, if hooks changed it."""
 
 
 @dataclass
 class ModelSender:
     """Sends a request to a model once. It removes inline thinking from the reply, and prices it."""
 
+    guard: Guard
     hooks: Sequence[Hook]
-    ctx: HookContext
+    """The built-in ones, which are inside the application's."""
     prices: Mapping[str, Price]
     estimate: Callable[[ModelRequest, ModelReply], Usage]
     check_limits: Callable[[], None]
-    spend: Callable[[Usage], None]
-    """Takes the usage of a reply that a hook did not let through."""
+    journal: Journal
+    slot: SlotWait
 
     async def send(
         self, model: Model, request: ModelRequest, on_text: Callable[[str], None], *, summary: bool = False
     ) -> Answer:
         """Raises ModelError, HookStop, or Stop if the job may make no more calls."""
+        ctx = replace(self.guard.ctx, model=model.name, summary=summary)
         answers: list[Answer] = []  # a hook may ask more than once, or not at all
+        unpaid: list[Usage] = []
 
         async def call(sent: ModelRequest) -> ModelReply:
             began = time.monotonic()
             reply = await _reply(model, sent, without_thinking(on_text, sent))
-            estimated, usage = reply.usage is None, reply.usage or self.estimate(sent, reply)
-            reply = replace(reply, content=answer_of(reply.content, sent), usage=priced(model.name, usage, self.prices))
-            answers.append(Answer(reply, estimated, time.monotonic() - began, request, sent))
+            estimated = reply.usage is None
+            usage = priced(model.name, reply.usage or self.estimate(sent, reply), self.prices)
+            reply = replace(reply, content=answer_of(reply.content, sent), usage=usage)
+            answers.append(Answer(reply, estimated, time.monotonic() - began, _if_changed(request, sent)))
+            unpaid.append(usage)
             return reply
+
+        async def proceed(sent: ModelRequest) -> ModelReply:
+            if unpaid:
+                await self.journal.commit(usage=_take(unpaid))
+                self.check_limits()
+            # After a pause the hook would start again, and pay again for what it has asked already.
+            with self.slot.without_parking() if answers else nullcontext():
+                return await model_chain(self.hooks, ctx, call)(sent)
 
         self.check_limits()
         try:
-            reply = await model_chain(self.hooks, replace(self.ctx, model=model.name, summary=summary), call)(request)
+            reply = await self.guard.around_model(ctx, request, proceed)
         except BaseException:
-            if answers:
-                self.spend(_usage_of(answers))
+            if unpaid:
+                self.journal.spend(_take(unpaid))
             raise
-        if len(answers) == 1 and reply is answers[0].reply:
-            return answers[0]
-        reply = replace(reply, usage=_usage_of(answers), summed=reply.summed or len(answers) > 1)
-        estimated = not answers or any(answer.estimated for answer in answers)
-        seconds, sent = sum(answer.seconds for answer in answers), answers[-1].sent if answers else request
-        return Answer(reply, estimated, seconds, request, sent)
+        # The counts tell the request's size only if they are those of one reply.
+        last = answers[-1] if answers else Answer(reply, True, 0.0, None)
+        reply = replace(reply, summed=reply.summed or len(unpaid) != 1, usage=_take(unpaid))
+        return last._replace(reply=reply, seconds=sum(answer.seconds for answer in answers))
 
 
-def _usage_of(answers: Sequence[Answer]) -> Usage:
-    return sum((answer.reply.usage or Usage() for answer in answers), Usage())
+def _if_changed(request: ModelRequest, sent: ModelRequest) -> ModelRequest | None:
+    same = sent.messages is request.messages and sent.instructions == request.instructions
+    return None if same else sent
+
+
+def _take(usages: list[Usage]) -> Usage:
+    total = sum(usages[1:], usages[0]) if usages else Usage()
+    usages.clear()
+    return total
 
 
 async def _reply(model: Model, request: ModelRequest, on_text: Callable[[str], None]) -> ModelReply:

@@ -5,12 +5,11 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, cast
 
 from ...context.engine import Engine
-from ...context.log.sent import SentRequests
 from ...context.tokens import clip
 from ...models import Model
 from ...models.images import limit_images, max_images
@@ -62,7 +61,6 @@ class ModelCaller:
     """How many ancestors the job has."""
     streams: bool
     """Whether followers get a reply's text while it is written."""
-    _sent: SentRequests = field(default_factory=SentRequests)
 
     async def call(self) -> ModelReplied | None:
         """The reply, not yet committed. None after a failure that is worth another step."""
@@ -73,9 +71,7 @@ class ModelCaller:
             try:
                 answer = await self._ask(model, faults)
                 reply = _event(answer, model.name if faults else None, self.journal.position + 1, self.depth)
-                if answer.sent is answer.request:
-                    return reply
-                return replace(reply, request_edit=self._sent.edit(answer.request, answer.sent))
+                return replace(reply, request_edit=self.engine.edit_to(answer.changed)) if answer.changed else reply
             except ModelError as error:
                 shrink = partial(self._shrink_for_fallback, faults[0]) if faults else self._shrink
                 if error.kind == "overflow" and await shrink(model, error):

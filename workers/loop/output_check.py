@@ -39,9 +39,10 @@ class OutputCheck:
         except BaseException:
             self.journal.spend(reply.usage)
             raise
-        if output == verdict.output:
+        # The hooks saw only a typed reply's data, and not any text around it or any field that validation dropped.
+        if (content := self._text_of(output)) == reply.content and not self.typed:
             return replace(reply, output_check="passed")
-        return replace(reply, content=self._text_of(output), opaque=None, output_check="changed")
+        return replace(reply, content=content, opaque=None, output_check="changed")
 
     async def verdict(self, reply: ModelReplied) -> JobEnded | Correction:
         """What a logged reply without calls means for the job. Raises HookStop."""

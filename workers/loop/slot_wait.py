@@ -25,16 +25,20 @@ class SlotWait:
     def __init__(self, journal: Journal, draining: asyncio.Event, slots: SlotCount) -> None:
         self._journal, self._draining, self._slots = journal, draining, slots
         self._seconds_left: float = SLOT_WAIT_SECONDS
-        self.may_park = True
+        self._holding = 0
+
+    @property
+    def may_park(self) -> bool:
+        return not self._holding
 
     @contextmanager
     def without_parking(self) -> Generator[None]:
         """For a model call that the job could not get back to from its log. It waits for its turn, however far away."""
-        before, self.may_park = self.may_park, False
+        self._holding += 1
         try:
             yield
         finally:
-            self.may_park = before
+            self._holding -= 1
 
     @contextmanager
     def patience(self) -> Generator[float]:

@@ -55,6 +55,8 @@ class CallDispatcher:
     draining: asyncio.Event
     _starved: bool = False
     """A call of this dispatch was left unstarted, since it got no thread."""
+    _hook_stop: HookStop | None = None
+    """Ends the job, once the calls that are running have their results."""
 
     async def dispatch(self, reply: ModelReplied | None = None) -> None:
         """Commit `reply` and run its calls or, without one, go on with the open calls. Raises Stop to wait."""
@@ -91,6 +93,8 @@ class CallDispatcher:
             else:
                 work.append(self._advance(pending, prepared, cleared=bool(cleared)))
         await _concurrently([*work, self._advance_in_order(serial)] if serial else work)
+        if self._hook_stop:
+            raise self._hook_stop
         # A step that a crash cut into is no progress, or a tool that kills its worker could do so for ever.
         if not self.state.open_calls and self.state.step_intact:
             await self.journal.note_progress()
@@ -100,7 +104,7 @@ class CallDispatcher:
     async def _advance_in_order(self, calls: Sequence[tuple[OpenCall, Invocation]]) -> None:
         for pending, invocation in calls:
             await self._advance(pending, invocation)
-            if self._starved or (pending.blocked and pending.blocked.kind == "approval"):
+            if self._starved or self._hook_stop or (pending.blocked and pending.blocked.kind == "approval"):
                 return
 
     async def _advance(self, pending: OpenCall, prepared: Invocation | CallFinished, *, cleared: bool = False) -> None:
@@ -126,14 +130,18 @@ class CallDispatcher:
                 await self._run(pending, prepared, cleared=cleared)
         except NoThread:
             self._starved = True
-        except HookStop:
+        except HookStop as stop:
             self.journal.end_with(finished(call, WITHHELD, "denied"))
-            raise
+            self._hook_stop = self._hook_stop or stop
 
     async def _run(self, pending: OpenCall, invocation: Invocation, *, cleared: bool) -> None:
         """Run the tool inside the hooks, and commit its outcome."""
         call = pending.call
-        run = ToolRun(pending, invocation, self.toolbox, self.journal, lambda: cleared or not self.draining.is_set())
+
+        def may_start() -> bool:
+            return cleared or not (self.draining.is_set() or self._hook_stop)
+
+        run = ToolRun(pending, invocation, self.toolbox, self.journal, may_start)
         try:
             outcome = await call_chain(self.hooks, self.guard.context_for(call), run)(call)
             await self.progress.flush()

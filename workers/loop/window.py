@@ -16,6 +16,7 @@ from ...records import (
     UnknownEvent,
     UnsupportedVersion,
 )
+from ...records.codec import digest
 from ...stores.outages import retry_on_outage
 from ..hooks.failures import HookStop
 from ..hooks.guard import Guard
@@ -46,9 +47,9 @@ class Window:
     async def read_carried(self) -> None:
         """Move the messages that the session's earlier jobs left unread into the log."""
         while self._journal.standing.inbox and self._journal.standing.carried:
-            await self._read_batch()
+            await self._read_batch(drop_unchecked=True)
 
-    async def _read_batch(self) -> None:
+    async def _read_batch(self, *, drop_unchecked: bool = False) -> None:
         arrived, carried = self._journal.standing.inbox, self._journal.standing.carried
         if newer := next((event for event in arrived if isinstance(event, UnknownEvent)), None):
             raise UnsupportedVersion(f"A newer Airwing sent this job a {newer.tag} event. Upgrade the workers.")
@@ -60,11 +61,12 @@ class Window:
             try:
                 events += await self.admit(await self._checked(event))
             except HookStop as stop:
-                # A blocked text is dropped. If the hook failed, the text stays in the inbox, for a retry.
-                if stop.blocked and isinstance(event, MessageAdded):
+                # If a hook failed, the message stays for a retry. A new job drops it, or it would fail them all.
+                dropped = stop.blocked or drop_unchecked
+                if dropped and isinstance(event, MessageAdded):
                     events.append(MessageAdded(content="[A guardrail blocked a message.]", source="blocked"))
-                if not (stop.blocked and carried):  # a message to another job is not this one's fault
-                    self._journal.end_with(*events, inbox_taken=index + stop.blocked)
+                if not (dropped and carried):  # a message to another job is not this one's fault
+                    self._journal.end_with(*events, inbox_taken=index + dropped)
                     raise
         await self._journal.commit(*events, inbox_taken=len(arrived))
 
@@ -76,7 +78,8 @@ class Window:
             return event
         call = pending.call if (pending := self._state.open_calls.get(event.call_id)) else None
         if isinstance(event, CallDecided):
-            return replace(event, text=await self._guard.check_input(event.text, "answer", call))
+            text = await self._guard.check_input(event.text, "answer", call)
+            return event if text == event.text else replace(event, text=text, text_digest=digest(event.text))
         return replace(event, result=await self._guard.check_input(event.result, "result", call))
 
     async def fit(self, summarise: Summariser) -> None:

@@ -79,9 +79,9 @@ async def open_job(worker: WorkerServices, claim: Claim, journal: Journal) -> Ag
     # A claim has the input only if the job has no event yet. A job that paused before it started must fetch it.
     if given := claim.input or (not started and await retry_on_outage(lambda: store.input(job.info.id))):
         earlier_jobs = [event.job_id for event in log if isinstance(event, JobStarted)]
+        given = await check_prompt(setup.guard, store, journal.lease, job, given)
         if not job.spec.retry_of:  # the messages came before this job's prompt, but after a retry's
             await loop.window.read_carried()
-        given = await check_prompt(setup.guard, store, journal.lease, job, given)
         await journal.commit(*await setup.first_events(given, toolbox, earlier_jobs))
     else:
         await journal.commit(JobResumed(worker=worker.id, takeover=claim.takeover))
@@ -185,16 +185,13 @@ class _JobSetup:
         )
         slot = SlotWait(journal, worker.draining, worker.slots)
         guard, hooks = self.guard, self._built_in_hooks(limits, slot)
-        # The built-in hooks see the request that is really sent, and a result only once it has been checked.
-        model_hooks = [guard, *hooks] if guard.model_hooks else hooks
+        # Last, so that the built-in hooks see a result only once it has been checked.
         call_hooks = [*hooks, guard] if guard.call_hooks or guard.input_hooks else hooks
         model = ModelCaller(
             models=self.models,
             settings=self.agent.model_settings,
             image_limits=worker.settings.max_images,
-            sender=ModelSender(
-                model_hooks, guard.ctx, worker.settings.prices, engine.estimate, limits.check, journal.spend
-            ),
+            sender=ModelSender(guard, hooks, worker.settings.prices, engine.estimate, limits.check, journal, slot),
             engine=engine,
             journal=journal,
             state=state,
