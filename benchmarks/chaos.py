@@ -23,6 +23,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
+from chaos_callbacks import PLANS, Builder, insist
 from chaos_faults import MODE, Havoc, schedule
 
 from airwing.client import AsyncClient, Conflict, NotFound, SessionBusy, StoreUnavailable
@@ -30,6 +31,7 @@ from airwing.client.blocking import THREAD
 from support.agents import call, script
 from support.audit import audit, leaked_keys
 from support.forking import ForkingFleet
+from support.hooked import HOOKED, HOOKED_OUTPUT, sent_secret, with_secret
 from support.redis_server import RedisServer
 
 NAMESPACE = "chaos"
@@ -37,41 +39,67 @@ IN_FLIGHT = 100
 """Fewer than the fleet's slots, so that a takeover's time is not time spent in a queue."""
 
 
-def make_job(rng, name, depth=0):
-    """One to three steps of calls, and the answer."""
+def first_release_steps(rng, label):
+    """Each with its weight."""
+    return [
+        (30, call("slow", label=label, seconds=round(rng.uniform(0.05, 0.5), 2))),
+        (22, call("effect", label=label)),
+        (22, call("lookup", label=label)),
+        (8, [call("slow", label=f"{label}a", seconds=0.1), call("lookup", label=f"{label}b")]),
+        (7, call("guarded", label=label)),
+        (6, call("add_todo", item=label)),
+        (4, call("save_note", key=label, content="noted")),
+        (1, call("bulky", label=label)),
+    ]
+
+
+def waiting_steps(rng, label):
+    nap = call("nap", label=f"{label}n", seconds=round(rng.uniform(0, 2), 2))
+    plan = rng.choice(list(PLANS))
+    build = call("build", label=f"{label}b", plan=plan, timeout=PLANS[plan])
+    edited = call("guarded", label=f"{label}-edit")
+    return [(8, nap), (16, build), (3, edited), (4, [nap, build, edited, call("slow", label=label, seconds=0.2)])]
+
+
+def hooked_steps(rng, label):
+    return [
+        (10, call("reveal", label=label)),
+        (8, call(rng.choice(["effect", "lookup", "guarded"]), label=f"{label}-block")),
+        (6, call("lookup", label=f"{label}-rewrite")),
+        (6, call("slow", label=f"{label}-rewrite", seconds=0.2)),
+    ]
+
+
+def make_script(rng, name, kinds, depth=0):
+    """One to three steps of calls, and the answer. `kinds` are the functions that propose steps."""
 
     def step(label):
         if not depth and rng.random() < 0.05:
-            return [call("delegate", task=make_job(rng, f"{label}c{n}", 1)) for n in range(rng.randint(1, 2))]
-        weighted = [
-            (30, call("slow", label=label, seconds=round(rng.uniform(0.05, 0.5), 2))),
-            (22, call("effect", label=label)),
-            (22, call("lookup", label=label)),
-            (8, [call("slow", label=f"{label}a", seconds=0.1), call("lookup", label=f"{label}b")]),
-            (7, call("guarded", label=label)),
-            (6, call("add_todo", item=label)),
-            (4, call("save_note", key=label, content="noted")),
-            (1, call("bulky", label=label)),
-        ]
-        weights, steps = zip(*weighted, strict=True)
+            tasks = [make_script(rng, f"{label}c{n}", kinds, 1) for n in range(rng.randint(1, 2))]
+            return [call("delegate", task=task) for task in tasks]
+        weights, steps = zip(*(weighted for kind in kinds for weighted in kind(rng, label)), strict=True)
         return rng.choices(steps, weights)[0]
 
     return script(*(step(f"{name}.{n}") for n in range(rng.choice([1, 1, 2, 2, 3]))), f"done {name}")
 
 
-async def insist(action):
-    """As an application does: try again for as long as Redis is away."""
-    while True:
-        with suppress(StoreUnavailable):
-            return await action()
-        await asyncio.sleep(0.05)
+def make_job(rng, number, for_first_release):
+    """An agent and a prompt. Half of the jobs have hooks, since a job without any takes a shorter path to its tools."""
+    name = f"j{number}"
+    if for_first_release:
+        return "witness", make_script(rng, name, [first_release_steps])
+    if rng.random() < 0.5:
+        return "witness", make_script(rng, name, [first_release_steps, waiting_steps])
+    prompt = make_script(rng, name, [first_release_steps, waiting_steps, hooked_steps])
+    return rng.choice([HOOKED, HOOKED_OUTPUT]), with_secret(prompt, f"s{number}")
 
 
 class Application:
-    """Submits the jobs, each until it is acknowledged, and approves whatever waits."""
+    """Submits the jobs, each until it is acknowledged, approves whatever waits, and has callbacks sent."""
 
-    def __init__(self, url, prompts):
-        self.client, self.prompts = AsyncClient(url, namespace=NAMESPACE), prompts
+    def __init__(self, url, fleet, jobs):
+        self.client, self.jobs = AsyncClient(url, namespace=NAMESPACE), jobs
+        self._builder = Builder(self.client, fleet)
         self.acknowledged, self.open = [], set()
         self.allowed = 0
         """How many may have been submitted by now. This spreads the jobs over the faults."""
@@ -79,7 +107,8 @@ class Application:
     async def run(self):
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._attend(tasks))
-            for number in range(len(self.prompts)):
+            tasks.create_task(self._builder.run(tasks))
+            for number in range(len(self.jobs)):
                 while number >= self.allowed or len(self.open) >= IN_FLIGHT:  # noqa: ASYNC110
                     await asyncio.sleep(0.01)
                 self.open.add(f"s{number}")
@@ -87,8 +116,9 @@ class Application:
                 await asyncio.sleep(0.005)
 
     async def _submit(self, number):
-        options = {"agent": "witness", "mode": MODE, "session": f"s{number}", "idempotency_key": "only"}
-        self.acknowledged.append((await insist(partial(self.client.submit, self.prompts[number], **options))).id)
+        agent, prompt = self.jobs[number]
+        options = {"agent": agent, "mode": MODE, "session": f"s{number}", "idempotency_key": "only"}
+        self.acknowledged.append((await insist(partial(self.client.submit, prompt, **options))).id)
 
     async def _attend(self, tasks):
         while True:
@@ -100,20 +130,28 @@ class Application:
         if update.status.ended:
             self.open.discard(update.session)
         elif update.reason == "approval":
-            job = self.client.job(update.job_id)
-            for pending in (await insist(job.info)).pending:
-                with suppress(Conflict, NotFound):
-                    await insist(partial(job.approve, pending.id, by="chaos"))
+            await self._approve(self.client.job(update.job_id))
         await insist(update.ack)
+
+    async def _approve(self, job):
+        info = await insist(job.info)
+        for pending in info.pending:
+            label = pending.arguments["label"]
+            edit = {"label": f"{label}@edited"} if label.endswith("-edit") else None
+            with suppress(Conflict, NotFound):
+                if edit and info.agent != "witness":
+                    await insist(partial(job.send, f"Edited, for {sent_secret(job.id)}."))
+                await insist(partial(job.approve, pending.id, by="chaos", arguments=edit))
 
     @property
     def done(self):
-        return len(self.acknowledged) == len(self.prompts) and not self.open
+        return len(self.acknowledged) == len(self.jobs) and not self.open
 
 
 def drive(havoc, options):
     rng = random.Random(options.seed)
-    app = Application(havoc.server.url, [make_job(rng, f"j{number}") for number in range(options.jobs)])
+    jobs = [make_job(rng, number, bool(options.upgrade_from)) for number in range(options.jobs)]
+    app = Application(havoc.server.url, havoc.fleet, jobs)
     faults, running = schedule(rng, options.faults), THREAD.start(app.run())
     if options.upgrade_from:
         faults.insert(len(faults) // 4, "upgrade")
@@ -195,7 +233,8 @@ def sweep_up(fleet, server, sessions):
 
 def run(options, folder):
     env = {"AIRWING_MODE": MODE, "AIRWING_LEASE_SECONDS": str(options.lease), "AIRWING_DRAIN_SECONDS": "2"}
-    env |= {"MODEL_SECONDS": "0.02", "AIRWING_AGENTS": "support.unfenced" if options.break_fence else "support.witness"}
+    agents = "unfenced" if options.break_fence else "witness" if options.upgrade_from else "hooked"
+    env |= {"MODEL_SECONDS": "0.02", "AIRWING_AGENTS": f"support.{agents}"}
     with (
         redirect_stdout(io.StringIO()),  # the fleet prints its workers' logs as it ends
         RedisServer(folder, "--appendonly", "yes", "--appendfsync", "always") as server,

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from support.agents import call
 from support.checks import key, run
+from support.hooked import agents
 from support.proxy import Proxy
 
 MODE = "navigator"
@@ -166,7 +167,8 @@ class Havoc:
 
     def _each_message(self, act):
         """Workers take a message as it comes, so for a moment this stands in their line and takes its share."""
-        queues = [key(self.fleet, f"celery:airwing.{MODE}{rank}") for rank in ("", ":2", ":agent:witness")]
+        ends = ("", ":2", *(f":agent:{agent.name}" for agent in agents))
+        queues = [key(self.fleet, f"celery:airwing.{MODE}{end}") for end in ends]
         deadline = time.time() + 0.3
         while time.time() < deadline:
             if taken := self.server.redis.brpop(queues, 0.05):

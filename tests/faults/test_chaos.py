@@ -10,6 +10,11 @@ import pytest
 from support.redis_server import redis_program
 
 DRIVER = Path(__file__).parents[2] / "benchmarks" / "chaos.py"
+EXERCISED = (
+    *("approvals", "approvals with edits", "children", "sleeps"),
+    *("callbacks", "callbacks before their tool returned", "callbacks sent again", "callbacks timed out"),
+    *("texts redacted", "blocked calls", "rewritten calls", "outputs checked"),
+)
 
 
 @pytest.mark.timeout(400)
@@ -20,5 +25,6 @@ def test_a_mix_of_every_fault_loses_nothing_and_repeats_nothing(tmp_path):
     assert done.returncode == 0, done.stdout + done.stderr
     report = json.loads(done.stdout)
     assert (report["jobs"], report["faults"]["total"], report["violations"]) == (300, 14, {})
-    assert report["counts"]["approvals"] and report["counts"]["children"] and report["takeover seconds"]["count"]
+    assert [name for name in EXERCISED if not report["counts"].get(name)] == []
+    assert report["takeover seconds"]["count"]
     assert set(report["failures"]) <= {"max_attempts"}

@@ -1,14 +1,17 @@
 """Checks the promise: jobs' logs against what `support.witness` recorded outside Redis."""
 
 import json
-from collections import Counter, defaultdict
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from airwing.client import NotFound
+from support.audit_hooks import check_hooks, has_hooks, secrets_in_redis
+from support.audit_waits import check_waits
+from support.job_record import Effects, JobRecord
 from support.witness import tag_of
 
-_NOT_IDEMPOTENT = ("effect", "guarded", "slow", "bulky", "spin", "hog", "announce")
+_NOT_IDEMPOTENT = ("effect", "guarded", "slow", "bulky", "spin", "hog", "announce", "build", "reveal")
 # What belongs to the fleet rather than to a session.
 _FLEET_KINDS = {"celery", "changes", "claimed", "counts", "heartbeats", "modes", "serial", "served", "workers"}
 _FLEET_KINDS |= {"claim", "lanes", "passed", "schedulers"}  # a claim's key expires after a minute
@@ -26,19 +29,22 @@ class Audit:
 
 def audit(fleet, job_ids):
     """Of acknowledged jobs and their children, once all should have ended."""
-    found, record, keys = Audit(), Counter(fleet.effects()), defaultdict(set)
-    for line in record:
-        label, _, key = line.partition(" ")
-        keys[label].add(key)
+    found, effects, jobs = Audit(), Effects(fleet.effects()), []
     for job_id, info, events in _read(fleet.client, list(job_ids)):
-        kinds = {"lost"}
         if info:
             found.logs[job_id] = events
-            found.counts.update([info.status.value, *(["children"] if info.parent else [])])
-            kinds = {*_check_ends(info, events), *_check_steps(info, events, record, found.counts)}
-            kinds |= {*_check_calls(info, events, record, keys, found.counts)}
+            jobs.append(JobRecord(info, events, effects))
+        else:
+            found.faults.setdefault("lost", []).append(job_id)
+    stored_secrets = secrets_in_redis(fleet) if any(map(has_hooks, jobs)) else set()
+    for job in jobs:
+        counts = found.counts
+        counts.update([job.info.status.value, *(["children"] if job.info.parent else [])])
+        kinds = {*_check_ends(job), *_check_steps(job, counts), *_check_calls(job, counts), *check_waits(job, counts)}
+        if has_hooks(job):
+            kinds.update(check_hooks(job, stored_secrets, counts))
         for kind in kinds:
-            found.faults.setdefault(kind, []).append(job_id)
+            found.faults.setdefault(kind, []).append(job.info.id)
     return found
 
 
@@ -57,16 +63,12 @@ def _read(client, job_ids):
             job_ids = {getattr(event, "child_id", None) for _, _, events in jobs for event in events} - {None}
 
 
-def _of(kind, events):
-    return [event for event in events if event.type == kind]
+def _interruptions(job):
+    return job.info.attempts - 1 + sum(event.reason == "drained" for event in job.of("job_paused"))
 
 
-def _interruptions(info, events):
-    return info.attempts - 1 + sum(event.reason == "drained" for event in _of("job_paused", events))
-
-
-def _check_ends(info, events):
-    ends = _of("job_ended", events)
+def _check_ends(job):
+    info, events, ends = job.info, job.events, job.of("job_ended")
     if not info.status.ended:
         yield "lost"
     elif not events and info.status == "cancelled":  # it never had its session's log
@@ -75,8 +77,8 @@ def _check_ends(info, events):
         yield "not one end"
 
 
-def _check_steps(info, events, record, counts):
-    starts, replies = _of("job_started", events), _of("model_replied", events)
+def _check_steps(job, counts):
+    info, starts, replies = job.info, job.of("job_started"), job.of("model_replied")
     counts["steps"] += len(replies)
     numbers = [reply.content for reply in replies if reply.calls]
     if len(starts) > 1 or info.steps != len(replies) or numbers != [f"step {n}" for n in range(len(numbers))]:
@@ -84,38 +86,39 @@ def _check_steps(info, events, record, counts):
     if not starts:
         return
     # A reply that was in flight when its worker went is asked for again. No other may be.
-    again = record[f"asked {tag_of(starts[0].prompt)}"] - len(replies)
+    again = job.effects.times(f"asked {tag_of(starts[0].prompt)}") - len(replies)
     counts["replies lost in flight"] += again
-    if again > _interruptions(info, events) + (info.status != "succeeded"):
+    if again > _interruptions(job) + (info.status != "succeeded"):
         yield "repeated step"
     scripted = [step for step in json.loads(starts[0].prompt)["steps"] if not isinstance(step, str)]
     if info.status == "succeeded" and len(numbers) < len(scripted):
         yield "skipped step"
 
 
-def _check_calls(info, events, record, keys, counts):
-    results = defaultdict(list)
-    for result in _of("call_finished", events):
-        results[result.call_id].append(result.outcome)
-    approved = {event.call_id for event in _of("call_decided", events) if event.verdict == "approved"}
-    counts["approvals"] += len(approved)
-    for call in (call for reply in _of("model_replied", events) for call in reply.calls):
-        outcomes, label = results[call.id], call.arguments.get("label")
-        if len(outcomes) > 1 or (not outcomes and info.status == "succeeded"):
+def _check_calls(job, counts):
+    approvals = [event for event in job.of("call_decided") if event.verdict == "approved"]
+    counts["approvals"] += len(approvals)
+    counts["approvals with edits"] += sum(event.arguments is not None for event in approvals)
+    for call in job.calls:
+        outcomes, label = [result.outcome for result in job.of("call_finished", call)], job.final_label(call)
+        runs = job.effects.times(label)
+        if len(outcomes) > 1 or (not outcomes and job.info.status == "succeeded"):
             yield "not one result"
         if outcomes == ["unknown"]:
             counts["unknown outcomes"] += 1
-            if not _interruptions(info, events) or call.name not in (*_NOT_IDEMPOTENT, "poison"):
+            if not _interruptions(job) or call.name not in (*_NOT_IDEMPOTENT, "poison"):
                 yield "needless unknown"
-        if call.name == "lookup" and len(keys[label]) > 1:
+        if call.name == "lookup" and len(set(job.effects.details(label))) > 1:
             yield "changed idempotency key"
+        if job.effects.versions(call.arguments.get("label")) - {label}:
+            yield "ran with other arguments than the log's"
         if call.name in _NOT_IDEMPOTENT:
-            counts["side effects"] += record[label]
-            if record[label] > 1:
+            counts["side effects"] += runs
+            if runs > 1:
                 yield "repeated side effect"
-            if outcomes == ["ok"] and not record[label]:
+            if outcomes == ["ok"] and not runs:
                 yield "result without its side effect"
-        if call.name == "guarded" and record[label] and call.id not in approved:
+        if call.name == "guarded" and runs and all(event.call_id != call.id for event in approvals):
             yield "ran unapproved"
 
 

@@ -1,4 +1,4 @@
-"""`support.witness`, on a worker whose commits check neither the lease nor the log's position.
+"""`support.hooked`, on a worker whose commits check neither the lease nor the log's position.
 
 For showing that the audit can fail. Only a worker may import this.
 """
@@ -6,7 +6,7 @@ For showing that the audit can fail. Only a worker may import this.
 import hashlib
 
 from airwing.stores.redis.scripts import _script
-from support.witness import agents as agents
+from support.hooked import agents as agents
 
 _FENCE = "job.token ~= args.token or position ~= tonumber(args.position)"
 

@@ -19,22 +19,22 @@ def tag_of(prompt):
     return hashlib.sha256(prompt.encode()).hexdigest()[:16]
 
 
-def _record(line):
+def record(line):
     with Path(os.environ["EFFECTS_FILE"]).open("a") as file:
         file.write(f"{line}\n")
 
 
-def _shut(gate):
+def is_shut(gate):
     return not Path(os.environ["EFFECTS_FILE"]).with_name(f"gate-{gate}").exists()
 
 
 async def _await_gate(label):
-    _record(f"began {label}")
+    record(f"began {label}")
     try:
-        while _shut(label):  # noqa: ASYNC110
+        while is_shut(label):  # noqa: ASYNC110
             await asyncio.sleep(0.02)
     except asyncio.CancelledError:
-        _record(f"stopped {label} {time.time()}")
+        record(f"stopped {label} {time.time()}")
         raise
 
 
@@ -44,7 +44,7 @@ class Witnessed(FollowsScript):
     async def reply(self, request, on_text):
         prompt = request.messages[0].content
         step = sum(isinstance(message, AssistantMessage) for message in request.messages)
-        _record(f"asked {tag_of(prompt)}")
+        record(f"asked {tag_of(prompt)}")
         reply = await super().reply(request, on_text)
         if reply.content.startswith("ponder "):
             await _await_gate(reply.content.split()[1])
@@ -61,7 +61,7 @@ async def linger(label: str) -> str:
 @tool
 def slow(label: str, seconds: float) -> str:
     """A side effect that takes a while."""
-    _record(label)
+    record(label)
     time.sleep(seconds)
     return f"did {label}"
 
@@ -69,15 +69,15 @@ def slow(label: str, seconds: float) -> str:
 @tool
 def bulky(label: str) -> str:
     """A side effect whose result is too large for the window."""
-    _record(label)
+    record(label)
     return json.dumps([label, *range(20_000)])
 
 
 @tool
 def spin(label: str, gate: str) -> str:
     """Burn CPU on a thread until the gate opens."""
-    _record(label)
-    while _shut(gate):
+    record(label)
+    while is_shut(gate):
         sum(number * number for number in range(20_000))
     return f"did {label}"
 
@@ -85,8 +85,8 @@ def spin(label: str, gate: str) -> str:
 @tool
 async def hog(label: str, gate: str) -> str:
     """Block the worker's event loop until the gate opens."""
-    _record(label)
-    while _shut(gate):
+    record(label)
+    while is_shut(gate):
         time.sleep(0.01)  # noqa: ASYNC251
     return f"did {label}"
 
@@ -94,7 +94,7 @@ async def hog(label: str, gate: str) -> str:
 @tool(idempotent=os.environ.get("POISON_IS_IDEMPOTENT") == "1")
 def poison(label: str) -> str:
     """Kill the process that runs it."""
-    _record(label)
+    record(label)
     os.kill(os.getpid(), signal.SIGKILL)
 
 
@@ -103,8 +103,8 @@ class Announce(ContextAwareTool):
 
     def execute(self, label: str, gate: str) -> str:
         """Once the gate opens, add a message that is too large for the window."""
-        _record(label)
-        while _shut(gate):
+        record(label)
+        while is_shut(gate):
             time.sleep(0.01)
         self.context.add(json.dumps([label, *range(20_000)]))
         return f"did {label}"
