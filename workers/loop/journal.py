@@ -13,7 +13,7 @@ from typing import Any
 
 from ...records import Event, JobEnded, Usage
 from ...records.log import moment, stamp
-from ...records.transitions import Claim, Commit, Lease
+from ...records.transitions import Claim, Commit, Lease, Standing
 from ...stores.outages import retry_on_outage
 from ...stores.queue.job_queue import JobQueue
 
@@ -66,12 +66,15 @@ class Journal:
         self._serial = 0
         self._in_doubt: Commit | None = None
         self._uncommitted = deque[Usage]()
-        self._heard_at = time.monotonic()
+        self._sent_at = time.monotonic()
         self._last_words: tuple[tuple[Event, ...], int] = ((), 0)
 
     def now(self) -> datetime:
-        """The store's time, carried on from the latest commit. A deadline must not depend on any worker's clock."""
-        return moment(self.standing.millis + int((time.monotonic() - self._heard_at) * 1000))
+        """The store's time, carried on from the latest commit. A deadline must not depend on any worker's clock.
+
+        It counts from when that commit was sent, so a slow reply makes a deadline late and never early.
+        """
+        return moment(self.standing.millis + int((time.monotonic() - self._sent_at) * 1000))
 
     def end_with(self, *events: Event, inbox_taken: int = 0) -> None:
         """Keep these for the commit that ends the job, so that no takeover can find them logged and go on."""
@@ -116,9 +119,12 @@ class Journal:
             self._on_progress = None
 
     async def _send(self, commit: Commit) -> None:
+        async def attempt() -> tuple[float, Standing]:
+            return time.monotonic(), await self._queue.commit(self.lease, commit)
+
         self._in_doubt = commit
-        standing = await retry_on_outage(lambda: self._queue.commit(self.lease, commit))
-        self._in_doubt, self.standing, self._heard_at = None, standing, time.monotonic()
+        self._sent_at, standing = await retry_on_outage(attempt)
+        self._in_doubt, self.standing = None, standing
         if commit.usage and not standing.accepted:
             self.spend(commit.usage)
         for event in commit.events if standing.accepted else ():

@@ -9,6 +9,7 @@ import pytest
 
 from airwing.client import Conflict, InvalidInput, JobCancelled, JobFailed, Limits, NotFound
 from airwing.records import ToolCall
+from airwing.stores.queue.job_queue import JobQueue
 from airwing.testing import InMemoryClient, ScriptedModel, tool_context
 from airwing.tools import Callback, Sleep, ToolContext, groups, register_tool_group, tool
 from airwing.workers import Agent, Hook
@@ -40,6 +41,20 @@ def test_a_sleep_lasts_from_the_tools_return_and_is_off_the_jobs_clock(serve):
     times = {event.type: event.time for event in job.events()}
     assert times["call_finished"] - times["call_started"] >= timedelta(seconds=1.39)
     assert "job_paused" in times
+
+
+def test_a_slow_reply_from_the_store_does_not_shorten_a_sleep(serve, monkeypatch):
+    commit, returned = JobQueue.commit, []
+
+    async def slow_commit(*arguments):
+        standing = await commit(*arguments)
+        await asyncio.sleep(0.05)
+        return standing
+
+    monkeypatch.setattr(JobQueue, "commit", slow_commit)
+    timed_nap = tool(lambda: returned.append(time.time()) or Sleep(600), name="nap")
+    wait = parked(submit(serve, ToolCall("nap"), tools=[timed_nap]), "sleep")
+    assert wait.expires_at.timestamp() - returned[0] > 599.997  # the store counts whole milliseconds
 
 
 def test_a_sleep_is_for_no_person_and_can_be_cancelled(serve):
