@@ -1,11 +1,14 @@
 """The three example applications, run as their READMEs say, on real workers and a real Redis."""
 
+import base64
 import json
 import random
 import re
+import runpy
 import signal
 import socket
 import sqlite3
+import uuid
 from contextlib import closing
 from pathlib import Path
 
@@ -14,8 +17,10 @@ import pytest
 from dotenv import dotenv_values
 
 from support.agents import call, script
+from support.collector import span_collector
 from support.model_server import Call, ModelServer
 from support.redis_server import free_port, wait_until
+from support.stored import everything_in
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 DESK = EXAMPLES / "support_desk"
@@ -32,8 +37,8 @@ class Browser(httpx2.Client):
 
     def converse(self, ticket, text, **decision):
         """Send a message, follow its stream, and decide from within it. Gives the streamed text and the events."""
-        for _ in range(2):
-            assert self.send_form(f"/tickets/{ticket}/messages/", text=text, form_key=text).status_code == 302
+        for form_key in [uuid.uuid4().hex] * 2:
+            assert self.send_form(f"/tickets/{ticket}/messages/", text=text, form_key=form_key).status_code == 302
         stream, events = re.findall(r'data-stream="(.*?)"', self.get(f"/tickets/{ticket}/").text)[-1], []
         with self.stream("GET", stream) as response:
             for line in response.iter_lines():
@@ -46,8 +51,9 @@ class Browser(httpx2.Client):
         return "".join(event.get("text", "") for event in events if event["type"] == "text_delta"), events
 
 
-@pytest.mark.parametrize("pool", ["threads", "prefork"])
-def test_the_support_desk(fleet, redis_server, own_broker, launch, tmp_path, pool):
+@pytest.fixture
+def desk(fleet, own_broker, launch):
+    """A browser that is logged in to the desk, with the desk's own `processes`. No worker runs yet."""
     fleet.env |= {
         "AIRWING_AGENTS": "desk.agents",
         "AIRWING_MODEL": "",
@@ -58,23 +64,26 @@ def test_the_support_desk(fleet, redis_server, own_broker, launch, tmp_path, poo
     }
     seed = launch(DESK / "manage.py", "seed", **fleet.env)
     assert seed.wait(60) == 0
-    launch(DESK / "manage.py", "runserver", "--noreload", port := free_port(), **fleet.env)
-    launch(DESK / "manage.py", "follow_jobs", **fleet.env)
-    fleet.start(*(["--pool", pool, "--concurrency", "1"] if pool == "prefork" else []), celery=pool == "prefork")
+    site = launch(DESK / "manage.py", "runserver", "--noreload", port := free_port(), **fleet.env)
+    follower = launch(DESK / "manage.py", "follow_jobs", **fleet.env)
     wait_until(lambda: listens(port), 60)
-
     with Browser(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60) as browser:
         assert browser.get("/", follow_redirects=True).url.path == "/login/"
         browser.send_form("/login/", username="staff", password=seed.output().split()[-1])
-        reply, events = browser.converse(1, "Please refund order 1.", approve="")
-        assert (
-            reply == events[-1]["output"] == "Refunded $49.00. Your terms say: Refunds reach your card within 3 days."
-        )
-        assert [(e["verdict"], e["by"]) for e in events if e["type"] == "call_decided"] == [("approved", "staff")]
-        assert browser.converse(1, "And order 2?")[0] == "Sorry. This customer has no order 2."
-        assert "Their reason: Too late" in browser.converse(2, "Refund order 2.", reason="Too late")[0]
-        jobs = fleet.client.jobs(session="ticket-1")
-        assert len(jobs) == 2 and browser.get(f"/tickets/2/jobs/{jobs[0].id}/stream/").status_code == 404
+        browser.processes = [site, follower]
+        yield browser
+
+
+@pytest.mark.parametrize("pool", ["threads", "prefork"])
+def test_the_support_desk(desk, fleet, redis_server, own_broker, launch, tmp_path, pool):
+    fleet.start(*(["--pool", pool, "--concurrency", "1"] if pool == "prefork" else []), celery=pool == "prefork")
+    reply, events = desk.converse(1, "Please refund order 1.", approve="")
+    assert reply == events[-1]["output"] == "Refunded $49.00. Your terms say: Refunds reach your card within 3 days."
+    assert [(e["verdict"], e["by"]) for e in events if e["type"] == "call_decided"] == [("approved", "staff")]
+    assert desk.converse(1, "And order 2?")[0] == "Sorry. This customer has no order 2."
+    assert "Their reason: Too late" in desk.converse(2, "Refund order 2.", reason="Too late")[0]
+    jobs = fleet.client.jobs(session="ticket-1")
+    assert len(jobs) == 2 and desk.get(f"/tickets/2/jobs/{jobs[0].id}/stream/").status_code == 404
 
     with closing(sqlite3.connect(tmp_path / "desk.sqlite3")) as database:
         assert database.execute("select order_id, cents from desk_refund").fetchall() == [(1, 4900)]
@@ -89,6 +98,43 @@ def test_the_support_desk(fleet, redis_server, own_broker, launch, tmp_path, poo
     wait_until(lambda: mailer.output().count("Subject:") == 6, 60)
     assert "We have refunded $49.00 for a kettle." in mailer.output()
     assert (mailer.output().count("needs you"), mailer.output().count("Re: ticket")) == (2, 3)
+
+
+def test_the_support_desk_keeps_no_card_number(desk, fleet, redis_server, namespace, own_broker):
+    """One comes by the prompt, one by a tool's result (the order's note), and one by the reason for a denial."""
+    with span_collector() as collector:
+        capture = {"OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT": "true"}
+        worker = fleet.start("--log-level", "debug", OTEL_EXPORTER_OTLP_ENDPOINT=collector.url, **capture)
+        reply, _ = desk.converse(1, "Refund order 1 to 4111 1111 1111 1111.", reason="We charged 378282246310005.")
+        worker.send_signal(signal.SIGTERM)
+        assert worker.wait(60) == 0
+    wait_until(lambda: own_broker.redis.llen("celery") == 2)  # the alert and the reply
+    tasks = [base64.b64decode(json.loads(message)["body"]) for message in own_broker.redis.lrange("celery", 0, -1)]
+    places = {
+        "Redis": everything_in(redis_server.redis, namespace),
+        "traces": str(collector.spans),
+        "logs": "".join(process.output() for process in (worker, *desk.processes)),
+        "tasks": str(tasks),
+        "pages": reply + desk.get("/tickets/1/").text,
+    }
+    cards = re.compile("4111 1111|5555-5555-5555|378282246310005")
+    assert [name for name, text in places.items() if cards.search(text)] == []
+    for redacted in ("Refund order 1 to [card].", "declined, use [card].", "We charged [card]."):
+        assert redacted in places["Redis"] and redacted in places["traces"]
+    assert "We charged [card]." in places["tasks"] and fleet.client.jobs()[0].id in worker.output()
+
+
+def test_the_desks_pattern_takes_cards_as_people_type_them_and_leaves_other_numbers():
+    hook = runpy.run_path(DESK / "desk/guardrails.py")["redact_cards"]
+    cards = [
+        *("4111111111111111", "4111 1111 1111 1111", "4111-1111-1111-1111", "4111 - 1111  1111\u20131111"),
+        *("2223\u00a00031\u00a02200\u00a03222", "6205 5000 0000 0000 004", "4111 1111 1111 1111 123"),
+        *("3782 822463 10005", "3782 8224 6310 005", "378282246310005", "3056-930902-5904"),
+    ]
+    for card in cards:
+        assert hook.on_input(None, f"Order 7 {card} 12/29, or{card}.", "prompt") == "Order 7 [card] 12/29, or[card]."
+    others = "100234, #4111, 302-3456789-1234567, 2026123100001234, +44 20 7946 0958, 9400 1000 0000 0000 0000 00"
+    assert hook.on_input(None, others, "prompt") == others
 
 
 def test_the_nightly_batch_stops_at_its_cap_and_a_second_run_finishes_it(fleet, launch):

@@ -9,6 +9,7 @@ from airwing.tools import ToolContext, ToolError, tool
 from airwing.workers import Agent
 
 from .demo_model import DemoModel
+from .guardrails import redact_cards
 from .models import Order, Refund
 from .tasks import send_receipt
 
@@ -26,7 +27,7 @@ def order_of(ctx, order_id):
 def find_order(ctx: ToolContext, order_id: int) -> dict:
     """Look up one of the customer's orders."""
     order = order_of(ctx, order_id)
-    return {"order_id": order.pk, "item": order.item, "refundable_cents": order.refundable_cents}
+    return {"order_id": order.pk, "item": order.item, "note": order.note, "refundable_cents": order.refundable_cents}
 
 
 @tool(needs_approval=True, idempotent=True)
@@ -59,6 +60,7 @@ support = Agent(
     model=None if os.environ.get("AIRWING_MODEL") not in (None, "", "offline") else DemoModel(),
     tools=[find_order, refund],
     tool_groups=["knowledge"],
+    hooks=[redact_cards],
     around_tool=like_a_request,
     approval_seconds=3 * 86_400,
 )

@@ -15,6 +15,7 @@ class Order(models.Model):
     customer = models.ForeignKey(Customer, models.CASCADE)
     item = models.CharField(max_length=100)
     cents = models.PositiveIntegerField()
+    note = models.TextField(blank=True, help_text="What the customer wrote at the checkout.")
 
     @property
     def refundable_cents(self):

@@ -2,37 +2,23 @@
 
 import json
 import signal
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from opentelemetry import trace
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from prometheus_client.parser import text_string_to_metric_families
 
 from airwing.client import AsyncClient, JobFailed, Limits
 from airwing.web.metrics import render
 from support.agents import call, script
+from support.collector import span_collector
 
 TRACE_ID, SPAN_ID = 0xABC, 0xDEF
 
 
 @pytest.fixture
 def collector():
-    """An OTLP endpoint. `spans` gathers what it is sent."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            request = ExportTraceServiceRequest.FromString(self.rfile.read(int(self.headers["Content-Length"])))
-            server.spans += [span for r in request.resource_spans for scope in r.scope_spans for span in scope.spans]
-            self.send_response(200)
-            self.end_headers()
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.spans, server.url = [], f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+    with span_collector() as server:
         yield server
-        server.shutdown()
 
 
 def run_two_jobs(fleet, **env):
