@@ -9,6 +9,7 @@ import pytest
 from airwing.client import Client
 from support.agents import call, script
 from support.audit import audit, leaked_keys
+from support.hooked import HOOKED_OUTPUT, OUTPUT_MARK, sent_secret, with_secret
 from support.proxy import Proxy, write_of
 from support.redis_server import wait_until
 
@@ -35,11 +36,26 @@ def submit(client, name, mode="navigator"):
     return client.submit(life(name), agent="witness", mode=mode, files={"given.txt": "text"})
 
 
+def submit_hooked(client, name, mode):
+    """A blocked call, a rewritten one, a sleep, an edited approval and a callback, under every kind of hook."""
+    steps = [
+        [call("effect", label=f"{name}-block"), call("lookup", label=f"{name}-rewrite")],
+        call("nap", label=f"{name}-sleep", seconds=0),
+        call("guarded", label=f"{name}-edit"),
+        call("build", label=f"{name}-callback"),
+    ]
+    return client.submit(with_secret(script(*steps, "done"), name), agent=HOOKED_OUTPUT, mode=mode, session=name)
+
+
 def ended(job):
-    """Approves what waits, on the way."""
+    """Approves and resolves what waits, on the way."""
     info = job.info()
     for pending in info.pending if info.status == "waiting" else ():
-        job.approve(pending.id)
+        label = pending.arguments["label"]
+        job.approve(pending.id, arguments={"label": f"{label}@edited"} if label.endswith("-edit") else None)
+    if info.reason == "callback" and info.status == "waiting":
+        wait = next(event for event in job.events(follow=False) if getattr(event, "kind", "") == "callback")
+        job.resolve(wait.call_id, f"built {wait.arguments['label']} with {sent_secret(job.id)}")
     return info.status.ended
 
 
@@ -58,7 +74,7 @@ def assert_whole(fleet, job):
 class Doomed:
     """A job with a queue and a worker of its own. The worker is killed at `point`: a write, its number, and when."""
 
-    def __init__(self, fleet, port, stack, point):
+    def __init__(self, fleet, port, stack, submit, point):
         self.point, self.writes = point, Counter()
         self.mode = "_".join(map(str, point))
         self.env = {f"AIRWING_MODES__{self.mode}__TOOL_GROUPS".upper(): "planning,files,memory,delegation"}
@@ -85,19 +101,17 @@ class Doomed:
         return self.worker.poll() is not None
 
 
-@pytest.mark.timeout(600)
-def test_a_crash_before_or_after_any_write_loses_nothing_and_repeats_nothing(fleet, redis_server, namespace):
+def crash_everywhere(fleet, redis_server, namespace, submit, kinds, sides=("before", "after")):
+    """One job for each side of each write of these kinds. Gives the jobs once ended, and a whole job's writes."""
     with ExitStack() as stack:
         for name in ("loads_scripts", "counts_writes"):
-            rehearsal = Doomed(fleet, redis_server.port, stack, (name,))
+            rehearsal = Doomed(fleet, redis_server.port, stack, submit, (name,))
             wait_until(rehearsal.over, 60)
-        assert rehearsal.writes.keys() == {"claim_next", "commit", "blob", "note", "reserve", "submit", "message"}
-        assert rehearsal.writes["commit"] > 25
         runs = []
-        for write, count in rehearsal.writes.items():
-            for point in ((write, number + 1, when) for number in range(count) for when in ("before", "after")):
+        for write, count in ((write, rehearsal.writes[write]) for write in kinds):
+            for point in ((write, number + 1, when) for number in range(count) for when in sides):
                 wait_until(lambda: sum(not run.over() for run in runs) < AT_ONCE, 120)
-                runs.append(Doomed(fleet, redis_server.port, stack, point))
+                runs.append(Doomed(fleet, redis_server.port, stack, submit, point))
         wait_until(lambda: all([run.over() for run in runs]), 120)  # noqa: C419 - each must get its approval
     assert [run.point for run in runs if not run.reached and run.point[0] not in UNSTEADY] == []
 
@@ -106,19 +120,40 @@ def test_a_crash_before_or_after_any_write_loses_nothing_and_repeats_nothing(fle
     env = {name: value for run in runs for name, value in run.env.items()}
     fleet.fork(AIRWING_MODE=",".join(run.mode for run in runs), AIRWING_LEASE_SECONDS="3600", **env)
     wait_until(lambda: all([ended(run.job) for run in runs]), 120)  # noqa: C419
+    print(f"{len(runs)} crash points: {dict(rehearsal.writes)}")
+    return [run.job for run in runs], rehearsal.writes
 
-    found = audit(fleet, [run.job.id for run in runs])
+
+@pytest.mark.timeout(600)
+def test_a_crash_before_or_after_any_write_loses_nothing_and_repeats_nothing(fleet, redis_server, namespace):
+    kinds = ("claim_next", "commit", "blob", "note", "reserve", "submit", "message")
+    jobs, writes = crash_everywhere(fleet, redis_server, namespace, submit, kinds)
+    assert writes.keys() == set(kinds) and writes["commit"] > 25
+    found = audit(fleet, [job.id for job in jobs])
     assert found.faults == {}
     # Each of the four calls that are not idempotent is in doubt at two points: after its start, and before its result.
     # The offloaded one is also in doubt on both sides of its file's write.
     assert found.counts["unknown outcomes"] == 4 * 2 + 2
-    for run in runs:
-        assert_whole(fleet, run.job)
+    for job in jobs:
+        assert_whole(fleet, job)
     for info in fleet.client.jobs(limit=1000):
         if not info.parent:
             fleet.client.session(info.session).delete()
     assert leaked_keys(redis_server.redis, namespace) == []
-    print(f"{len(runs)} crash points: {dict(rehearsal.writes)}")
+
+
+@pytest.mark.timeout(600)
+def test_a_crash_before_any_commit_repeats_no_hook_and_loses_no_wait(fleet, redis_server, namespace):
+    """A crash just after a commit leaves the same log as one just before the next, with less done."""
+    fleet.env["AIRWING_AGENTS"] = "support.hooked"
+    jobs, writes = crash_everywhere(fleet, redis_server, namespace, submit_hooked, ["commit"], ["before"])
+    assert writes["rewrite_input"] == 1 and writes["commit"] > 15
+    found = audit(fleet, [job.id for job in jobs])
+    assert found.faults == {} and {job.result().output for job in jobs} == {f"done {OUTPUT_MARK}"}
+    for name in ("blocked calls", "rewritten calls", "sleeps", "approvals with edits"):
+        assert found.counts[name] == len(jobs), name
+    # The approved call and the callback's tool are each in doubt at one point.
+    assert (found.counts["unknown outcomes"], found.counts["callbacks"]) == (2, len(jobs) - 1)
 
 
 def losing_replies(times):

@@ -42,7 +42,8 @@ def _check_callback(job, call, waits, results, counts):
     elif resolutions[0].expired:
         counts["callbacks timed out"] += 1
         timeout, began = call.arguments.get("timeout"), job.of("call_started", call)[0].time
-        if timeout is None or (result.time - began).total_seconds() < timeout - CLOCK_GRAIN:
+        given_up = min(waits[0].expires_at or began, resolutions[0].time)
+        if timeout is None or (given_up - began).total_seconds() < timeout - CLOCK_GRAIN:
             yield "callback timed out early"
     else:
         counts["callbacks"] += 1

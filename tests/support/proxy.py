@@ -15,6 +15,8 @@ _SCRIPTS = (
     "claim_next",
     "commit",
     "decide",
+    "resolve",
+    "rewrite_input",
     "send",
     "cancel",
     "fork",
