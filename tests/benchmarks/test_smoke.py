@@ -38,6 +38,11 @@ def test_the_listing_benchmark_reaches_the_store(benchmark_rows):
     assert benchmark_rows("listing.py", "--few", "5", "--many", "10")[-1][0] == "a sweep"
 
 
+def test_the_sleepers_benchmark_parks_jobs_and_sees_no_sleep_end_early(benchmark_rows):
+    rows = benchmark_rows("sleepers.py", "--jobs", "5", "--seconds", "0.1", "--wakes", "2", "--spread", "0.05")
+    assert rows[0][-1] == "5 asleep" and rows[-1][0] == "least" and "-" not in "".join(rows[-1][1:])
+
+
 def test_the_neighbours_benchmark_measures_a_case(benchmark_rows):
     rows = benchmark_rows("neighbours.py", "--only", "stray_exits", "--seconds", "0.2")
     assert rows[-1][-1] == "20 succeeded, 20 failed (config_error); calls: 20 error"
