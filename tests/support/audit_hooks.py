@@ -47,8 +47,7 @@ def _inputs(job):
         edited = any(decision.arguments for decision in job.of("call_decided", call))
         timed = call.name == "nap" or any(resolution.expired for resolution in job.of("call_resolved", call))
         for result in job.of("call_finished", call):
-            if result.outcome == "ok" or job.info.status == "succeeded":  # a failed job's open calls are closed for it
-                yield result.content, edited + (not timed and not result.interrupted)
+            yield result.content, edited + (not timed and not result.interrupted)
 
 
 def _check_requests(job):
