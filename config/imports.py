@@ -34,6 +34,17 @@ def import_object(path: str, setting: str) -> Any:
     return found
 
 
+def import_extra(module: str, extra: str, setting: str) -> ModuleType:
+    """Import a module that needs one of Airwing's extras, which `setting` has asked for."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ConfigError(
+            f"{setting} needs Airwing's extra `{extra}` ({error}). "
+            f"Add [{extra}] to what you installed Airwing from, as in `pip install '.[{extra}]'`."
+        ) from None
+
+
 def _import_file(path: Path) -> ModuleType:
     if not path.is_file():
         raise FileNotFoundError(f"there is no file {path}")

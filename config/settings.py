@@ -260,6 +260,10 @@ class Settings(BaseSettings):
 
     api_keys: Annotated[tuple[SecretStr, ...], NoDecode, BeforeValidator(split_list)] = ()
 
+    database_url: Annotated[SecretStr | None, BlankIsNone] = None
+    archive_after_seconds: Seconds = 3_600
+    blob_url: Annotated[SecretStr | None, BlankIsNone] = None
+
     session_store: Annotated[str | None, BlankIsNone] = None
     blob_store: Annotated[str | None, BlankIsNone] = None
     note_store: Annotated[str | None, BlankIsNone] = None

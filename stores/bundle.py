@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from ..config.imports import import_object
+from ..config.imports import import_extra, import_object
 from ..records import Conflict, NotFound
 from .knowledge.embedders.fleet import Fleet
 from .knowledge.embedders.service import Embeddings
@@ -28,6 +28,7 @@ from .protocols.vector_cache import VectorCache
 if TYPE_CHECKING:
     from ..config.settings import Settings
     from .redis.connection import RedisConnection
+    from .sql.database import Database
 
 
 def owner_name(notebook: str | None, scope: str) -> str:
@@ -46,6 +47,7 @@ class Stores:
     require_room: RoomCheck = assume_room
     embeddings: Embeddings = field(default_factory=Embeddings)
     vector_cache: Callable[[str], VectorCache] = lambda _: InMemoryVectorCache()
+    database: Database | None = None
 
     def notebook(self, name: str | None, scope: str = "", max_notes: int = MAX_NOTES) -> NoteStore:
         """The named notebook, or else the session's own."""
@@ -112,6 +114,14 @@ class MemoryStores(Stores):
         self._caches.pop(owner_name(None, scope), None)
 
 
+def open_database(settings: Settings) -> Database | None:
+    """The database of `AIRWING_DATABASE_URL`. It connects on first use."""
+    if not settings.database_url:
+        return None
+    module = import_extra("airwing.stores.sql.database", "sql", "AIRWING_DATABASE_URL")
+    return module.Database(settings.database_url.get_secret_value())
+
+
 def redis_stores(connection: RedisConnection, settings: Settings) -> Stores:
     """The stores on Redis, except those that the settings replace."""
     from .redis.blobs import RedisBlobStore
@@ -129,6 +139,7 @@ def redis_stores(connection: RedisConnection, settings: Settings) -> Stores:
     def notes(name: str, max_notes: int) -> NoteStore:
         return RedisNoteStore(name, connection, max_notes)
 
+    database = open_database(settings)
     documents = make() if (make := own("document_store")) else RedisDocumentStore(connection)
     sessions = make() if (make := own("session_store")) else RedisSessionStore(connection)
     count = None if settings.session_store else partial(add_counts, connection)
@@ -141,4 +152,5 @@ def redis_stores(connection: RedisConnection, settings: Settings) -> Stores:
         require_room=assume_room if settings.blob_store else partial(require_room, connection),
         embeddings=embeddings,
         vector_cache=partial(RedisVectorCache, connection),
+        database=database,
     )

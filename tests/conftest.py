@@ -7,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from airwing.stores.redis.connection import RedisConnection
+from support.postgres import database_url, postgres  # noqa: F401
 from support.redis_server import RedisServer
 
 settings.register_profile(
