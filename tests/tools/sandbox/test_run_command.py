@@ -15,6 +15,7 @@ from airwing.stores.redis.blobs import RedisBlobStore
 from airwing.testing import InMemoryClient, ScriptedModel
 from airwing.tools import SandboxResult, groups, register_tool_group, tool
 from airwing.tools.sandbox import service, transfer
+from airwing.tools.sandbox.bubblewrap import messages
 from airwing.workers import Agent
 from airwing.workers.registry import load_registry
 from support.fixtures import invoke  # noqa: F401
@@ -120,6 +121,15 @@ def test_too_many_files_cost_neither_the_output_nor_the_first_of_them():
     assert (job.files["answer"], sum(path.startswith("parts/") for path in job.files)) == (b"42\n", 999)
     whole = job.files[job.results[0].path].decode()
     assert whole.startswith("Exit status 0.\nmade\n[Not saved (one command saves at most 1,000 files")
+
+
+@real
+def test_a_cache_takes_no_room_from_the_files_that_are_saved(monkeypatch):
+    monkeypatch.setattr(messages, "MAX_CHANGED_FILES", 2)
+    script = "mkdir -p .mypy_cache out/a; touch .mypy_cache/{1,2} out/a/report; echo 2 > a/.ruff_cache/b/given"
+    job = run(script, files={"a/.ruff_cache/b/given": b"1"})
+    assert job.files == {"out/a/report": b"", "a/.ruff_cache/b/given": b"2\n"}
+    assert job.texts[0].count("Not saved") == 1 and "(a cache): '.mypy_cache']" in job.texts[0]
 
 
 @real

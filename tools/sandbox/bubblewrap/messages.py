@@ -9,7 +9,7 @@ from typing import IO, cast, get_args
 
 from ....records.bounds import MAX_FILE_BYTES
 from ..protocol import SKILLS_FOLDER, Cap, SandboxCommand, SandboxResult
-from ..transfer import MAX_CHANGED_BYTES, MAX_CHANGED_FILES, TOO_LARGE, TOO_MANY
+from ..transfer import CACHE_FOLDERS, MAX_CHANGED_BYTES, MAX_CHANGED_FILES, TOO_LARGE, TOO_MANY
 from . import supervisor
 
 _MAX_NAMES_BYTES = 128 << 20
@@ -30,6 +30,7 @@ def write_request(file: IO[bytes], command: SandboxCommand, setup: Mapping[str, 
             "max_file_bytes": MAX_FILE_BYTES,
             "max_changed_files": MAX_CHANGED_FILES,
             "max_changed_bytes": MAX_CHANGED_BYTES,
+            "cache_folders": {name.encode() for name in CACHE_FOLDERS},
             "too_large": TOO_LARGE,
             "too_many": TOO_MANY,
             **cast("dict[str, str]", setup),

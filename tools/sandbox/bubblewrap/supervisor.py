@@ -287,6 +287,8 @@ class _Changes:
         self._request, self._source, self._given = request, source, given
         self._files_left, self._bytes_left = request["max_changed_files"], request["max_changed_bytes"]
         self._inodes: set[int] = set()
+        self._caches: set[bytes] = request["cache_folders"]
+        self._given_in_caches = [path for path in given if not self._caches.isdisjoint(path.split(b"/"))]
 
     def records(self) -> "Iterator[tuple[bytes, bytes, bytes]]":
         entries = dict(self._walk())
@@ -303,7 +305,7 @@ class _Changes:
                     yield SKIPPED, path, found.encode()
 
     def _walk(self) -> "Iterator[tuple[bytes, os.stat_result]]":
-        """Everything but the folders that have something in them."""
+        """Everything but the folders that have something in them. A new cache is one entry."""
         os.chmod(self._request["folder"], 0o700)
         folders = [b""]
         for folder in folders:
@@ -312,18 +314,23 @@ class _Changes:
                 yield folder[:-1], os.lstat(folder)
             for path in (folder + name for name in names):
                 status = os.lstat(path)
-                if stat.S_ISDIR(status.st_mode) and len(path) <= _MAX_PATH_BYTES:
+                if stat.S_ISDIR(status.st_mode) and len(path) <= _MAX_PATH_BYTES and not self._is_new_cache(path):
                     os.chmod(path, 0o700)
                     folders.append(path + b"/")
                 else:
                     yield path, status
+
+    def _is_new_cache(self, folder: bytes) -> bool:
+        """The worker would drop its files, so they must not use up the limits on what comes back."""
+        is_cache = folder.rpartition(b"/")[2] in self._caches
+        return is_cache and not any(path.startswith(folder + b"/") for path in self._given_in_caches)
 
     def _read(self, path: bytes, status: os.stat_result) -> "bytes | str | None":
         """A changed file's bytes, the reason why it is skipped, or None if it is as it was given."""
         if len(path) > _MAX_PATH_BYTES:
             return "the path is too long"
         if stat.S_ISDIR(status.st_mode):
-            return "an empty folder"
+            return "a cache" if self._is_new_cache(path) else "an empty folder"
         if not stat.S_ISREG(status.st_mode):
             return "a symbolic link" if stat.S_ISLNK(status.st_mode) else "not a regular file"
         is_link = status.st_ino in self._inodes
