@@ -41,6 +41,13 @@ async def test_it_has_the_workers_python_and_packages():
     assert result.output.decode() == f"{sys.version} {__import__('PIL').__version__}\n"
 
 
+def test_it_describes_only_the_packages_that_a_command_can_import(tmp_path, monkeypatch):
+    (tmp_path / "vendored.py").touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr("airwing.tools.sandbox.bubblewrap.sandbox._KNOWN_PACKAGES", ("vendored", "PIL"))
+    assert Bubblewrap().description.endswith("include PIL.")
+
+
 async def test_it_cannot_reach_the_hosts_loopback_or_its_unix_sockets(namespace):
     with socket.create_server(("127.0.0.1", 0)) as tcp, socket.socket(socket.AF_UNIX) as unix:
         unix.bind(f"\0{namespace}")

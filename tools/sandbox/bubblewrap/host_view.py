@@ -8,6 +8,7 @@ import sys
 import sysconfig
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from importlib.machinery import PathFinder
 from pathlib import Path
 
 _SYSTEM = [
@@ -71,6 +72,11 @@ def host_view() -> HostView:
             arguments += ["--remount-ro", str(path)]
     extra = [entry for entry in _package_folders() if entry not in site.getsitepackages()]
     return HostView(tuple(arguments), folder / "python", tuple(visible), os.pathsep.join(extra))
+
+
+def is_installed(package: str) -> bool:
+    """Whether a command can import it. The worker may also import from folders that a command does not see."""
+    return PathFinder.find_spec(package, _package_folders()) is not None
 
 
 def _python_paths(private: Iterable[Path]) -> Iterator[Path]:

@@ -16,14 +16,14 @@ from collections.abc import Mapping
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from functools import cache, cached_property
-from importlib.util import MAGIC_NUMBER, find_spec
+from importlib.util import MAGIC_NUMBER
 from pathlib import Path
 from typing import IO
 
 from ....records import ConfigError
 from ..protocol import SKILLS_FOLDER, SandboxCommand, SandboxResult
 from . import supervisor
-from .host_view import HostView, host_view
+from .host_view import HostView, host_view, is_installed
 from .messages import read_reply, write_request
 from .process import USER, run_bwrap
 from .seccomp import syscall_filter
@@ -53,7 +53,7 @@ class Bubblewrap:
         if not (program := shutil.which("bwrap")):
             raise ConfigError("There is no `bwrap` on PATH. Install bubblewrap, as with `apt-get install bubblewrap`.")
         self._program = program
-        packages = ", ".join(name for name in _KNOWN_PACKAGES if name in sys.modules or find_spec(name))
+        packages = ", ".join(name for name in _KNOWN_PACKAGES if is_installed(name))
         self.description = (
             "The sandbox is Linux, with no network, so nothing can be downloaded or installed. "
             f"`python` is Python {sysconfig.get_python_version()}, and its packages include {packages}."
