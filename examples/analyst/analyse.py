@@ -6,7 +6,7 @@ from pathlib import Path
 
 from openpyxl import Workbook
 
-from airwing.client import Client, NotFound
+from airwing.client import Client, Conflict, InvalidInput, NotFound
 
 
 def made_up_workbook(path):
@@ -28,13 +28,18 @@ def main():
     options = parser.parse_args()
 
     client = Client()
-    job = client.submit(
-        "Chart our sales by region, in euros.",
-        agent="analyst",
-        mode="analyst",
-        files={"sales.xlsx": options.workbook or made_up_workbook(Path("made-up-sales.xlsx"))},
-        idempotency_key=options.name,
-    )
+    try:
+        job = client.submit(
+            "Chart our sales by region, in euros.",
+            agent="analyst",
+            mode="analyst",
+            files={"sales.xlsx": options.workbook or made_up_workbook(Path("made-up-sales.xlsx"))},
+            idempotency_key=options.name,
+        )
+    except Conflict:
+        raise SystemExit(f"The job {options.name} was given a different workbook. Choose another --name.") from None
+    except InvalidInput as error:
+        raise SystemExit(str(error)) from None
     for event in job.events():
         match event.type:
             case "call_finished":
