@@ -55,6 +55,13 @@ class NoRoom(StoreFull, ToolError):
     """A large write does not fit in the store. It may never fit, so it is not retried like an outage."""
 
 
+class Archived(ConfigError):
+    """What was asked for is in the archive. A store that has the database catches this, and looks there."""
+
+    marker = ""
+    """What Redis knows of it: for a session, the revision of its copy."""
+
+
 ModelFault = Literal["transient", "rate_limited", "overflow", "auth", "not_found", "quota", "rejected"]
 
 

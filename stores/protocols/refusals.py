@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ...records import AirwingError, Conflict, InvalidInput, NotFound, SessionBusy, StoreUnavailable
 from ...records.bounds import MAX_JOBS_PER_SESSION, MAX_UNREAD_MESSAGES
-from ...records.errors import LeaseLost
+from ...records.errors import Archived, LeaseLost
 
 _REFUSALS: dict[str, tuple[type[AirwingError], str]] = {
     "no_job": (NotFound, "There is no job {!r}. It may have passed its retention, or be in another namespace."),
@@ -28,6 +28,11 @@ _REFUSALS: dict[str, tuple[type[AirwingError], str]] = {
     "session_full": (InvalidInput, f"Session {{!r}} has {MAX_JOBS_PER_SESSION:,} jobs, the limit. Fork it to go on."),
     "inbox_full": (InvalidInput, f"Job {{}} has {MAX_UNREAD_MESSAGES:,} unread messages, the limit."),
     "input_lost": (StoreUnavailable, "Redis lost the prompt of job {} while it was sent. Submit it again."),
+    "archived": (
+        Archived,
+        "This needs data that has been archived, and this process has no database. "
+        "Set AIRWING_DATABASE_URL to the workers' value.",
+    ),
     "lease_lost": (LeaseLost, "This worker no longer holds job {}."),
 }
 
@@ -37,6 +42,8 @@ def refusal(code: str, subject: str) -> AirwingError:
     error = kind(message.format(subject))
     if code == "key_reused":
         vars(error)["earlier_job"] = subject
+    elif isinstance(error, Archived):
+        error.marker = subject
     return error
 
 

@@ -9,7 +9,7 @@ from redis.exceptions import ResponseError
 
 from ...records import ConfigError
 from .connection import RedisConnection
-from .keys import FORMAT_VERSION
+from .keys import KEY_VERSION
 from .scripts import start_blocking
 
 MIN_VERSION = 7
@@ -24,9 +24,9 @@ def server_info(connection: RedisConnection) -> dict[str, Any]:
 
 
 def require_usable(connection: RedisConnection) -> None:
-    """Refuse a Cluster, an old server or newer data, and mark the namespace with this format."""
+    """Refuse a Cluster, an old server or newer data, and mark a new namespace with its format."""
     require_supported(connection, server_info(connection))
-    start_blocking(connection, "mark_format", {"format": FORMAT_VERSION})
+    start_blocking(connection, "mark_format", {"format": KEY_VERSION})
 
 
 def require_supported(connection: RedisConnection, info: dict[str, Any]) -> None:

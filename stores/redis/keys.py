@@ -5,7 +5,9 @@ A namespace and a kind hold no colon, and a user's text is only ever the last pa
 
 from __future__ import annotations
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""The newest format that this Airwing reads. Format 2 has the keys of format 1, and sessions in an archive."""
+KEY_VERSION = 1
 
 
 class Keys:
@@ -13,7 +15,7 @@ class Keys:
 
     def __init__(self, namespace: str) -> None:
         self.namespace = namespace
-        self.prefix = f"{namespace}:v{FORMAT_VERSION}:"
+        self.prefix = f"{namespace}:v{KEY_VERSION}:"
 
     def __call__(self, kind: str, name: str | None = None) -> str:
         return f"{self.prefix}{kind}" if name is None else f"{self.prefix}{kind}:{name}"

@@ -28,7 +28,7 @@ end
 
 for _, entry in ipairs(entries) do
   call('ZADD', unacknowledged, now + REDELIVERY_MILLIS, entry[1])
-  entry[3] = call('HGET', key('job', entry[2][2]), 'spec')
+  entry[3] = call('HGET', key('job', entry[2][2]), 'spec') or (archived('job', entry[2][2]) and '')
 end
 if #entries > 0 then call('PEXPIRE', unacknowledged, FEED_MILLIS) end -- by then the feed has dropped them
 return ok(entries)

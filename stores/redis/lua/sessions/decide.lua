@@ -1,7 +1,7 @@
 -- Records a person's decision (`list[1]`) on a pending call, and wakes the job.
 
 local job = load('job', args.id)
-if not job then return {'no_job', args.id} end
+if not job then return no_job(args.id) end
 local pending, decided, expires = 'pending:' .. args.call, 'decided:' .. args.call, 'expires:' .. args.call
 if job[decided] == args.fingerprint then return ok() end
 if job[decided] then return {'decided', args.call} end

@@ -3,8 +3,10 @@
 -- The copy grows in batches under `fork:<nonce>`, and becomes the target's log at once when it is whole.
 
 local source, target = load('session', args.source), load('session', args.target)
+local revision = not source and archived('session', args.source)
+if revision then return {'archived', revision} end
 if not source or source.scope ~= (args.scope or source.scope) then return {'no_session', args.source} end
-if not target then return {'no_session', args.target} end
+if not target then return {archived('session', args.target) and 'session_exists' or 'no_session', args.target} end
 if target.fork_nonce == args.nonce then return ok() end
 if target.agent or target.fork_nonce then return {'session_exists', args.target} end
 

@@ -9,11 +9,14 @@
 -- A job that pauses or loses its worker keeps its place in its session and group, and goes straight to `make_ready`.
 
 local ENDED = {succeeded = true, failed = true, cancelled = true}
+local feed_is_muted = false
 
 local function set_status(job, status, reason)
   if job.status ~= status then
     if job.status then call('ZREM', key('by-status', job.status), job.id) end
     call('ZADD', key('by-status', status), job.serial, job.id)
+  end
+  if job.status ~= status and not feed_is_muted then
     call('XADD', key('changes'), '*', 'job', job.id, 'session', job.session, 'status', status, 'reason', reason or '',
       'parent', job.parent or '')
     signal('changes')
@@ -128,12 +131,12 @@ local function append_event(job, position, event)
   mark_if_large(job.scope, position, event)
 end
 
--- Starts the session's retention period, unless it has an unfinished job.
+-- Starts the session's retention period and its wait for the archive, unless it has an unfinished job.
 local function schedule_expiry(name)
   local session = call('HMGET', key('session', name), 'open', 'retention')
-  if number(session[1]) == 0 and number(session[2]) > 0 then
-    call('ZADD', key('idle'), now + session[2], name)
-  end
+  if number(session[1]) > 0 then return end
+  if number(session[2]) > 0 then call('ZADD', key('idle'), now + session[2], name) end
+  if call('EXISTS', key('archive')) == 1 then call('ZADD', key('archivable'), now, name) end
 end
 
 local function release_lease(job)

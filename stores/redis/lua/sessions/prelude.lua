@@ -22,6 +22,25 @@ local format_key = string.gsub(prefix, 'v%d+:$', 'format')
 local format = call('GET', format_key)
 if format and tonumber(format) > FORMAT_VERSION then return {'newer_format', format} end
 
+-- Redis keeps a marker for each thing that has moved to the archive: a 'session', its 'scope', its 'files', a 'job' or
+-- an idempotency 'key'. So a name that is unknown needs no database, and one that is known is never used afresh.
+-- They are hashed into many small hashes, which Redis packs tightly.
+local has_archive = format == '2'
+
+local function marker(kind, name)
+  local hash = redis.sha1hex(kind .. ':' .. name)
+  return key('archived', string.format('%04x', tonumber(hash:sub(1, 4), 16) % 16384)), hash:sub(5, 18)
+end
+
+-- For a session or a scope, the revision of its copy in the archive. For the others, '1'. False if there is no marker.
+local function archived(kind, name)
+  return has_archive and call('HGET', marker(kind, name))
+end
+
+local function no_job(id)
+  return archived('job', id) and {'archived', id} or {'no_job', id}
+end
+
 local function ok(...)
   return {'ok', to_publish, deferred, ...}
 end

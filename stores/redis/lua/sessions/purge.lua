@@ -3,8 +3,8 @@
 -- The session and its log go at once, which frees its name. Its jobs follow in batches, from `deleted:<scope>`.
 
 local function expire_group_if_empty(group)
-  local retention = number(call('HGET', key('group', group), 'retention'))
-  if retention > 0 and call('EXISTS', key('by-group', group)) == 0 then
+  local retention, in_archive = unpack(call('HMGET', key('group', group), 'retention', 'archived'))
+  if number(retention) > 0 and number(in_archive) == 0 and call('EXISTS', key('by-group', group)) == 0 then
     call('PEXPIRE', key('group', group), retention)
   end
 end
@@ -43,6 +43,17 @@ local function purge_jobs(scope)
   end
 end
 
+-- Lets go of a scope's files and notes. With `archive_due`, its rows in the archive are to be deleted by then too.
+local function discard(name, scope, archive_due)
+  call('SADD', key('garbage'), scope)
+  purged_scopes[#purged_scopes + 1] = scope
+  if archive_due then call('ZADD', key('archive-garbage'), 'GT', archive_due, scope) end
+  if name and call('EXISTS', key('by-session', name)) == 1 then
+    call('RENAME', key('by-session', name), key('deleted', scope))
+  end
+  purge_jobs(scope)
+end
+
 -- With `scope`, it spares a newer session of the same name.
 function purge_session(name, scope)
   local session = load('session', name)
@@ -53,8 +64,16 @@ function purge_session(name, scope)
   scope = session.scope
   add_work(call('ZCARD', key('large', scope)))
   call('UNLINK', session.key, key('log', scope), key('large', scope), key('idempotency', scope), key('unread', scope))
-  call('SADD', key('garbage'), scope)
-  purged_scopes[#purged_scopes + 1] = scope
-  if call('EXISTS', key('by-session', name)) == 1 then call('RENAME', key('by-session', name), key('deleted', scope)) end
-  purge_jobs(scope)
+  call('ZREM', key('archivable'), name)
+  discard(name, scope, session.revision and math.max(now, number(session.copying))) -- a copy may still be on its way
+end
+
+-- Deletes a session that is in the archive. Its jobs' markers go with its rows: see forget_jobs.lua.
+local function purge_archived(name, scope)
+  call('HDEL', marker('session', name))
+  call('HINCRBY', key('archive'), 'sessions', -1)
+  if not scope then return end
+  call('HDEL', marker('scope', scope))
+  call('UNLINK', key('restoring', scope), key('restorer', scope), key('large', scope))
+  discard(name, scope, now)
 end

@@ -1,7 +1,7 @@
 -- Records a callback's result (`list[1]`), and wakes the job. The call's tool may not have returned yet.
 
 local job = load('job', args.id)
-if not job then return {'no_job', args.id} end
+if not job then return no_job(args.id) end
 local resolved = 'resolved:' .. args.call
 if job[resolved] == args.fingerprint then return ok() end
 if job[resolved] then return {'resolved', args.call} end

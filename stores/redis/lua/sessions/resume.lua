@@ -22,6 +22,16 @@ function RESUME.fork(nonce)
   call('UNLINK', key('fork', nonce))
 end
 
+-- The jobs of an archived session: those that its move had not reached, or those of a restore that was abandoned.
+function RESUME.archive(subject)
+  local scope, name = string.match(subject, '^([^:]*):(.*)')
+  if not archived('scope', scope) then return end
+  local restoring = call('PTTL', key('restorer', scope))
+  if restoring > 0 then return call('ZADD', key('deferred'), now + restoring, 'archive:' .. subject) end
+  drop_contents(scope, false)
+  drop_jobs(name, scope)
+end
+
 -- The pieces of a deleted collection's large documents.
 function RESUME.pieces(collection_id)
   local large = key('doc-deleted', collection_id)

@@ -1,7 +1,7 @@
 -- Puts a message in a job's inbox.
 
 local job = load('job', args.id)
-if not job then return {'no_job', args.id} end
+if not job then return no_job(args.id) end
 if call('SISMEMBER', key('sent', job.id), args.nonce) == 1 then return ok() end
 if ENDED[job.status] then return {'ended', job.id} end
 if call('LLEN', key('inbox', job.id)) >= MAX_UNREAD_MESSAGES then return {'inbox_full', job.id} end

@@ -1,13 +1,18 @@
 -- Adds a job. `list[1]` is its input, unless that is large and the caller has stored it with an expiry.
 
-if call('EXISTS', key('job', args.id)) == 1 then return ok(args.id) end -- a resend
+if call('EXISTS', key('job', args.id)) == 1 or archived('job', args.id) then return ok(args.id) end -- a resend
 
 local session = load('session', args.session) or {key = key('session', args.session)}
+local revision = not session.scope and archived('session', args.session)
+if revision then return {'archived', revision} end
 local idempotency = args.key_in_session and key('idempotency', session.scope or args.new_scope) or key('idempotency')
 local earlier = args.idempotency_key and call('HGET', idempotency, args.idempotency_key)
 if earlier then
   if call('HGET', key('job', earlier), 'fingerprint') ~= args.fingerprint then return {'key_reused', earlier} end
   return ok(earlier)
+end
+if args.idempotency_key and not args.key_in_session and archived('key', args.idempotency_key) then
+  return {'archived', 'key'}
 end
 
 if args.scope and args.scope ~= session.scope then return {'session_replaced', args.session} end

@@ -1,0 +1,13 @@
+-- Frees the blobs in `list`, which the archive has. A read that misses in Redis then looks there.
+
+if not has_archive and not all_workers_use_lanes() then return ok() end
+run_even_if_full()
+if call('HGET', key('session', args.name), 'scope') ~= args.scope then return ok() end
+require_archive_format()
+mark('files', args.scope)
+local blobs = key('blobs', args.scope)
+for _, name in ipairs(list) do
+  for piece = 0, number(call('HGET', blobs, name)) - 1 do call('HDEL', blobs, name .. ':' .. piece) end
+  call('HDEL', blobs, name)
+end
+return ok()
