@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncGenerator, Coroutine, Generator
+from collections.abc import AsyncGenerator, Coroutine, Generator, Mapping
 from contextlib import closing
 from pathlib import Path
 from typing import Any, Self, Unpack
 from weakref import WeakValueDictionary
 
-from ..records import InvalidInput, JobInfo, JobStatus, Page, QueueInfo, WorkerInfo, bounds
-from ..records.errors import unknown
+from ..records import JobInfo, Page, QueueInfo, SessionInfo, WorkerInfo
+from ..records.queries import Moment
 from ..records.usage import check_positive
 from ..stores.backend import Backend, connect
 from ..stores.queue.submission import SubmitOptions, enqueue, new_job_id
@@ -18,6 +18,7 @@ from .blocking import THREAD, Blocking, blocking, iterate
 from .collection import AsyncCollection, Collection
 from .group import AsyncGroup, Group
 from .job import AsyncJob, Job, mark_unserved
+from .listings import job_query, list_jobs, list_sessions
 from .notebook import AsyncNotebook, Notebook
 from .session import AsyncSession, Session
 from .updates import Update, follow_updates, with_ack
@@ -60,27 +61,26 @@ class AsyncClient:
         session: str | None = None,
         group: str | None = None,
         parent: str | None = None,
+        since: Moment | None = None,
+        until: Moment | None = None,
+        text: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
         limit: int = 100,
         cursor: str | None = None,
     ) -> Page[JobInfo]:
-        """A page of jobs, newest first. Pass its `cursor` back for the next, until that is None."""
-        given = {"status": status, "agent": agent, "mode": mode, "session": session, "group": group, "parent": parent}
-        filters = {name: str(bounds.check_name(name, value)) for name, value in given.items() if value is not None}
-        if status is not None and status not in tuple(JobStatus):
-            raise InvalidInput(unknown("status", status, map(str, JobStatus)))
-        if mode:
-            filters["mode"] = mode.lower()
-        check_positive("limit", limit, whole=True)
-        if limit > bounds.MAX_PAGE:
-            raise InvalidInput(f"A page holds up to {bounds.MAX_PAGE:,} jobs, not {limit:,}. Follow its cursor.")
-        if cursor is not None and not bounds.is_count(cursor):
-            raise InvalidInput(f"{cursor!r:.60} is not a cursor. Pass the `cursor` of the page before.")
-        page = Page[JobInfo](cursor=cursor)
-        while True:
-            more = await self._backend.stores.sessions.jobs(filters, page.cursor, limit - len(page))
-            page = Page([*page, *more], more.cursor)
-            if len(page) == limit or not page.cursor:
-                return Page(await mark_unserved(self._backend, page), page.cursor)
+        """A page of jobs, newest first. Pass its `cursor` back for the next, until that is None.
+
+        A job was created from `since` and before `until`; a time without a zone is in UTC. `text` is a part of its
+        title, in any case. Each field of `metadata` must equal the job's.
+        """
+        names = {"status": status, "agent": agent, "mode": mode, "session": session, "group": group, "parent": parent}
+        query = job_query(names, since, until, text, metadata)
+        page = await list_jobs(self._backend.stores.sessions, query, limit, cursor)
+        return Page(await mark_unserved(self._backend, page), page.cursor)
+
+    async def sessions(self, *, limit: int = 100, cursor: str | None = None) -> Page[SessionInfo]:
+        """A page of sessions, forks included. The one that last got a job, or was last forked off, is first."""
+        return await list_sessions(self._backend.stores.sessions, limit, cursor)
 
     def session(self, name: str) -> AsyncSession:
         return AsyncSession(self._backend, name)
@@ -131,6 +131,7 @@ class Client(Blocking[AsyncClient]):
         return None
 
     jobs = blocking(AsyncClient.jobs)
+    sessions = blocking(AsyncClient.sessions)
     collections = blocking(AsyncClient.collections)
     workers = blocking(AsyncClient.workers)
     queues = blocking(AsyncClient.queues)

@@ -58,6 +58,7 @@ from .jobs import (
     Page,
     PendingCall,
     QueueInfo,
+    SessionInfo,
     StatusChange,
     WorkerInfo,
 )
@@ -76,6 +77,7 @@ from .messages import (
     UserMessage,
     View,
 )
+from .queries import JobQuery
 from .usage import Limits, Usage
 
 __all__ = [
@@ -109,6 +111,7 @@ __all__ = [
     "JobFailed",
     "JobInfo",
     "JobPaused",
+    "JobQuery",
     "JobResult",
     "JobResumed",
     "JobStarted",
@@ -133,6 +136,7 @@ __all__ = [
     "Rewound",
     "RunItem",
     "SessionBusy",
+    "SessionInfo",
     "ShownPassage",
     "StateChanged",
     "StatusChange",

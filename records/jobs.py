@@ -157,6 +157,32 @@ class JobResult(Record):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class SessionInfo(Record):
+    """A session as it stands now."""
+
+    id: str
+    """Its name."""
+    agent: str | None
+    """The agent of its latest job. A fork without jobs has its source's, as it has the mode."""
+    mode: str | None
+    jobs: int
+    events: int
+    """The length of its log. A fork's includes what was copied."""
+    busy: bool
+    """Whether it has an unfinished job."""
+    forked: bool
+    parent: str | None
+    """For a sub-agent's session, the job that delegated to it."""
+    latest_job: str | None
+    """The id of the job that was submitted last. `status` and `title` are that job's. None for a fork without jobs."""
+    status: JobStatus | None
+    title: str | None
+    created_at: datetime
+    used_at: datetime
+    """When its latest job was submitted, or else when it was forked."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class WorkerInfo(Record):
     """A live worker, as of its last heartbeat."""
 

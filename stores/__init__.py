@@ -19,6 +19,7 @@ from .protocols.call_gate import CallGate
 from .protocols.documents import Changes, DocumentStore, Head, MetadataKeeper
 from .protocols.filters import FilterKeeper
 from .protocols.inputs import InputRewriter
+from .protocols.listings import Lister
 from .protocols.notes import NoteEntry, NoteStore
 from .protocols.progress import ProgressFeed
 from .protocols.scheduler import Scheduler
@@ -50,6 +51,7 @@ __all__ = [
     "InMemorySessionStore",
     "InputRewriter",
     "KnowledgeStore",
+    "Lister",
     "MetadataKeeper",
     "NoteEntry",
     "NoteStore",

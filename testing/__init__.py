@@ -6,6 +6,7 @@ from .call_gate_suite import CallGateSuite
 from .client import AsyncInMemoryClient, InMemoryClient
 from .document_suite import DocumentStoreSuite, MetadataKeeperSuite
 from .input_suite import InputRewriterSuite
+from .listing_suite import ListerSuite
 from .note_suite import NoteStoreSuite
 from .sandbox_suite import SandboxSuite
 from .scheduler_suite import SchedulerSuite
@@ -26,6 +27,7 @@ __all__ = [
     "FilterKeeperSuite",
     "InMemoryClient",
     "InputRewriterSuite",
+    "ListerSuite",
     "MetadataKeeperSuite",
     "NoteStoreSuite",
     "ProgressFeedSuite",

@@ -31,6 +31,7 @@ from ..protocols.signals import Watch
 from ..write_ids import write_id
 from .connection import RedisConnection
 from .fleet import LuaFleetOperations
+from .listings import LuaListings
 from .replies import (
     parse_claim,
     parse_hash,
@@ -51,7 +52,7 @@ def _nonce() -> str:
     return secrets.token_hex(10)
 
 
-class LuaSessionStore(LuaFleetOperations):
+class LuaSessionStore(LuaFleetOperations, LuaListings):
     """All of `SessionStore` but `watch`, as calls to the scripts. The Redis and in-memory stores both extend it."""
 
     # Jobs

@@ -46,6 +46,7 @@ if number(source.filter_at) > tonumber(args.length) then -- the event that keeps
   call('XADD', copy, string.format('%d-%d', fields.filter_at, now), unpack(event))
 end
 update(target, fields)
+index_fork(args.target, now)
 if call('EXISTS', copy) == 1 then call('RENAME', copy, key('log', target.scope)) end
 call('ZREM', key('deferred'), task)
 call('ZREM', key('idle'), args.target)

@@ -1,0 +1,71 @@
+"""The clients' listings of jobs and sessions: checking the arguments, and making pages."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar, cast
+
+from ..records import InvalidInput, JobInfo, JobQuery, JobStatus, Page, SessionInfo, bounds
+from ..records.errors import unknown
+from ..records.queries import check_period
+from ..records.usage import check_positive
+from ..stores.protocols.listings import lister_of, require_lister
+from ..stores.protocols.sessions import SessionStore
+
+T = TypeVar("T")
+
+_MAX_TEXT_BYTES = 4 << 10
+
+
+def job_query(names: Mapping[str, object], since: object, until: object, text: object, metadata: object) -> JobQuery:
+    checked = {name: str(bounds.check_name(name, value)) for name, value in names.items() if value is not None}
+    if "status" in checked and checked["status"] not in tuple(JobStatus):
+        raise InvalidInput(unknown("status", checked["status"], map(str, JobStatus)))
+    if "mode" in checked:
+        checked["mode"] = checked["mode"].lower()
+    start, stop = check_period(since, until)
+    part = None if text is None else bounds.check_text("text", text, _MAX_TEXT_BYTES, empty=True)
+    return JobQuery(**checked, since=start, until=stop, text=part or None, metadata=_check_metadata(metadata))
+
+
+def _check_metadata(metadata: object) -> dict[str, Any]:
+    if metadata is None:
+        return {}
+    if not isinstance(metadata, Mapping):
+        raise InvalidInput(f'metadata must be a dict, such as {{"customer": 42}}, not {type(metadata).__name__}.')
+    return bounds.check_json("metadata", dict(cast("Mapping[Any, Any]", metadata)), bounds.MAX_METADATA_BYTES)
+
+
+async def list_jobs(store: SessionStore, query: JobQuery, limit: int, cursor: str | None) -> Page[JobInfo]:
+    below = _check_page("jobs", limit, cursor)
+    if not query.names_only and (lister := lister_of(store)):
+        return _page(await lister.find_jobs(query, below, limit + 1), limit)
+    page = Page[JobInfo](cursor=cursor)
+    while True:
+        # No more than would fit, since the store's cursor cannot point into the middle of its page.
+        more = await store.jobs(query.names, page.cursor, limit - len(page))
+        page = Page([*page, *(more if query.names_only else filter(query.matches, more))], more.cursor)
+        if query.since and more and more[-1].created_at < query.since:
+            page.cursor = None
+        if len(page) == limit or not page.cursor:
+            return page
+
+
+async def list_sessions(store: SessionStore, limit: int, cursor: str | None) -> Page[SessionInfo]:
+    below = _check_page("sessions", limit, cursor)
+    return _page(await require_lister(store).list_sessions(below, limit + 1), limit)
+
+
+def _check_page(what: str, limit: int, cursor: str | None) -> int | None:
+    """Returns the cursor as a number."""
+    check_positive("limit", limit, whole=True)
+    if limit > bounds.MAX_PAGE:
+        raise InvalidInput(f"A page holds up to {bounds.MAX_PAGE:,} {what}, not {limit:,}. Follow its cursor.")
+    if cursor is not None and not bounds.is_count(cursor):
+        raise InvalidInput(f"{cursor!r:.60} is not a cursor. Pass the `cursor` of the page before.")
+    return None if cursor is None else int(cursor)
+
+
+def _page(found: Sequence[tuple[int, T]], limit: int) -> Page[T]:
+    """`found` has one item more than the page if there is a next page."""
+    return Page((item for _, item in found[:limit]), str(found[limit - 1][0]) if len(found) > limit else None)

@@ -1,0 +1,92 @@
+"""The session store's `Lister` methods: finding jobs, and listing sessions."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from itertools import chain
+
+from ...records import JobInfo, JobQuery, JobStatus, SessionInfo, log
+from ...records.queries import ceil_millis
+from .replies import parse_hash, parse_job
+from .scripts import ScriptRunner, run
+
+
+class LuaListings:
+    """`Lister`, as calls to the scripts. Each script does one batch, and says below which serial to go on."""
+
+    _connection: ScriptRunner
+
+    async def find_jobs(self, query: JobQuery, below: int | None, limit: int) -> list[tuple[int, JobInfo]]:
+        by_content = bool(query.text or query.metadata)
+        named = {
+            "since": query.since and ceil_millis(query.since),
+            "until": query.until and ceil_millis(query.until),
+            "specs_only": by_content,
+        }
+        found: list[tuple[int, JobInfo]] = []
+        while len(found) < limit:
+            batch = {**named, "below": below, "limit": None if by_content else limit - len(found)}
+            _, rows, below = await run(self._connection, "find_jobs", batch, chain(*query.names.items()))
+            if by_content:
+                ids = [job_id for job_id, spec in rows if query.matches_content(*_title_and_metadata(spec))]
+                while ids and len(found) < limit:
+                    _, jobs = await run(self._connection, "read_jobs", {}, ids[: limit - len(found)])
+                    found += _matching(query, jobs)
+                    del ids[: len(jobs)]
+            else:
+                found += _matching(query, rows)
+            if below is None:
+                break
+        return found
+
+    async def list_sessions(self, below: int | None, limit: int) -> list[tuple[int, SessionInfo]]:
+        if below is None:
+            await self.index_forks()
+        found: list[tuple[int, SessionInfo]] = []
+        while len(found) < limit:
+            _, rows, below = await run(self._connection, "list_sessions", {"below": below, "limit": limit - len(found)})
+            found += (parse_session_info(parse_hash(row)) for row in rows)
+            if below is None:
+                break
+        return found
+
+    async def index_forks(self) -> None:
+        """Give a serial to the forks that the first release made.
+
+        The first call in a namespace searches all keys. Each later call searches one more batch of them.
+        """
+        while (await run(self._connection, "index_forks", {}))[1]:
+            pass
+
+
+def parse_session_info(fields: Mapping[str, str]) -> tuple[int, SessionInfo]:
+    """The serial and the record, from the fields that `session_info` in `session_info.lua` returns."""
+    return int(fields["serial"]), SessionInfo(
+        id=fields["name"],
+        agent=fields.get("agent"),
+        mode=fields.get("mode"),
+        jobs=int(fields["jobs"]),
+        events=int(fields["events"]),
+        busy=int(fields.get("open", 0)) > 0,
+        forked="forked" in fields,
+        parent=fields.get("parent"),
+        latest_job=fields.get("job"),
+        status=JobStatus(fields["status"]) if "status" in fields else None,
+        title=_title_and_metadata(fields["spec"])[0] if "spec" in fields else None,
+        created_at=log.moment(int(fields["created"])),
+        used_at=log.moment(int(fields["used"])),
+    )
+
+
+def _title_and_metadata(spec: bytes | str) -> tuple[str, dict[str, object]]:
+    """Faster than loading the whole `JobSpec`, which matters when every job is searched."""
+    fields = json.loads(spec)
+    return fields.get("title", ""), fields.get("metadata", {})
+
+
+def _matching(query: JobQuery, rows: list[tuple[bytes, list[bytes]]]) -> list[tuple[int, JobInfo]]:
+    """Checks the whole query again, since a job may have changed or gone between two scripts."""
+    hashes = ((job_id.decode(), parse_hash(flat)) for job_id, flat in rows if flat)
+    jobs = ((int(fields["serial"]), parse_job(job_id, fields).info) for job_id, fields in hashes)
+    return [(serial, job) for serial, job in jobs if query.matches(job)]
