@@ -20,6 +20,9 @@ class InMemorySessionStore(LuaSessionStore):
     def watch(self, *topics: str) -> AbstractContextManager[Watch]:
         return self._signals.watch(*topics)
 
+    async def _has_moved(self, scope: str, position: int) -> bool:
+        return False  # there is no archive, and a script is slow here
+
     async def write_draft(self, lease: Lease, position: int, index: int, text: str) -> bool:
         # The script counts subscribers, and the connection subscribes to every topic.
         return await super().write_draft(lease, position, index, text) and f"draft:{lease.job_id}" in self._signals

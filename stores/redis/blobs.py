@@ -6,6 +6,8 @@ import io
 from collections.abc import Sequence
 
 from ...records.bounds import MAX_UNCHECKED_BYTES
+from ..protocols.refusals import refusal
+from .scripts import start_blocking
 from .connection import RedisConnection
 from .room import no_room, room_script
 
@@ -36,6 +38,17 @@ class RedisBlobStore:
             number = self._connection.eval(_PUT_PIECE, [key], [name, len(data), number, piece])
 
     def get(self, scope: str, name: str) -> bytes | None:
+        data = self._get_live(scope, name)
+        return self._get_archived(scope, name) if data is None and self._has_archived(scope) else data
+
+    def _has_archived(self, scope: str) -> bool:
+        """Whether some of the scope's files have moved to the archive."""
+        return bool(start_blocking(self._connection, "archive/known", {"kind": "files"}, [scope])[2][0])
+
+    def _get_archived(self, scope: str, name: str) -> bytes | None:
+        raise refusal("archived", scope)
+
+    def _get_live(self, scope: str, name: str) -> bytes | None:
         key, data = self._connection.keys("blobs", scope), io.BytesIO()
         if (count := self._connection.call("HGET", key, name)) is None:
             return None
@@ -58,7 +71,7 @@ class RedisBlobStore:
         key, found = self._connection.keys("blobs", scope), dict[str, bytes | None]()
         for names in batches:
             found.update(zip(names, self._connection.call("HMGET", key, *(f"{n}:0" for n in names)), strict=True))
-        return [found[name] if name in found else self.get(scope, name) for name, _ in blobs]
+        return [found.get(name) or self.get(scope, name) for name, _ in blobs]
 
     def remove(self, scope: str, name: str) -> None:
         key = self._connection.keys("blobs", scope)

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ...records import GroupInfo, QueueInfo, WorkerInfo
 from ...records import transitions as t
 from ...records.codec import load
 from ...records.jobs import StatusChange
+from ..protocols.refusals import refusal
 from ..write_ids import write_id
 from .replies import USAGE_FIELDS, parse_change, parse_hash, parse_usage
 from .scripts import ScriptRunner, millis, run
@@ -75,15 +77,28 @@ class LuaFleetOperations:
         )
 
     async def ended_in(self, group: str, after: int, limit: int) -> list[tuple[int, str]]:
-        key = self._keys("ended", group)
-        flat = await self._connection.acall("ZRANGEBYSCORE", key, f"({after}", "+inf", "WITHSCORES", "LIMIT", 0, limit)
-        return [(int(number), job_id) for job_id, number in parse_hash(flat).items()]
+        ended, has_archived = await self._live_ended_in(group, after, limit)
+        if has_archived:
+            raise refusal("archived", group)
+        return ended
+
+    async def _live_ended_in(self, group: str, after: int, limit: int) -> tuple[list[tuple[int, str]], bool]:
+        """Also says whether the archive may have jobs that belong in the page."""
+        _, flat, more = await run(self._connection, "read_ended", {"name": group, "after": after, "limit": limit})
+        return [(int(number), job_id) for job_id, number in parse_hash(flat).items()], bool(more)
 
     async def changes(self, consumer: str, limit: int, *, reopen: bool) -> list[StatusChange]:
         named = {"consumer": consumer, "limit": limit, "reopen": reopen}
-        while True:
-            if (entries := (await run(self._connection, "changes", named))[1]) != b"again":
-                return [parse_change(entry) for entry in entries]
+        while (entries := (await run(self._connection, "changes", named))[1]) == b"again":
+            pass
+        changes = [parse_change(entry) for entry in entries]
+        if archived := {change.job_id for change, entry in zip(changes, entries, strict=True) if entry[2] == b""}:
+            metadata = await self._archived_metadata(archived)
+            changes = [replace(change, metadata=metadata.get(change.job_id, change.metadata)) for change in changes]
+        return changes
+
+    async def _archived_metadata(self, job_ids: Collection[str]) -> Mapping[str, dict[str, Any]]:
+        raise refusal("archived", "")
 
     async def acknowledge(self, consumer: str, change_id: str) -> None:
         await self._connection.acall("ZREM", self._keys("unacknowledged", consumer), change_id)

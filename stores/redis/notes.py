@@ -41,7 +41,7 @@ class RedisNoteStore:
 
     def recall(self, query: str | None = None) -> list[NoteEntry]:
         words = query_words(query)
-        notes = (_entry(key, value) for key, value in self._connection.scan_hash(self._notes, _BATCH).items())
+        notes = (parse_note(key, value) for key, value in self._connection.scan_hash(self._notes, _BATCH).items())
         found = by_worth(note for note in notes if matches(note, words))
         if not words:
             return found
@@ -69,7 +69,7 @@ class RedisNoteStore:
         return self._connection.eval(_SCRIPT, (self._notes, self._order), arguments)
 
 
-def _entry(key: bytes, value: bytes) -> NoteEntry:
+def parse_note(key: bytes, value: bytes) -> NoteEntry:
     turn, content = json.loads(value[17:])
     return NoteEntry(key.decode(), content, int(value[16:17]), turn, _time(value[:16]))
 

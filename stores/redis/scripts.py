@@ -24,6 +24,8 @@ LARGE_EVENT_BYTES = 64 << 10
 DEFERRED_SECONDS = 1
 """How long sweeps leave a deferred task to the caller that began it."""
 ABANDONED_FORK_SECONDS = 60
+RESTORER_SECONDS = 5
+"""How long a restore that has stalled keeps others from taking over."""
 
 _CONSTANTS = {
     "BATCH_UNITS": BATCH_UNITS,
@@ -31,6 +33,7 @@ _CONSTANTS = {
     "LARGE_EVENT_BYTES": LARGE_EVENT_BYTES,
     "DEFERRED_MILLIS": DEFERRED_SECONDS * 1000,
     "ABANDONED_FORK_MILLIS": ABANDONED_FORK_SECONDS * 1000,
+    "RESTORER_MILLIS": RESTORER_SECONDS * 1000,
     "MAX_JOBS_PER_SESSION": bounds.MAX_JOBS_PER_SESSION,
     "MAX_UNREAD_MESSAGES": bounds.MAX_UNREAD_MESSAGES,
     "SLOT_WAIT_MICROS": bounds.SLOT_WAIT_SECONDS * 1_000_000,
@@ -50,17 +53,22 @@ _CONSTANTS = {
 }
 # The shared files that go between the prelude and a script.
 _LIFECYCLE = ("lanes", "reservations", "inheritance", "inbox", "lifecycle")
+_MOVES = (*_LIFECYCLE, "purge", "moves")
 _INCLUDES = {
     "read_job": ("inbox",),
     "read_inbox": ("inbox",),
     "list_jobs": ("inbox",),
+    "find_jobs": ("inbox",),
+    "read_jobs": ("inbox",),
+    "list_sessions": ("session_info",),
+    "index_forks": ("session_info",),
     "read_session": ("inheritance",),
     "submit": _LIFECYCLE,
     "cancel": _LIFECYCLE,
     "send": _LIFECYCLE,
     "decide": _LIFECYCLE,
     "resolve": _LIFECYCLE,
-    "fork": _LIFECYCLE,
+    "fork": (*_LIFECYCLE, "session_info"),
     "claim": (*_LIFECYCLE, "standing", "own_agents", "lease"),
     "claim_next": (*_LIFECYCLE, "standing", "own_agents", "lease"),
     "backlog": ("lanes", "own_agents"),
@@ -69,8 +77,12 @@ _INCLUDES = {
     "pace": ("lanes", "reservations"),
     "commit": (*_LIFECYCLE, "standing"),
     "delete": ("purge",),
-    "sweep": (*_LIFECYCLE, "purge", "resume", "budgets", "waitlists"),
-    "next_batch": (*_LIFECYCLE, "purge", "resume"),
+    "archived_serial": _LIFECYCLE,
+    "archive/claim": (*_LIFECYCLE, "session_info"),
+    "archive/read": ("inbox",),
+    **{f"archive/{name}": _MOVES for name in ("drop", "drop_files", "restore", "expire", "forget_jobs", "adopt")},
+    "sweep": (*_MOVES, "resume", "budgets", "waitlists"),
+    "next_batch": (*_MOVES, "resume"),
     "set_group": (*_LIFECYCLE, "purge"),
 }
 
@@ -93,7 +105,8 @@ def millis(seconds: float | None) -> int | None:
 
 @cache
 def _script(name: str) -> Script:
-    return Script(*(f"sessions/{part}" for part in ("prelude", *_INCLUDES.get(name, ()), name)), constants=_CONSTANTS)
+    parts = ("prelude", *_INCLUDES.get(name, ()), name)
+    return Script(*(part if "/" in part else f"sessions/{part}" for part in parts), constants=_CONSTANTS)
 
 
 async def run(

@@ -31,6 +31,7 @@ from ..protocols.signals import Watch
 from ..write_ids import write_id
 from .connection import RedisConnection
 from .fleet import LuaFleetOperations
+from .listings import LuaListings
 from .replies import (
     parse_claim,
     parse_hash,
@@ -51,7 +52,7 @@ def _nonce() -> str:
     return secrets.token_hex(10)
 
 
-class LuaSessionStore(LuaFleetOperations):
+class LuaSessionStore(LuaFleetOperations, LuaListings):
     """All of `SessionStore` but `watch`, as calls to the scripts. The Redis and in-memory stores both extend it."""
 
     # Jobs
@@ -130,11 +131,15 @@ class LuaSessionStore(LuaFleetOperations):
         return parse_job(job_id, parse_hash(fields), bool(has_children)) if fields else None
 
     async def input(self, job_id: str) -> t.JobInput | None:
-        data = await self._connection.acall("GET", self._keys("input", job_id))
-        return load(t.JobInput, data) if data else None
+        while not (data := await self._connection.acall("GET", self._keys("input", job_id))):
+            if not (await run(self._connection, "locate", {"kind": "job", "name": job_id}))[1]:
+                return None
+        return load(t.JobInput, data)
 
     async def jobs(self, filters: Mapping[str, str], cursor: str | None, limit: int) -> Page[JobInfo]:
-        return await self._list(filters, cursor, limit)
+        page = await self._list(filters, cursor, limit)
+        await self._require_whole(filters, int(page.cursor or 0))
+        return page
 
     async def waiting_for_people(self, cursor: str | None, limit: int) -> Page[JobInfo]:
         return await self._list({"status": "waiting"}, cursor, limit, for_people=True)
@@ -158,7 +163,7 @@ class LuaSessionStore(LuaFleetOperations):
         return parse_session(*found) if found else None
 
     async def knowledge_filter(self, session: str) -> dict[str, list[Any]] | None:
-        data = await self._connection.acall("HGET", self._keys("session", session), "filter")
+        _, data = await run(self._connection, "read_filter", {"name": session})
         return json.loads(data) if data else None
 
     async def reserve(self, name: str) -> str:
@@ -173,10 +178,17 @@ class LuaSessionStore(LuaFleetOperations):
             large = await call("ZRANGEBYSCORE", self._keys("large", scope), after + 1, until - 1)
         for stop in (*map(int, large), until):
             first = after + len(events) + 1
-            for entry_id, fields in await call("XRANGE", key, first, "+", "COUNT", stop - first + 1):
+            entries = await call("XRANGE", key, first, "+", "COUNT", stop - first + 1)
+            if not entries and await self._has_moved(scope, first):
+                return await LuaSessionStore.read(self, scope, after, limit)
+            for entry_id, fields in entries:
                 position, time = map(int, entry_id.split(b"-"))
                 events.append(log.stamp(log.decode(fields[b"e"]), position, fields[b"j"].decode(), time))
         return events
+
+    async def _has_moved(self, scope: str, position: int) -> bool:
+        """After an empty read: whether the log has that position by now. Raises Archived if the log is there."""
+        return (await run(self._connection, "locate", {"kind": "scope", "name": scope}))[1] >= position
 
     async def fork(self, source: str, target: str, length: int) -> None:
         named = {"source": source, "target": target, "length": length, "nonce": _nonce()}

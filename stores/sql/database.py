@@ -51,21 +51,29 @@ class Database:
         self._threads = PerProcess(lambda: ThreadPoolExecutor(CONNECTIONS, thread_name_prefix="airwing-sql"))
         self._current: set[Schema] = set()
 
-    async def run(self, work: Callable[[], T]) -> T:
-        """Run blocking work on the database's own threads, so that its outage holds up nothing else."""
-        limit = asyncio.timeout(2 * REPLY_SECONDS)
+    async def run(self, work: Callable[[], T], seconds: float | None = 2 * REPLY_SECONDS) -> T:
+        """Run blocking work on the database's own threads, so that its outage holds up nothing else.
+
+        `seconds` covers the wait for a thread too. With None, only each statement has a limit.
+        """
         try:
-            async with limit:
+            async with asyncio.timeout(seconds):
                 return await asyncio.get_running_loop().run_in_executor(self._threads.get(), work)
         except TimeoutError:
-            raise self._unavailable(f"no reply in {2 * REPLY_SECONDS:g} seconds") from None
+            raise self._unavailable(f"no reply in {seconds:g} seconds") from None
 
     @contextmanager
-    def read(self, schema: Schema) -> Generator[Connection]:
-        """A connection on which each statement sees what was committed before it began."""
+    def read(self, schema: Schema, *, rows_at_once: int | None = None) -> Generator[Connection]:
+        """A connection on which each statement sees what was committed before it began.
+
+        With `rows_at_once`, results are fetched as they are iterated over.
+        """
         self._migrate(schema)
         with self._faults(), self._engine.get().connect() as connection:
-            yield connection if self.is_sqlite else connection.execution_options(isolation_level="AUTOCOMMIT")
+            if rows_at_once:
+                yield connection.execution_options(yield_per=rows_at_once)
+            else:  # without a transaction, which would cost two round trips
+                yield connection if self.is_sqlite else connection.execution_options(isolation_level="AUTOCOMMIT")
 
     @contextmanager
     def write(self, schema: Schema) -> Generator[Connection]:

@@ -10,6 +10,7 @@ from typing import Self
 
 from ...records import StoreUnavailable, WorkerInfo
 from ...records.transitions import Ready
+from ..services.archiving import archive_in_background
 from ..services.embedding import embed_in_background
 from ..services.sweeper import SWEEP_SECONDS, Sweeper, every
 from .claims import Claimer
@@ -56,6 +57,7 @@ class Worker:
             sweeper.run(),
             every(SWEEP_SECONDS, self._claimer.fail_unserved_jobs),
             embed_in_background(stores.library),
+            *([archive_in_background(stores.archiver)] if stores.archiver else []),
         )
         self._background = [asyncio.create_task(service) for service in services]
         return self

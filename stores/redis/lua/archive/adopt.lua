@@ -7,6 +7,7 @@ if number(call('HGET', key('archive'), 'revision')) >= tonumber(args.revision) t
 run_even_if_full()
 require_archive_format()
 if number(call('GET', key('serial'))) < tonumber(args.serial) then call('SET', key('serial'), args.serial) end
+raise_newest(tonumber(args.serial))
 
 local session = load('session', args.name)
 local latest = session and call('ZRANGE', key('by-session', args.name), -1, -1)[1]
@@ -21,13 +22,16 @@ local function given(value)
 end
 
 for i = 1, #list, 4 do
-  if call('EXISTS', key('job', list[i])) == 0 then mark_job(list[i], given(list[i + 1]), given(list[i + 2]), given(list[i + 3])) end
+  if call('EXISTS', key('job', list[i])) == 0 then
+    mark_job(list[i], given(list[i + 1]), given(list[i + 2]), given(list[i + 3]))
+  end
 end
 if not args.finish then return ok('more') end
 
 -- The archive has these jobs' ends, so they must not run again, nor be reported as cancelled.
 feed_is_muted = true
-for _, id in ipairs(session and number(session.open) > 0 and call('ZREVRANGE', key('by-session', args.name), 0, -1) or {}) do
+local is_busy = session and number(session.open) > 0
+for _, id in ipairs(is_busy and call('ZREVRANGE', key('by-session', args.name), 0, -1) or {}) do
   if not ENDED[call('HGET', key('job', id), 'status')] then cancel(load('job', id), 'cancelled') end
 end
 if args.with_files then mark('files', args.scope) end

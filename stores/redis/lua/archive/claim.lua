@@ -18,6 +18,7 @@ for _, name in ipairs(names) do
   if not session or is_reservation or number(session.open) > 0 or (parent and not ENDED[parent.status]) then
     call('ZREM', key('archivable'), name) -- the end of its job, or of its parent, lists it again
   else
+    index_if_old_fork(name)
     if parent then
       update(session, {parent_scope = parent.scope, parent_session = parent.session})
       local above = key('session', parent.session) -- so that deleting the parent looks in the archive

@@ -36,7 +36,8 @@ local parts = {}
 for i = 1, #list, 6 do
   if batch_full() then break end
   local name, scope = list[i], list[i + 1]
-  local jobs = call('HGET', key('session', name), 'scope') == scope and read_jobs(name, tonumber(list[i + 4]), tonumber(list[i + 5]))
+  local is_there = call('HGET', key('session', name), 'scope') == scope
+  local jobs = is_there and read_jobs(name, tonumber(list[i + 4]), tonumber(list[i + 5]))
   local frames, position
   if jobs then frames, position = read_events(scope, tonumber(list[i + 2]), tonumber(list[i + 3])) end
   parts[#parts + 1] = frames and {frames, position, jobs} or {}

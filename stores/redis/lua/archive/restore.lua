@@ -64,8 +64,9 @@ function RESTORE.session(fields, keys, unread)
   for _, id in ipairs(cjson.decode(unread)) do call('RPUSH', key('unread', scope), id) end
   if call('EXISTS', staged) == 1 then call('RENAME', staged, key('log', scope)) end
   if args.expires then call('ZADD', key('idle'), args.expires, name) end
-  if args.fork_serial then call('ZADD', key('forks'), args.fork_serial, name) end
-  call('ZADD', key('archivable'), now + RESTORER_MILLIS, name) -- time for whoever wanted it to use it
+  local fork_serial = call('EXISTS', key('by-session', name)) == 0 and call('HGET', key('session', name), 'fork_serial')
+  if fork_serial then call('ZADD', key('forks'), fork_serial, name) end
+  call('ZADD', key('archivable'), now + 1000, name) -- time for whoever wanted it to use it
   unmark('session', name)
   unmark('scope', scope)
   call('HINCRBY', key('archive'), 'sessions', -1)

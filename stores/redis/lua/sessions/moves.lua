@@ -59,9 +59,16 @@ local function drop_contents(scope, with_notes)
   if with_notes then call('UNLINK', key('notes', owner), key('note-order', owner)) end
 end
 
+-- No archived job or session has a higher serial, so a listing's first pages need no database.
+local function raise_newest(serial)
+  if serial > number(call('HGET', key('archive'), 'newest')) then call('HSET', key('archive'), 'newest', serial) end
+end
+
 local function drop_session(name, scope, revision, with_notes)
   if mark('session', name, revision) then call('HINCRBY', key('archive'), 'sessions', 1) end
   mark('scope', scope, revision)
+  local latest = call('ZRANGE', key('by-session', name), -1, -1, 'WITHSCORES')[2]
+  raise_newest(number(latest or call('HGET', key('session', name), 'fork_serial')))
   call('UNLINK', key('session', name))
   for _, index in ipairs({'idle', 'archivable', 'forks'}) do call('ZREM', key(index), name) end
   drop_contents(scope, with_notes)

@@ -1,0 +1,128 @@
+"""`Archive`: one namespace's Redis and database together, and the lookups that the rest of the package shares."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+from sqlalchemy import ColumnElement, Connection, Table, select
+
+from ...records import ConfigError, StoreUnavailable
+from ...records.codec import load
+from ..redis.connection import Argument, RedisConnection
+from ..redis.scripts import BATCH_UNITS, start_blocking
+from ..sql.database import Database
+from .rows import SessionData
+from .tables import ARCHIVES, SCHEMA, SESSIONS
+
+T = TypeVar("T")
+
+
+class State(NamedTuple):
+    """What Redis knows of the archive."""
+
+    id: str
+    in_use: bool
+    """Something has moved there."""
+    revision: int
+    """The latest that a claim was given."""
+    sessions: int
+    millis: int
+
+
+@dataclass(frozen=True)
+class ArchivedSession:
+    """A session's row."""
+
+    name: str
+    scope: str
+    revision: int
+    expires: int | None
+    data: SessionData
+
+
+class Archive:
+    """Every method blocks. `with_files` and `with_notes` say whether those are in Redis, and so move too."""
+
+    def __init__(self, redis: RedisConnection, database: Database, *, with_files: bool, with_notes: bool) -> None:
+        self.redis, self.database, self.namespace = redis, database, redis.keys.namespace
+        self.with_files, self.with_notes = with_files, with_notes
+        self._is_ours = False
+
+    def script(self, name: str, /, rest: Iterable[Argument] = (), **named: Argument | bool | None) -> list[Any]:
+        """A script's own results. The workers' sweeps do any work that it defers."""
+        return start_blocking(self.redis, name, named, rest)[2:]
+
+    def state(self, new_id: str | None = None) -> State:
+        archive_id, in_use, *numbers = self.script("archive/attach", id=new_id)
+        return State(archive_id.decode(), bool(in_use), *numbers)
+
+    def attach(self) -> State:
+        """Make this database the namespace's archive, unless another is. Raises ConfigError then."""
+        self._is_ours = False
+        if not (archive_id := self._id()) and not self.state().in_use:
+            with self.database.write(SCHEMA) as connection:
+                new = {"namespace": self.namespace, "id": secrets.token_hex(10)}
+                connection.execute(self.database.upsert(ARCHIVES).values(new).on_conflict_do_nothing())
+            archive_id = self._id()
+        self._require_ours(state := self.state(archive_id), archive_id)
+        return state
+
+    def _id(self) -> str | None:
+        with self.database.read(SCHEMA) as connection:
+            return connection.scalar(select(ARCHIVES.c.id).where(*self.where(ARCHIVES)))
+
+    def _require_ours(self, state: State, archive_id: str | None) -> None:
+        if state.in_use and state.id != archive_id:
+            raise ConfigError(
+                f"The database at {self.database.address} is not the archive of the namespace {self.namespace!r}. "
+                "Set AIRWING_DATABASE_URL to the one that the workers have used, or restore that one's backup here."
+            )
+        self._is_ours = state.in_use
+
+    @contextmanager
+    def read(self, *, rows_at_once: int | None = None) -> Generator[Connection]:
+        """Another database would read as empty, so each process checks once that it has the right one."""
+        if not self._is_ours:
+            self._require_ours(self.state(), self._id())
+        with self.database.read(SCHEMA, rows_at_once=rows_at_once) as connection:
+            yield connection
+
+    @contextmanager
+    def write(self) -> Generator[Connection]:
+        if not self._is_ours:
+            self._require_ours(self.state(), self._id())
+        with self.database.write(SCHEMA) as connection:
+            yield connection
+
+    def where(self, table: Table, **equal: object) -> list[ColumnElement[bool]]:
+        return [table.c.namespace == self.namespace, *(table.c[name] == value for name, value in equal.items())]
+
+    def sessions(self, *conditions: ColumnElement[bool], order: Any = None, limit: int | None = None) -> list[ArchivedSession]:
+        c = SESSIONS.c
+        query = select(c.name, c.scope, c.revision, c.expires, c.data).where(*self.where(SESSIONS), *conditions)
+        with self.read() as connection:
+            rows = connection.execute(query.order_by(order).limit(limit)).all()
+        return [ArchivedSession(*row[:4], load(SessionData, row.data)) for row in rows]
+
+    def session(self, name: str, marker: str) -> ArchivedSession | None:
+        """None if the row is missing, or is older than the copy that Redis's marker names."""
+        found = self.sessions(SESSIONS.c.name == name, SESSIONS.c.revision >= int(marker), order=SESSIONS.c.revision)
+        return found[0] if found else None
+
+    def known(self, kind: str, names: Sequence[str]) -> list[int]:
+        """For each job, whether it exists in either tier. For each scope, the revision that is archived, or 0."""
+        return [answer for batch in batches(names, 10 * BATCH_UNITS) for answer in self.script("archive/known", batch, kind=kind)[0]]
+
+    def lost(self) -> StoreUnavailable:
+        return StoreUnavailable(
+            f"This was archived, but the database at {self.database.address} lacks it. It may have been restored from a "
+            "backup that is older than Redis. Restore a newer one, or delete the session to free its name."
+        )
+
+
+def batches(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
+    return (items[start : start + size] for start in range(0, len(items), size))

@@ -1,0 +1,59 @@
+"""Deleting from the archive: the rows of deleted sessions, and the sessions that have passed their retention."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from itertools import chain
+
+from sqlalchemy import delete, select, update
+
+from ...records import SessionBusy
+from ..redis.scripts import BATCH_UNITS
+from .archive import Archive, batches
+from .tables import FILES, JOBS, OF_A_COPY, SESSIONS
+
+
+def collect(archive: Archive, scope: str) -> list[str]:
+    """Delete what the archive has of a deleted session, and its children. Returns the children's scopes.
+
+    It is safe to repeat, and the session stays in Redis's `archive-garbage` until it is done.
+    """
+    if archive.redis.call("ZSCORE", archive.redis.keys("archive-garbage"), scope) is None:
+        return []
+    began, deleted = archive.state().millis, list[str]()
+    for child in archive.sessions(SESSIONS.c.parent_scope == scope):
+        with suppress(SessionBusy):  # somebody has gone on with the child's session, so it lasts
+            for purged in map(bytes.decode, archive.script("delete", name=child.name, scope=child.scope)[0]):
+                deleted += [purged, *collect(archive, purged)]
+    query = select(JOBS.c.id, JOBS.c.idempotency_key, JOBS.c.group_name).where(*archive.where(JOBS, scope=scope))
+    with archive.read() as connection:
+        jobs = connection.execute(query).all()
+    for batch in batches(jobs, 5 * BATCH_UNITS):
+        archive.script("archive/forget_jobs", (value or "" for value in chain.from_iterable(batch)))
+    with archive.write() as connection:
+        for table in (*OF_A_COPY, FILES):
+            connection.execute(delete(table).where(*archive.where(table, scope=scope)))
+    archive.script("archive/collected", scope=scope, began=began)
+    return deleted
+
+
+def collect_due(archive: Archive, millis: int) -> bool:
+    """One batch of the deletions that no client has finished. Returns whether there were any."""
+    key = archive.redis.keys("archive-garbage")
+    scopes = archive.redis.call("ZRANGEBYSCORE", key, "-inf", millis, "LIMIT", 0, BATCH_UNITS)
+    for scope in scopes:
+        collect(archive, scope.decode())
+    return bool(scopes)
+
+
+def expire_due(archive: Archive, millis: int) -> bool:
+    """Delete one batch of the sessions whose retention has passed. Returns whether there were any."""
+    due = archive.sessions(SESSIONS.c.expires <= millis, order=SESSIONS.c.expires, limit=BATCH_UNITS)
+    for session in due:
+        if archive.script("archive/expire", name=session.name, scope=session.scope, revision=session.revision)[0]:
+            collect(archive, session.scope)
+        else:  # the session is in Redis again, which has its expiry
+            this_copy = archive.where(SESSIONS, scope=session.scope, revision=session.revision)
+            with archive.write() as connection:
+                connection.execute(update(SESSIONS).where(*this_copy).values(expires=None))
+    return bool(due)

@@ -1,0 +1,69 @@
+"""Reading one job, log or notebook from the archive. Each function blocks, and gives None if its rows are missing."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Collection
+from typing import Any
+
+from sqlalchemy import select
+
+from ...records import Event, log
+from ...records.codec import load
+from ...records.transitions import JobInput, JobSpec
+from ..protocols.notes import NoteEntry, by_worth
+from ..redis.notes import parse_note
+from .archive import Archive
+from .rows import events_in
+from .tables import EVENTS, JOBS, NOTES, SESSIONS, UNREAD
+
+
+def job_fields(archive: Archive, job_id: str) -> dict[str, str] | None:
+    with archive.read() as connection:
+        fields = connection.scalar(select(JOBS.c.fields).where(*archive.where(JOBS, id=job_id)))
+    return fields and json.loads(fields)
+
+
+def job_input(archive: Archive, job_id: str) -> JobInput | None:
+    with archive.read() as connection:
+        data = connection.scalar(select(JOBS.c.input).where(*archive.where(JOBS, id=job_id)))
+    return load(JobInput, data) if data else None
+
+
+def job_unread(archive: Archive, job_id: str) -> list[Event] | None:
+    if not (fields := job_fields(archive, job_id)):
+        return None
+    query = select(UNREAD.c.data).where(*archive.where(UNREAD, scope=fields["scope"], job=job_id))
+    with archive.read() as connection:
+        return [log.decode(data) for data in connection.scalars(query.order_by(UNREAD.c.number))]
+
+
+def job_of_key(archive: Archive, key: str) -> tuple[str, str] | None:
+    """The id and the fingerprint of the job that has this idempotency key of the namespace."""
+    query = select(JOBS.c.id, JOBS.c.fields).where(*archive.where(JOBS, idempotency_key=key))
+    with archive.read() as connection:
+        rows = connection.execute(query).all()  # a deleted job's row may still be there too
+    exists = archive.known("job", [row.id for row in rows])
+    return next(((row.id, json.loads(row.fields)["fingerprint"]) for row, e in zip(rows, exists, strict=True) if e), None)
+
+
+def metadata_of(archive: Archive, job_ids: Collection[str]) -> dict[str, dict[str, Any]]:
+    with archive.read() as connection:
+        rows = connection.execute(select(JOBS.c.id, JOBS.c.fields).where(*archive.where(JOBS), JOBS.c.id.in_(job_ids)))
+        return {job_id: load(JobSpec, json.loads(fields)["spec"]).metadata for job_id, fields in rows}
+
+
+def events(archive: Archive, scope: str, marker: str, after: int, limit: int) -> list[Event] | None:
+    c, until = EVENTS.c, after + limit
+    rows = select(c.data).where(*archive.where(EVENTS, scope=scope), c.last > after, c.first <= until).order_by(c.last)
+    revision = select(SESSIONS.c.revision).where(*archive.where(SESSIONS, scope=scope))
+    with archive.read() as connection:
+        if (connection.scalar(revision) or 0) < int(marker):
+            return None
+        return [event for frames in connection.scalars(rows) for event in events_in(frames, after, until)]
+
+
+def session_notes(archive: Archive, scope: str) -> list[NoteEntry]:
+    with archive.read() as connection:
+        rows = connection.execute(select(NOTES.c.key, NOTES.c.data).where(*archive.where(NOTES, scope=scope)))
+        return by_worth(parse_note(key.encode(), data) for key, data in rows)

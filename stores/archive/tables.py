@@ -1,0 +1,79 @@
+"""The archive's tables. docs/storage-sql.md describes them."""
+
+from __future__ import annotations
+
+import logging
+from typing import Any
+
+from sqlalchemy import BigInteger, Column, Connection, Index, LargeBinary, MetaData, Table, Text, exc
+
+from ..sql.database import Schema
+
+logger = logging.getLogger("airwing.archive")
+
+_METADATA = MetaData()
+
+
+def _table(name: str, key: dict[str, Any], required: dict[str, Any], optional: dict[str, Any] | None = None) -> Table:
+    columns: list[Column[Any]] = [Column("namespace", Text, primary_key=True)]
+    columns += [Column(name, kind, primary_key=True, autoincrement=False) for name, kind in key.items()]
+    columns += [Column(name, kind, nullable=False) for name, kind in required.items()]
+    columns += [Column(name, kind) for name, kind in (optional or {}).items()]
+    return Table(f"airwing_{name}", _METADATA, *columns)
+
+
+def _index(table: Table, *names: str) -> None:
+    """Rows whose first column is null are left out."""
+    first = table.c[names[0]]
+    where: dict[str, Any] = {f"{kind}_where": first.is_not(None) for kind in ("postgresql", "sqlite") if first.nullable}
+    Index(f"{table.name}_by_{names[0]}", table.c.namespace, *(table.c[name] for name in names), **where)
+
+
+ARCHIVES = _table("archives", {}, {"id": Text})
+SESSIONS = _table(
+    "sessions",
+    {"scope": Text},
+    {"name": Text, "revision": BigInteger, "serial": BigInteger, "listing": Text, "data": Text},
+    {"expires": BigInteger, "parent_scope": Text},
+)
+JOBS = _table(
+    "jobs",
+    {"id": Text},
+    {"scope": Text, "serial": BigInteger, "created": BigInteger, "fields": Text, "input": LargeBinary}
+    | dict.fromkeys(("status", "agent", "mode", "session", "title"), Text),
+    {"group_name": Text, "ended": BigInteger, "parent": Text, "idempotency_key": Text},
+)
+TERMS = _table("job_terms", {"scope": Text, "job": Text, "term": Text}, {"serial": BigInteger})
+EVENTS = _table("events", {"scope": Text, "last": BigInteger}, {"first": BigInteger, "data": LargeBinary})
+UNREAD = _table("unread", {"scope": Text, "job": Text, "number": BigInteger}, {"data": LargeBinary})
+NOTES = _table("session_notes", {"scope": Text, "key": Text}, {"data": LargeBinary})
+FILES = _table("files", {"scope": Text, "name": Text}, {"data": LargeBinary})
+
+OF_A_COPY = (SESSIONS, JOBS, TERMS, EVENTS, UNREAD, NOTES)
+"""What each move of a session writes anew. Its files only ever grow in number."""
+
+for _name in ("name", "revision", "serial", "expires", "parent_scope"):
+    _index(SESSIONS, _name)
+for _name in ("scope", "serial", "idempotency_key"):
+    _index(JOBS, _name)
+for _name in ("created", "status", "agent", "mode", "session", "group_name", "parent"):
+    _index(JOBS, _name, "serial")
+_index(JOBS, "ended")
+_index(TERMS, "term", "serial")
+
+
+def _create(connection: Connection) -> None:
+    _METADATA.create_all(connection)
+    if connection.dialect.name == "sqlite":
+        return
+    try:
+        with connection.begin_nested():
+            connection.exec_driver_sql("CREATE EXTENSION IF NOT EXISTS pg_trgm")
+            connection.exec_driver_sql("CREATE INDEX airwing_jobs_by_title ON airwing_jobs USING gin (title gin_trgm_ops)")
+    except exc.DBAPIError as error:
+        if error.connection_invalidated:
+            raise
+        logger.warning("The extension pg_trgm cannot be used, so a search by title will read every archived job.")
+
+
+SCHEMA = Schema("archive", [_create])

@@ -1,0 +1,37 @@
+"""Moves idle sessions to the archive, and deletes there what is due. Every worker that has a database runs this."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from typing import TYPE_CHECKING
+
+from ...records import ConfigError, StoreUnavailable
+
+if TYPE_CHECKING:
+    from ...stores.archive.archiver import Archiver
+
+logger = logging.getLogger("airwing.archive")
+
+IDLE_SECONDS = 1
+FAULT_SECONDS = 30
+
+
+async def archive_in_background(archiver: Archiver) -> None:
+    is_down = False
+    while True:
+        try:
+            more = await asyncio.to_thread(archiver.work)
+        except (StoreUnavailable, ConfigError) as error:
+            if not is_down:
+                logger.warning("Archiving waits, and sessions stay in Redis. %s", error)
+            is_down, more = True, False
+        except Exception:
+            logger.exception("Archiving failed, and will be tried again.")
+            await asyncio.sleep(FAULT_SECONDS)
+            continue
+        else:
+            if is_down:
+                logger.warning("Archiving goes on.")
+            is_down = False
+        await asyncio.sleep(0 if more else IDLE_SECONDS)
