@@ -163,11 +163,12 @@ class Client(Blocking[AsyncClient]):
 
 def _shared_backend(url: str | None, namespace: str | None) -> Backend:
     """Clients with the same settings share their connections, so one per request costs no more than one in all."""
-    from ..config.dev import redis_url
+    from ..config.dev import database_url, redis_url
     from ..config.settings import load_settings
 
     settings = load_settings(redis_url=url, namespace=namespace)
-    key = (redis_url(settings), settings.model_dump_json(), settings.data_dir.resolve())
+    hidden = redis_url(settings), database_url(settings), settings.blob_url  # the JSON masks secrets
+    key = (*hidden, settings.model_dump_json(), settings.data_dir.resolve())
     return _backends.get(key) or _backends.setdefault(key, connect(settings, THREAD))
 
 

@@ -84,7 +84,9 @@ class AsyncSession:
     async def notes(self) -> list[NoteEntry]:
         """The notes of the notebook that the session uses, most important first."""
         session = await self._load()
-        return await asyncio.to_thread(lambda: self._stores.notebook(session.notebook, session.scope).recall())
+        if not session.notebook:
+            return await self._stores.session_notes(session.scope)
+        return await asyncio.to_thread(lambda: self._stores.notebook(session.notebook).recall())
 
     async def files(self) -> list[FileInfo]:
         """The latest version of each file in the workspace."""
@@ -126,18 +128,18 @@ class AsyncSession:
         sizes = {blob: size for file in files for blob, size in blob_sizes(file).items()}
         await asyncio.to_thread(self._stores.require_room, sum(sizes.values()), 0)
         async with self._stores.reserve(fork.id) as scope:
-            await asyncio.to_thread(self._copy, source, files, scope)
+            await asyncio.to_thread(self._copy, source, files, await self._stores.session_notes(source.scope), scope)
             await store.fork(self.id, fork.id, length)
         return fork
 
-    def _copy(self, source: StoredSession, files: Sequence[FileWritten], scope: str) -> None:
+    def _copy(self, source: StoredSession, files: Sequence[FileWritten], notes: list[NoteEntry], scope: str) -> None:
         for blob, file in {file.blob: file for file in files}.items():
             self._stores.blobs.put(scope, blob, self._content(source, file, blob))
         for blob, data in self._originals(source, files):
             self._stores.blobs.put(scope, blob, data)
-        notes = self._stores.notebook(None, scope)
-        for note in reversed(self._stores.notebook(None, source.scope).recall()):
-            notes.save(note.key, note.content, note.importance, note.turn)
+        notebook = self._stores.notebook(None, scope)
+        for note in reversed(notes):
+            notebook.save(note.key, note.content, note.importance, note.turn)
 
     def _originals(self, session: StoredSession, files: Sequence[FileWritten]) -> Iterator[tuple[str, bytes]]:
         """One at a time. A fork that the first release made has none, and can still be forked and exported."""
@@ -159,6 +161,7 @@ class AsyncSession:
         keeper = unread_keeper_of(store)
         unread = {job.id: await keeper.unread(job.id) for job in reversed(jobs) if keeper and job.unread}
         files = await self._whole(session, [event for event in events if isinstance(event, FileWritten)])
+        notes = await self._stores.session_notes(session.scope)
 
         def document() -> dict[str, Any]:
             fold, whole = _fold(events), {file.id: file for file in files}
@@ -172,7 +175,7 @@ class AsyncSession:
                     for job_id, inbox in unread.items()
                 },
                 "state": fold.state,
-                "notes": [note.to_dict() for note in self._stores.notebook(None, session.scope).recall()],
+                "notes": [note.to_dict() for note in notes],
                 "blobs": {file.blob: self._content(session, file, file.blob).decode() for file in files},
                 "originals": {blob: b64encode(data).decode() for blob, data in self._originals(session, files)},
             }

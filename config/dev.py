@@ -1,4 +1,4 @@
-"""How commands and clients find Redis: from the settings, or from an `airwing dev` that runs in this folder."""
+"""How commands and clients find Redis and the database: in the settings, or by an `airwing dev` in this folder."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from ..records import ConfigError
 from .settings import Settings
 
 _ADDRESS_FILE = "dev.url"
+_DATABASE_FILE = "dev.database"
 
 
 def redis_url(settings: Settings) -> str:
@@ -22,9 +23,22 @@ def redis_url(settings: Settings) -> str:
     raise ConfigError("No Redis is set. Set AIRWING_REDIS_URL, or start `airwing dev` in this folder.")
 
 
+def database_url(settings: Settings) -> str | None:
+    """That of `airwing dev` goes only with its own Redis, or another Redis's sessions would be archived there."""
+    if settings.database_url:
+        return settings.database_url.get_secret_value()
+    url = _announced(settings.data_dir / _DATABASE_FILE)
+    return url if url and running_dev(settings.data_dir) == redis_url(settings) else None
+
+
 def running_dev(data_dir: Path) -> str | None:
-    """The Redis URL of a running `airwing dev`. The file counts only while locked, so a killed `dev` is ignored."""
-    with suppress(OSError), (data_dir / _ADDRESS_FILE).open() as file:
+    """The Redis URL of a running `airwing dev`."""
+    return _announced(data_dir / _ADDRESS_FILE)
+
+
+def _announced(path: Path) -> str | None:
+    """The file counts only while locked, so a killed `dev` is ignored."""
+    with suppress(OSError), path.open() as file:
         try:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -33,8 +47,13 @@ def running_dev(data_dir: Path) -> str | None:
 
 
 @contextmanager
-def announce_dev(data_dir: Path, url: str) -> Generator[None]:
-    path = data_dir / _ADDRESS_FILE
+def announce_dev(data_dir: Path, url: str, database: str | None = None) -> Generator[None]:
+    with _announce(data_dir / _DATABASE_FILE, database or ""), _announce(data_dir / _ADDRESS_FILE, url):
+        yield
+
+
+@contextmanager
+def _announce(path: Path, url: str) -> Generator[None]:
     temporary = path.with_suffix(f".{os.getpid()}")
     with os.fdopen(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
         fcntl.flock(file, fcntl.LOCK_EX)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import asyncio
 from collections import defaultdict
-from collections.abc import AsyncGenerator, Callable, Iterable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ..config.imports import import_extra, import_object
-from ..records import Conflict, NotFound
+from ..records import ConfigError, Conflict, NotFound
 from .knowledge.embedders.fleet import Fleet
 from .knowledge.embedders.service import Embeddings
 from .knowledge.library import Library
@@ -21,12 +21,13 @@ from .memory.documents import InMemoryDocumentStore
 from .memory.notes import InMemoryNoteStore
 from .memory.vector_cache import InMemoryVectorCache
 from .protocols.blobs import BlobStore, RoomCheck, assume_room
-from .protocols.notes import MAX_NOTES, NoteStore, NoteStoreFactory, check_factory
+from .protocols.notes import MAX_NOTES, NoteEntry, NoteStore, NoteStoreFactory, check_factory
 from .protocols.sessions import SessionStore
 from .protocols.vector_cache import VectorCache
 
 if TYPE_CHECKING:
     from ..config.settings import Settings
+    from .archive.archiver import Archiver
     from .redis.connection import RedisConnection
     from .sql.database import Database
 
@@ -48,10 +49,18 @@ class Stores:
     embeddings: Embeddings = field(default_factory=Embeddings)
     vector_cache: Callable[[str], VectorCache] = lambda _: InMemoryVectorCache()
     database: Database | None = None
+    archiver: Archiver | None = None
+    archived_notes: Callable[[str], Awaitable[list[NoteEntry]]] | None = None
 
     def notebook(self, name: str | None, scope: str = "", max_notes: int = MAX_NOTES) -> NoteStore:
         """The named notebook, or else the session's own."""
         return self.notes(owner_name(name, scope), max_notes)
+
+    async def session_notes(self, scope: str) -> list[NoteEntry]:
+        """A session's own notes, wherever the session is."""
+        if self.archived_notes:
+            return await self.archived_notes(scope)
+        return await asyncio.to_thread(self.notebook(None, scope).recall)
 
     def scratch_vectors(self, owner: str) -> ScratchVectors:
         return ScratchVectors(self.embeddings, self.vector_cache(owner))
@@ -115,11 +124,13 @@ class MemoryStores(Stores):
 
 
 def open_database(settings: Settings) -> Database | None:
-    """The database of `AIRWING_DATABASE_URL`. It connects on first use."""
-    if not settings.database_url:
+    """The database of `AIRWING_DATABASE_URL`, or of `airwing dev`. It connects on first use."""
+    from ..config.dev import database_url
+
+    if not (url := database_url(settings)):
         return None
     module = import_extra("airwing.stores.sql.database", "sql", "AIRWING_DATABASE_URL")
-    return module.Database(settings.database_url.get_secret_value())
+    return module.Database(url)
 
 
 def redis_stores(connection: RedisConnection, settings: Settings) -> Stores:
@@ -144,7 +155,7 @@ def redis_stores(connection: RedisConnection, settings: Settings) -> Stores:
     sessions = make() if (make := own("session_store")) else RedisSessionStore(connection)
     count = None if settings.session_store else partial(add_counts, connection)
     embeddings = Embeddings(settings, Fleet(sessions, connection.thread, count))
-    return Stores(
+    stores = Stores(
         sessions=sessions,
         blobs=make() if (make := own("blob_store")) else RedisBlobStore(connection),
         notes=check_factory(own("note_store") or notes),
@@ -153,4 +164,30 @@ def redis_stores(connection: RedisConnection, settings: Settings) -> Stores:
         embeddings=embeddings,
         vector_cache=partial(RedisVectorCache, connection),
         database=database,
+    )
+    return _with_archive(stores, connection, database, settings) if database else stores
+
+
+def _with_archive(stores: Stores, connection: RedisConnection, database: Database, settings: Settings) -> Stores:
+    from .archive.archive import Archive
+    from .archive.archiver import Archiver
+    from .archive.blobs import TieredBlobStore
+    from .archive.sessions import TieredSessionStore
+
+    if settings.session_store:
+        if "sql" in (settings.document_store, settings.note_store):
+            return stores
+        raise ConfigError(
+            "AIRWING_DATABASE_URL archives the sessions of Airwing's own store, and AIRWING_SESSION_STORE names "
+            "another. Unset one of them."
+        )
+    with_files = not settings.blob_store and not settings.blob_url
+    archive = Archive(connection, database, with_files=with_files, with_notes=not settings.note_store)
+    sessions = TieredSessionStore(archive, stores.notes)
+    return replace(
+        stores,
+        sessions=sessions,
+        blobs=TieredBlobStore(archive) if with_files else stores.blobs,
+        archiver=Archiver(archive, settings.archive_after_seconds),
+        archived_notes=sessions.notes_of,
     )

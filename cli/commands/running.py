@@ -48,16 +48,18 @@ def dev(
 
     Other commands, and Client() in Python, find them from this folder with no settings.
     """
-    from ...config.dev import announce_dev, running_dev
+    from ...config.dev import announce_dev, database_url, running_dev
     from ...records import Conflict
+    from ...stores.bundle import open_database
     from ..devstack.stack import console_server, dev_worker, is_free, redis_for
 
     settings = read_settings()
     if running_dev(settings.data_dir):
         raise Conflict("`airwing dev` is running in this folder already. Use that one, or stop it first.")
     with ExitStack() as stack:
-        url = stack.enter_context(redis_for(settings))
-        stack.enter_context(announce_dev(settings.data_dir, url))
+        url = stack.enter_context(redis_for(settings, start_archive=True))
+        database = open_database(read_settings())
+        stack.enter_context(announce_dev(settings.data_dir, url, database_url(read_settings())))
         worker = stack.enter_context(dev_worker(settings, url, log_level))
 
         from ...client import Client
@@ -72,6 +74,7 @@ def dev(
             fields(
                 [
                     ("Redis", where),
+                    ("Archive", database and database.address),
                     ("Model", settings.model or "offline"),
                     ("Modes", ", ".join(info.modes)),
                     ("Agents", ", ".join(info.agents)),

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 WORKER_START_SECONDS = 300
 DEV_DRAIN_SECONDS = 3
+ARCHIVE_FILE = "archive.db"
 NOTHING_KEPT = "There is no redis-server 7+ on PATH, so Airwing runs on fakeredis, and nothing is kept."
 
 _POLL_SECONDS = 0.03
@@ -37,8 +38,8 @@ _EXIT_SECONDS = 5
 
 
 @contextmanager
-def redis_for(settings: Settings) -> Generator[str]:
-    """The URL of the Redis that is set, or else of the folder's private one."""
+def redis_for(settings: Settings, *, start_archive: bool = False) -> Generator[str]:
+    """The URL of the Redis that is set, or else of the folder's private one, whose archive is a file beside it."""
     if settings.redis_url:
         from ...stores.redis.checks import require_usable
         from ...stores.redis.connection import RedisConnection
@@ -51,6 +52,11 @@ def redis_for(settings: Settings) -> Generator[str]:
         if not redis.persistent:
             warn(NOTHING_KEPT)
             os.environ["AIRWING_DATA_DIR"] = str(redis.scratch)  # or the children would leave their indexes behind
+            os.environ["AIRWING_DATABASE_URL"] = ""  # an archive would outlast what it belongs to
+        elif not settings.database_url:
+            file = settings.data_dir.resolve() / ARCHIVE_FILE
+            if file.exists() or (start_archive and find_spec("sqlalchemy") and not settings.session_store):
+                os.environ["AIRWING_DATABASE_URL"] = f"sqlite:///{file}"
         yield redis.url
 
 

@@ -101,7 +101,9 @@ class Archive:
     def where(self, table: Table, **equal: object) -> list[ColumnElement[bool]]:
         return [table.c.namespace == self.namespace, *(table.c[name] == value for name, value in equal.items())]
 
-    def sessions(self, *conditions: ColumnElement[bool], order: Any = None, limit: int | None = None) -> list[ArchivedSession]:
+    def sessions(
+        self, *conditions: ColumnElement[bool], order: Any = None, limit: int | None = None
+    ) -> list[ArchivedSession]:
         c = SESSIONS.c
         query = select(c.name, c.scope, c.revision, c.expires, c.data).where(*self.where(SESSIONS), *conditions)
         with self.read() as connection:
@@ -115,12 +117,16 @@ class Archive:
 
     def known(self, kind: str, names: Sequence[str]) -> list[int]:
         """For each job, whether it exists in either tier. For each scope, the revision that is archived, or 0."""
-        return [answer for batch in batches(names, 10 * BATCH_UNITS) for answer in self.script("archive/known", batch, kind=kind)[0]]
+        return [
+            answer
+            for batch in batches(names, 10 * BATCH_UNITS)
+            for answer in self.script("archive/known", batch, kind=kind)[0]
+        ]
 
     def lost(self) -> StoreUnavailable:
         return StoreUnavailable(
-            f"This was archived, but the database at {self.database.address} lacks it. It may have been restored from a "
-            "backup that is older than Redis. Restore a newer one, or delete the session to free its name."
+            f"This was archived, but the database at {self.database.address} lacks it. Its backup may be "
+            "older than Redis. Restore a newer one, or delete the session to free its name."
         )
 
 

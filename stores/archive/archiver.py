@@ -20,7 +20,7 @@ class Archiver:
         self._warned = False
 
     def prepare(self) -> None:
-        """Before a worker takes jobs: raise ConfigError for the wrong database, and catch Redis up with the right one."""
+        """Raise ConfigError if the database is the wrong one, and else catch Redis up with it."""
         while catch_up(self._archive, self._archive.attach().revision):
             pass
 

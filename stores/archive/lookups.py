@@ -44,7 +44,9 @@ def job_of_key(archive: Archive, key: str) -> tuple[str, str] | None:
     with archive.read() as connection:
         rows = connection.execute(query).all()  # a deleted job's row may still be there too
     exists = archive.known("job", [row.id for row in rows])
-    return next(((row.id, json.loads(row.fields)["fingerprint"]) for row, e in zip(rows, exists, strict=True) if e), None)
+    return next(
+        ((row.id, json.loads(row.fields)["fingerprint"]) for row, e in zip(rows, exists, strict=True) if e), None
+    )
 
 
 def metadata_of(archive: Archive, job_ids: Collection[str]) -> dict[str, dict[str, Any]]:

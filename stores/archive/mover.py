@@ -78,7 +78,9 @@ class Mover:
                 self._postpone(claims, RETRY_SECONDS)
 
     def _claim(self) -> tuple[list[_Claim], int]:
-        found = self._archive.script("archive/claim", after=self._after, limit=BATCH_SESSIONS, lease=LEASE_SECONDS * 1000)
+        found = self._archive.script(
+            "archive/claim", after=self._after, limit=BATCH_SESSIONS, lease=LEASE_SECONDS * 1000
+        )
         if found == [b"released_worker"]:
             raise ReleasedWorkerIsLive("Nothing is archived until every worker has been upgraded.")
         return [self._parse_claim(*reply) for reply in found[0]], found[1]
@@ -207,7 +209,9 @@ class Mover:
             query = select(c.name, c.data).where(*archive.where(FILES, scope=claim.scope), c.name.in_(files))
             stored = dict(connection.execute(query).tuples().all())
         # A pointer to a submitted file may be written twice, and then either will do.
-        if any(stored.get(name) != data and not (name in stored and name.endswith("-at")) for name, data in files.items()):
+        if any(
+            stored.get(name) != data and not (name in stored and name.endswith("-at")) for name, data in files.items()
+        ):
             logger.warning("The files of session %r did not read back as they were written, and stay.", claim.name)
             return False
         archive.script("archive/drop_files", files, name=claim.name, scope=claim.scope)

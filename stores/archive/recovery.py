@@ -1,4 +1,4 @@
-"""Catching Redis up with the archive, after Redis was lost or restored from a backup that is older than the database."""
+"""Catching Redis up with the archive, after Redis was lost or restored from an older backup."""
 
 from __future__ import annotations
 
@@ -48,6 +48,8 @@ def _adopt(archive: Archive, session: ArchivedSession) -> None:
         values = (value or "" for value in chain.from_iterable(batch))
         [answer] = archive.script("archive/adopt", values, **named, finish=not batch)
         if answer == b"diverged":
-            logger.error("Session %r has been used since Redis was restored, so its archived copy is ignored.", session.name)
+            logger.error(
+                "Session %r has been used since Redis was restored, so its archived copy is ignored.", session.name
+            )
         if answer != b"more":
             return

@@ -25,7 +25,9 @@ _ROWS_AT_ONCE = 16
 _EVENTS_PER_UNIT = 10
 
 
-def restore(archive: Archive, session: ArchivedSession, marker: str, notes: NoteStoreFactory) -> Literal["done", "busy", "gone"]:
+def restore(
+    archive: Archive, session: ArchivedSession, marker: str, notes: NoteStoreFactory
+) -> Literal["done", "busy", "gone"]:
     """Returns "busy" if another process is restoring it, and "gone" if it is no longer archived under that marker."""
     if session.data.has_notes and not archive.with_notes:  # notes have moved to another store since
         notebook = notes(f"session:{session.scope}", MAX_NOTES)
@@ -35,7 +37,9 @@ def restore(archive: Archive, session: ArchivedSession, marker: str, notes: Note
     nonce = secrets.token_hex(10)
     with closing(_batches(_items(archive, session))) as batches:
         for number, batch in enumerate(batches):
-            [answer] = archive.script("archive/restore", chain.from_iterable(batch), **named, nonce=nonce, first=not number)
+            [answer] = archive.script(
+                "archive/restore", chain.from_iterable(batch), **named, nonce=nonce, first=not number
+            )
             if answer != b"done":
                 return answer.decode()
     return "done"
@@ -45,7 +49,9 @@ def _items(archive: Archive, session: ArchivedSession) -> Generator[tuple[Item, 
     """Each item, and its units of work. Raises StoreUnavailable if rows are missing."""
     data, scope, position, jobs = session.data, session.scope, 0, 0
     with archive.read(rows_at_once=_ROWS_AT_ONCE) as connection:
-        for row in connection.execute(select(EVENTS).where(*archive.where(EVENTS, scope=scope)).order_by(EVENTS.c.last)):
+        for row in connection.execute(
+            select(EVENTS).where(*archive.where(EVENTS, scope=scope)).order_by(EVENTS.c.last)
+        ):
             if row.first == position + 1:
                 yield ("events", row.data, "", ""), (row.last - position) / _EVENTS_PER_UNIT
                 position = row.last

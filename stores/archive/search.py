@@ -1,4 +1,4 @@
-"""Listing the archive's jobs and sessions. Each function blocks, and leaves out the rows that Redis has no marker for."""
+"""Listing the archive's jobs and sessions. Each function blocks, and leaves out rows that Redis does not know."""
 
 from __future__ import annotations
 
@@ -28,7 +28,12 @@ def find_jobs(archive: Archive, query: JobQuery, below: int | None, limit: int) 
     conditions = archive.where(JOBS, **names)
     for number, term in enumerate(terms_of(query.metadata)):
         terms = TERMS.alias()
-        matches = [terms.c.namespace == c.namespace, terms.c.scope == c.scope, terms.c.job == c.id, terms.c.term == term]
+        matches = [
+            terms.c.namespace == c.namespace,
+            terms.c.scope == c.scope,
+            terms.c.job == c.id,
+            terms.c.term == term,
+        ]
         if number:
             conditions.append(exists().where(*matches))
         else:  # its index is in the order of serials, so it can lead
@@ -45,7 +50,9 @@ def find_jobs(archive: Archive, query: JobQuery, below: int | None, limit: int) 
 
     def keep(rows: Sequence[Row[Any]]) -> list[tuple[int, JobInfo]]:
         known = archive.known("job", [row.id for row in rows])
-        jobs = ((row[0], parse_job(row.id, json.loads(row.fields)).info) for row, k in zip(rows, known, strict=True) if k)
+        jobs = (
+            (row[0], parse_job(row.id, json.loads(row.fields)).info) for row, k in zip(rows, known, strict=True) if k
+        )
         return [(serial, job) for serial, job in jobs if query.matches(job)]
 
     statement = select(serial, c.id, c.fields).select_from(source).where(*conditions)
@@ -55,7 +62,9 @@ def find_jobs(archive: Archive, query: JobQuery, below: int | None, limit: int) 
 def _serial_near(archive: Archive, connection: Connection, millis: int) -> int:
     """The serial of the last job before that time. As a bound, it spares the scan of the jobs outside a period."""
     c = JOBS.c
-    latest = select(c.serial).where(*archive.where(JOBS), c.created < millis).order_by(c.created.desc(), c.serial.desc())
+    latest = (
+        select(c.serial).where(*archive.where(JOBS), c.created < millis).order_by(c.created.desc(), c.serial.desc())
+    )
     return connection.scalar(latest.limit(1)) or 0
 
 
@@ -65,7 +74,9 @@ def list_sessions(archive: Archive, below: int | None, limit: int) -> list[tuple
         return [parse_session_info(json.loads(row.listing)) for row, k in zip(rows, known, strict=True) if k]
 
     c = SESSIONS.c
-    return _pages(archive, select(c.serial, c.scope, c.listing).where(*archive.where(SESSIONS)), c.serial, below, limit, keep)
+    return _pages(
+        archive, select(c.serial, c.scope, c.listing).where(*archive.where(SESSIONS)), c.serial, below, limit, keep
+    )
 
 
 def ended_in(archive: Archive, group: str, after: int, limit: int) -> list[tuple[int, str]]:

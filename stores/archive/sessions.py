@@ -95,7 +95,9 @@ class TieredSessionStore(RedisSessionStore):
             return earlier[0], ()
 
         submit = partial(self._restored, submission.session, partial(super().submit, submission))
-        return await self._either(submit, lambda _: lookups.job_of_key(self.archive, submission.idempotency_key or ""), repeat)
+        return await self._either(
+            submit, lambda _: lookups.job_of_key(self.archive, submission.idempotency_key or ""), repeat
+        )
 
     async def cancel(self, job_id: str) -> tuple[bool, Sequence[t.Ready]]:
         try:
@@ -117,16 +119,22 @@ class TieredSessionStore(RedisSessionStore):
         self, job_id: str, resolution: CallResolved, fingerprint: str, *, repeat_only: bool = False
     ) -> Sequence[t.Ready]:
         live = partial(super().resolve, job_id, resolution, fingerprint, repeat_only=repeat_only)
-        return await self._job_or(job_id, live, partial(_as_repeat, job_id, "resolved", resolution.call_id, fingerprint))
+        return await self._job_or(
+            job_id, live, partial(_as_repeat, job_id, "resolved", resolution.call_id, fingerprint)
+        )
 
     async def job(self, job_id: str) -> t.StoredJob | None:
         return await self._job_or(job_id, partial(super().job, job_id), partial(parse_job, job_id))
 
     async def input(self, job_id: str) -> t.JobInput | None:
-        return await self._either(partial(super().input, job_id), lambda _: lookups.job_input(self.archive, job_id), _same)
+        return await self._either(
+            partial(super().input, job_id), lambda _: lookups.job_input(self.archive, job_id), _same
+        )
 
     async def unread(self, job_id: str) -> list[Event]:
-        return await self._either(partial(super().unread, job_id), lambda _: lookups.job_unread(self.archive, job_id), _same)
+        return await self._either(
+            partial(super().unread, job_id), lambda _: lookups.job_unread(self.archive, job_id), _same
+        )
 
     async def _archived_metadata(self, job_ids: Collection[str]) -> Mapping[str, dict[str, Any]]:
         return await self._database.run(partial(lookups.metadata_of, self.archive, job_ids))
@@ -153,7 +161,7 @@ class TieredSessionStore(RedisSessionStore):
         archived: Callable[[], list[tuple[int, Listed]]],
         limit: int,
     ) -> list[tuple[int, Listed]]:
-        """Redis is read first, and the archive keeps what returns to Redis. So whichever way an item moves, it is seen."""
+        """Redis is read first, and the archive keeps what it restores. So an item is seen whichever way it moves."""
         newest, found = await self._archived_serial(filters), await live
         newest = max(newest, await self._archived_serial(filters))
         if newest <= (found[-1][0] if len(found) == limit else 0):
@@ -208,7 +216,7 @@ class TieredSessionStore(RedisSessionStore):
         except StoreUnavailable:
             if not await self._delete_if_lost(name):
                 raise
-            return [""]
+            return ["lost"]  # a scope that no session has
         with suppress(StoreUnavailable):  # the session is deleted, and the workers do the rest
             for scope in scopes.copy():
                 scopes += await self._database.run(partial(cleanup.collect, self.archive, scope), None)

@@ -69,7 +69,9 @@ def _create(connection: Connection) -> None:
     try:
         with connection.begin_nested():
             connection.exec_driver_sql("CREATE EXTENSION IF NOT EXISTS pg_trgm")
-            connection.exec_driver_sql("CREATE INDEX airwing_jobs_by_title ON airwing_jobs USING gin (title gin_trgm_ops)")
+            connection.exec_driver_sql(
+                "CREATE INDEX airwing_jobs_by_title ON airwing_jobs USING gin (title gin_trgm_ops)"
+            )
     except exc.DBAPIError as error:
         if error.connection_invalidated:
             raise

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from ...records.bounds import MAX_UNCHECKED_BYTES
 from ..protocols.refusals import refusal
-from .scripts import start_blocking
 from .connection import RedisConnection
 from .room import no_room, room_script
+from .scripts import start_blocking
 
 # Redis serves one command at a time, so a large file goes in pieces that each take it a millisecond or so.
 # Writers of one blob share its pieces, so the size is part of the storage format.
@@ -72,6 +72,16 @@ class RedisBlobStore:
         for names in batches:
             found.update(zip(names, self._connection.call("HMGET", key, *(f"{n}:0" for n in names)), strict=True))
         return [found.get(name) or self.get(scope, name) for name, _ in blobs]
+
+    def scopes(self) -> Iterator[str]:
+        cursor, prefix = None, self._connection.keys("blobs", "")
+        while cursor != 0:
+            cursor, keys = self._connection.call("SCAN", cursor or 0, "MATCH", f"{prefix}*", "COUNT", 1_000)
+            yield from (key.decode().removeprefix(prefix) for key in keys)
+
+    def names(self, scope: str) -> Iterator[str]:
+        fields = self._connection.call("HKEYS", self._connection.keys("blobs", scope))
+        return (field.decode() for field in fields if b":" not in field)
 
     def remove(self, scope: str, name: str) -> None:
         key = self._connection.keys("blobs", scope)

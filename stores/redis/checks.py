@@ -29,6 +29,11 @@ def require_usable(connection: RedisConnection) -> None:
     start_blocking(connection, "mark_format", {"format": KEY_VERSION})
 
 
+def has_archive(connection: RedisConnection) -> bool:
+    """Whether anything of the namespace has moved to an archive."""
+    return bool(start_blocking(connection, "archive/attach", {})[3])
+
+
 def require_supported(connection: RedisConnection, info: dict[str, Any]) -> None:
     if info.get("cluster_enabled"):
         raise connection.cluster_refusal()

@@ -18,15 +18,15 @@ from support.redis_server import wait_until
 
 
 @contextmanager
-def serving(agents, connection=None):
+def serving(agents, connection=None, options=None, for_worker=lambda stores: stores):
     if connection is None:
         with InMemoryClient(agents) as client:
             yield client
         return
-    settings, broker, stack = load_settings(defer_seconds=0), LocalBroker(), AsyncExitStack()
+    settings, broker, stack = load_settings(defer_seconds=0, **options or {}), LocalBroker(), AsyncExitStack()
     stores = redis_stores(connection, settings)
     backend = Backend(settings, stores, JobQueue(stores, broker))
-    worker = local_worker(stores, broker, AgentRegistry(settings, by_name(agents), settings.all_modes()))
+    worker = local_worker(for_worker(stores), broker, AgentRegistry(settings, by_name(agents), settings.all_modes()))
     connection.thread.wait(stack.enter_async_context(worker))
     client = Client.__new__(Client)
     Blocking.__init__(client, client_on(backend))

@@ -16,9 +16,10 @@ from celery import signals
 from celery.backends.base import DisabledBackend
 from kombu import Queue
 
-from ...config.dev import redis_url
+from ...config.dev import database_url, redis_url
 from ...config.settings import Settings
 from ...records.transitions import Ready
+from ...stores.bundle import redis_stores
 from ...stores.loop_thread import PerProcess
 from ...stores.queue.celery_broker import TASK, CeleryBroker, queue_name
 from ...stores.redis.address import parse_address
@@ -26,6 +27,7 @@ from ...stores.redis.checks import require_usable
 from ...stores.redis.connection import RedisConnection
 from ..process import logs
 from ..registry import load_registry
+from ..services.archiving import prepare_archive
 from .lifetime import lifetime_step
 from .pool_process import WorkerProcess
 from .transport import broker_url, consumer_step, tls_options, transport_options
@@ -66,6 +68,7 @@ def make_app(settings: Settings, modes: Sequence[str] = (), own_queue: str | Non
     url = redis_url(settings)
     require_usable(connection := RedisConnection(url, settings.namespace))
     registry, address = replace(load_registry(settings, modes), own_queue=own_queue), parse_address(url)
+    prepare_archive(redis_stores(connection, settings).archiver if database_url(settings) else None, connection)
     app = _App("airwing", set_as_current=False, loader="celery.loaders.app:AppLoader", fixups=[])
     app.conf.update(
         airwing_broker_url=broker_url(address),

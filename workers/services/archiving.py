@@ -7,6 +7,8 @@ import logging
 from typing import TYPE_CHECKING
 
 from ...records import ConfigError, StoreUnavailable
+from ...stores.redis.checks import has_archive
+from ...stores.redis.connection import RedisConnection
 
 if TYPE_CHECKING:
     from ...stores.archive.archiver import Archiver
@@ -35,3 +37,15 @@ async def archive_in_background(archiver: Archiver) -> None:
                 logger.warning("Archiving goes on.")
             is_down = False
         await asyncio.sleep(0 if more else IDLE_SECONDS)
+
+
+def prepare_archive(archiver: Archiver | None, connection: RedisConnection) -> None:
+    """Before a worker takes jobs. Raises ConfigError if it lacks the namespace's archive, but not if that is down."""
+    if not archiver:
+        if has_archive(connection):
+            raise ConfigError("This namespace has archived sessions. Set AIRWING_DATABASE_URL to their database.")
+        return
+    try:
+        archiver.prepare()
+    except StoreUnavailable as error:
+        logger.warning("Starting without the archive. %s", error)
