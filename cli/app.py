@@ -27,6 +27,7 @@ from .commands import (
     running,
     sessions,
     steering,
+    usage,
 )
 from .output.terminal import safe
 
@@ -124,11 +125,12 @@ def add(section: str, *commands: Command) -> None:
         app.command(cls=_PlainHelpCommand, rich_help_panel=section)(command)
 
 
-def add_group(section: str, name: str, summary: str, /, *commands: Command, **renamed: Command) -> None:
+def add_group(section: str, name: str, summary: str, /, *commands: Command, **renamed: Command) -> Typer:
     group = _typer()
     for command_name, command in (renamed | {command.__name__: command for command in commands}).items():
         group.command(command_name, cls=_PlainHelpCommand)(command)
     app.add_typer(group, name=name, help=summary, rich_help_panel=section)
+    return group
 
 
 add(RUN, running.run, running.dev, running.worker, running.serve)
@@ -146,15 +148,16 @@ add_group(
     *knowledge.COLLECTION_COMMANDS,
     list=knowledge.list_collections,
 )
-add_group(
+_sessions = add_group(
     DATA,
     "sessions",
-    "A session's log, todos, notes and files; fork, export, delete.",
+    "List sessions, or read, fork, export or delete one.",
     *(sessions.events, sessions.todos, sessions.notes, sessions.files, sessions.read),
     *(download.download, sessions.fork, sessions.export, sessions.delete),
 )
+_sessions.callback(invoke_without_command=True, no_args_is_help=False)(sessions.list_sessions)
 add_group(DATA, "notebooks", "The notes that sessions share.", notebooks.recall, notebooks.save, notebooks.delete)
-add(FLEET, fleet.workers, fleet.queues, fleet.updates)
+add(FLEET, fleet.workers, fleet.queues, fleet.updates, usage.usage)
 add(FLEET, doctor.doctor, config.config, health.health)
 
 

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncGenerator, Coroutine, Generator, Mapping
+from collections.abc import AsyncGenerator, Coroutine, Generator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any, Self, Unpack
 from weakref import WeakValueDictionary
 
-from ..records import JobInfo, Page, QueueInfo, SessionInfo, WorkerInfo
+from ..records import JobInfo, Page, QueueInfo, SessionInfo, UsageRow, WorkerInfo
 from ..records.queries import Moment
 from ..records.usage import check_positive
+from ..records.usage_report import DEFAULT_DIMENSIONS
 from ..stores.backend import Backend, connect
 from ..stores.queue.submission import SubmitOptions, enqueue, new_job_id
 from .blocking import THREAD, Blocking, blocking, iterate
@@ -22,6 +23,7 @@ from .listings import job_query, list_jobs, list_sessions
 from .notebook import AsyncNotebook, Notebook
 from .session import AsyncSession, Session
 from .updates import Update, follow_updates, with_ack
+from .usage import report_usage
 
 SUBMITS_AT_ONCE = 128
 """Without a cap, a gathered batch is stored whole before its first message goes out, and workers idle meanwhile."""
@@ -82,6 +84,15 @@ class AsyncClient:
         """A page of sessions, forks included. The one that last got a job, or was last forked off, is first."""
         return await list_sessions(self._backend.stores.sessions, limit, cursor)
 
+    async def usage(
+        self, by: Sequence[str] = DEFAULT_DIMENSIONS, *, since: Moment | None = None, until: Moment | None = None
+    ) -> list[UsageRow]:
+        """Tokens and cost, summed and sorted by any of "day", "agent", "mode" and "model". Deleted jobs count too.
+
+        Days are in UTC, and each day that the period touches counts whole. `until` is not part of the period.
+        """
+        return await report_usage(self._backend.stores.sessions, by, since, until)
+
     def session(self, name: str) -> AsyncSession:
         return AsyncSession(self._backend, name)
 
@@ -132,6 +143,7 @@ class Client(Blocking[AsyncClient]):
 
     jobs = blocking(AsyncClient.jobs)
     sessions = blocking(AsyncClient.sessions)
+    usage = blocking(AsyncClient.usage)
     collections = blocking(AsyncClient.collections)
     workers = blocking(AsyncClient.workers)
     queues = blocking(AsyncClient.queues)

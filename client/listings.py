@@ -15,6 +15,7 @@ from ..stores.protocols.sessions import SessionStore
 T = TypeVar("T")
 
 _MAX_TEXT_BYTES = 4 << 10
+_FILTERED_PAGE = 200
 
 
 def job_query(names: Mapping[str, object], since: object, until: object, text: object, metadata: object) -> JobQuery:
@@ -38,15 +39,33 @@ def _check_metadata(metadata: object) -> dict[str, Any]:
 
 async def list_jobs(store: SessionStore, query: JobQuery, limit: int, cursor: str | None) -> Page[JobInfo]:
     below = _check_page("jobs", limit, cursor)
-    if not query.names_only and (lister := lister_of(store)):
+    if query.names_only:
+        return await _read_pages(store, query, limit, cursor)
+    if lister := lister_of(store):
         return _page(await lister.find_jobs(query, below, limit + 1), limit)
+    return await _filter_pages(store, query, limit, cursor)
+
+
+async def _read_pages(store: SessionStore, query: JobQuery, limit: int, cursor: str | None) -> Page[JobInfo]:
     page = Page[JobInfo](cursor=cursor)
     while True:
-        # No more than would fit, since the store's cursor cannot point into the middle of its page.
         more = await store.jobs(query.names, page.cursor, limit - len(page))
-        page = Page([*page, *(more if query.names_only else filter(query.matches, more))], more.cursor)
-        if query.since and more and more[-1].created_at < query.since:
-            page.cursor = None
+        page = Page([*page, *more], more.cursor)
+        if len(page) == limit or not page.cursor:
+            return page
+
+
+async def _filter_pages(store: SessionStore, query: JobQuery, limit: int, cursor: str | None) -> Page[JobInfo]:
+    """For a store that is no `Lister`."""
+    page, size = Page[JobInfo](cursor=cursor), _FILTERED_PAGE
+    while True:
+        more, room = await store.jobs(query.names, page.cursor, size), limit - len(page)
+        places = [place for place, job in enumerate(more) if query.matches(job)]
+        if len(places) > room:  # a cursor cannot point into a page, so ask for one that ends at the right job
+            size = places[room - 1] + 1
+            continue
+        passed = query.since and more and more[-1].created_at < query.since
+        page, size = Page([*page, *(more[place] for place in places)], None if passed else more.cursor), _FILTERED_PAGE
         if len(page) == limit or not page.cursor:
             return page
 

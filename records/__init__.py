@@ -79,6 +79,7 @@ from .messages import (
 )
 from .queries import JobQuery
 from .usage import Limits, Usage
+from .usage_report import UsageRow
 
 __all__ = [
     "AirwingError",
@@ -150,6 +151,7 @@ __all__ = [
     "UnknownEvent",
     "UnsupportedVersion",
     "Usage",
+    "UsageRow",
     "UserMessage",
     "View",
     "WindowCorrected",

@@ -6,6 +6,8 @@ A count's name is its kind and its labels, joined by colons. Only the last label
 from __future__ import annotations
 
 from bisect import bisect_left
+from collections.abc import Mapping
+from urllib.parse import quote, unquote
 
 from .usage import Usage
 
@@ -28,14 +30,26 @@ def timing_counts(histogram: str, label: str, seconds: float) -> dict[str, int]:
     return {f"{histogram}:{bucket}:{label}": 1, f"{histogram}:sum:{label}": round(seconds * 1e6)}
 
 
-def model_call_counts(model: str, usage: Usage, seconds: float) -> dict[str, int]:
-    return {
+def model_call_counts(model: str, usage: Usage, seconds: float, agent: str | None) -> dict[str, int]:
+    """`by_agent:<agent>:<count>` is an agent's share of a count. The first release reads only the whole."""
+    spent = {
         f"tokens:input:{model}": usage.input_tokens,
         f"tokens:cached:{model}": usage.cached_tokens,
         f"tokens:output:{model}": usage.output_tokens,
         f"nanodollars:{model}": round((usage.cost or 0) * 1e9),
-        **timing_counts("model", model, seconds),
     }
+    shares = {f"by_agent:{quote(agent, safe='')}:{name}": amount for name, amount in spent.items()} if agent else {}
+    return spent | shares | timing_counts("model", model, seconds)
+
+
+def agent_shares(counts: Mapping[str, int]) -> dict[str, dict[str, int]]:
+    """For each count that agents have shares of, those shares by agent."""
+    shares: dict[str, dict[str, int]] = {}
+    for key, amount in counts.items():
+        if key.startswith("by_agent:"):
+            _, agent, name = key.split(":", 2)
+            shares.setdefault(name, {})[unquote(agent)] = amount
+    return shares
 
 
 def model_fault_counts(model: str, kind: str) -> dict[str, int]:

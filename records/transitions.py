@@ -231,6 +231,8 @@ class Commit:
     wake_seconds: float | None = None
     """When a paused job is ready again. None leaves that to a decision or a child's end."""
     replicated: bool = False
+    model_calls: Sequence[tuple[str, Usage]] = ()
+    """The model and the usage of each call that was answered since the last commit, for a `UsageKeeper`."""
 
     @property
     def closing(self) -> JobEnded | JobPaused | None:

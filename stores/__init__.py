@@ -26,6 +26,7 @@ from .protocols.scheduler import Scheduler
 from .protocols.sessions import SessionStore
 from .protocols.signals import Signals, Watch
 from .protocols.unread import UnreadKeeper
+from .protocols.usage import UsageKeeper
 from .protocols.vectors import VectorKeeper, Vectors
 from .protocols.waits import WaitKeeper
 
@@ -64,6 +65,7 @@ __all__ = [
     "SessionStore",
     "Signals",
     "UnreadKeeper",
+    "UsageKeeper",
     "VectorKeeper",
     "Vectors",
     "WaitKeeper",

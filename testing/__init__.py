@@ -15,6 +15,7 @@ from .session_filter_suite import FilterKeeperSuite
 from .session_suite import SessionStoreSuite
 from .tool_context import tool_context
 from .unread_suite import UnreadKeeperSuite
+from .usage_suite import UsageKeeperSuite
 from .vector_suite import VectorKeeperSuite
 from .wait_suite import ProgressFeedSuite, WaitKeeperSuite
 
@@ -37,6 +38,7 @@ __all__ = [
     "SessionStoreSuite",
     "ToolCall",
     "UnreadKeeperSuite",
+    "UsageKeeperSuite",
     "VectorKeeperSuite",
     "WaitKeeperSuite",
     "tool_context",

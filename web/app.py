@@ -16,7 +16,7 @@ from ..client import AsyncClient
 from .access import is_public
 from .errors import Error, to_api_error
 from .gate import GateMiddleware
-from .routes import console, fleet, groups, inbox, jobs, knowledge, notebooks, probes, sessions
+from .routes import console, fleet, groups, inbox, jobs, knowledge, notebooks, probes, reports, sessions
 
 
 def build_app(client: AsyncClient, keys: Sequence[str]) -> FastAPI:
@@ -33,7 +33,7 @@ def build_app(client: AsyncClient, keys: Sequence[str]) -> FastAPI:
         telemetry={"logs": False},  # they would carry unredacted errors
     )
     app.state.client, app.state.stopping = client, threading.Event()
-    for routes in (jobs, inbox, sessions, knowledge, notebooks, groups, fleet):
+    for routes in (jobs, inbox, sessions, knowledge, notebooks, groups, fleet, reports):
         app.include_router(routes.router, prefix="/v1")
     app.include_router(probes.router)
     app.include_router(console.router)

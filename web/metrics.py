@@ -14,7 +14,7 @@ from prometheus_client.registry import Collector
 from ..client import AsyncClient
 from ..client.client import backend_of
 from ..records import JobStatus, QueueInfo, WorkerInfo
-from ..records.metrics import BUCKET_SECONDS
+from ..records.metrics import BUCKET_SECONDS, agent_shares
 
 # By the kind of count: the metric's name, its help, its labels, and the counts that make one unit.
 _COUNTERS: dict[str, tuple[str, str, list[str], float]] = {
@@ -25,6 +25,7 @@ _COUNTERS: dict[str, tuple[str, str, list[str], float]] = {
     "model_faults": ("airwing_model_faults", "Model calls that gave no reply.", ["kind", "model"], 1),
     "tool_calls": ("airwing_tool_calls", "Tool calls that ran.", ["outcome", "tool"], 1),
 }
+_BY_AGENT = ("tokens", "nanodollars")
 _HISTOGRAMS = {
     "step": ("A model's reply and its calls, without waits.", "mode"),
     "model": ("A model call.", "model"),
@@ -72,10 +73,16 @@ def _gauges(configured: Iterable[str], queues: Sequence[QueueInfo], workers: Seq
 
 
 def _counters(counts: Mapping[str, int]) -> Iterator[Metric]:
+    shares = agent_shares(counts)
     for kind, (name, help_text, labels, unit) in _COUNTERS.items():
-        counter = CounterMetricFamily(name, help_text, labels=labels)
+        counter = CounterMetricFamily(name, help_text, labels=[*labels, "agent"] if kind in _BY_AGENT else labels)
         for key in sorted(key for key in counts if key.partition(":")[0] == kind):
-            counter.add_metric(key.split(":", len(labels))[1:], counts[key] / unit)
+            values, by_agent = key.split(":", len(labels))[1:], shares.get(key, {})
+            for agent, share in sorted(by_agent.items()):
+                counter.add_metric([*values, agent], share / unit)
+            # What no agent has a share of keeps its series from before there was that label.
+            if (rest := counts[key] - sum(by_agent.values())) or not by_agent:
+                counter.add_metric(values, rest / unit)
         yield counter
 
 

@@ -25,6 +25,19 @@ def parse_fields(arguments: Sequence[str] | None, option: str) -> dict[str, Any]
     return fields
 
 
+def parse_single_fields(arguments: Sequence[str] | None, option: str) -> dict[str, Any]:
+    """As `parse_fields`, where a field can have only one value."""
+    from ...records import InvalidInput
+
+    fields: dict[str, Any] = {}
+    for argument in arguments or ():
+        for name, value in _parse(argument, option).items():
+            if name in fields:
+                raise InvalidInput(f"{option} names the field {name!r:.80} twice. Give it one value.")
+            fields[name] = value
+    return fields
+
+
 def _parse(argument: str, option: str) -> dict[str, Any]:
     from ...records import InvalidInput
 

@@ -6,8 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 from typer import BadParameter, Option
 
 from ..connection import backend, connect
-from ..output.terminal import Part, listing, note, status_of, warn, when, write, write_json
+from ..output.terminal import Part, status_of, warn, when, write, write_json
+from .fields import fields_option, parse_single_fields
 from .options import JobFlags, JobId, Json, LimitFlags, Prompt, Timeout, Wait, expand_flags, text_of
+from .paging import DEFAULT_LIMIT, Limit, list_newest
+from .periods import parse_period, time_option
 
 if TYPE_CHECKING:
     from ...client import Client, Job
@@ -71,26 +74,21 @@ def jobs(
     session: Annotated[str | None, _filter("session")] = None,
     group: Annotated[str | None, _filter("group")] = None,
     parent: Annotated[str | None, Option(metavar="JOB", help="Only this job's children.")] = None,
-    limit: Annotated[int, Option("--limit", "-n", metavar="N", min=1, help="How many to list.")] = 20,
+    since: Annotated[str | None, time_option("Only jobs created from this time:")] = None,
+    until: Annotated[str | None, time_option("Only jobs created before this time:")] = None,
+    text: Annotated[
+        str | None, Option("--text", metavar="TEXT", help="Only jobs whose title has this text, in any case.")
+    ] = None,
+    metadata: Annotated[list[str] | None, fields_option("--metadata", "Only jobs with this metadata.")] = None,
+    limit: Limit = DEFAULT_LIMIT,
     as_json: Json = False,
 ) -> None:
     """List jobs, newest first."""
-    from ...records.bounds import MAX_PAGE
-
-    found: list[JobInfo] = []
-    cursor = None
+    (start, stop), fields = parse_period(since, until), parse_single_fields(metadata, "--metadata")
     with connect() as client:
-        next_page = partial(
-            client.jobs, status=status, agent=agent, mode=mode, session=session, group=group, parent=parent
-        )
-        while len(found) < limit:
-            page = next_page(limit=min(limit - len(found), MAX_PAGE), cursor=cursor)
-            found += page
-            if not (cursor := page.cursor):
-                break
-    listing(found, as_json, "No jobs.", _job_row)
-    if cursor and not as_json:
-        note((f"These are the newest {limit:,}. Raise --limit for more.", "dim"))
+        named = partial(client.jobs, status=status, agent=agent, mode=mode, session=session, group=group, parent=parent)
+        next_page = partial(named, since=start, until=stop, text=text, metadata=fields)
+        list_newest(next_page, limit, as_json, "No jobs.", _job_row)
 
 
 def _job_row(job: "JobInfo") -> dict[str, Part]:

@@ -1,22 +1,46 @@
-"""`airwing sessions`: what a session holds."""
+"""`airwing sessions`: the list of sessions, and what a session holds."""
 
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Context, Option
 
 from ..connection import connect
-from ..output.terminal import brief, listing, note, to_json, when, write, write_json
+from ..output.terminal import STATUS_STYLES, Part, brief, listing, note, to_json, when, write, write_json
 from .notebooks import list_notes
 from .options import Json
+from .paging import DEFAULT_LIMIT, Limit, list_newest
 
 if TYPE_CHECKING:
     from ...context import FileInfo
-    from ...records import Event
+    from ...records import Event, SessionInfo
 
 _COMMON = ("type", "id", "job_id", "time")
 _FIELD_CHARS = 60
 
 Name = Annotated[str, Argument(metavar="SESSION", help="The session's name. For a job that named none, the job's id.")]
+
+
+def list_sessions(context: Context, limit: Limit = DEFAULT_LIMIT, as_json: Json = False) -> None:
+    """Runs before each of the commands below, and lists the sessions where none is named."""
+    if not context.invoked_subcommand:
+        with connect() as client:
+            list_newest(client.sessions, limit, as_json, "No sessions.", _session_row)
+    elif as_json or limit != DEFAULT_LIMIT:
+        raise BadParameter(f"Put the options after `{context.invoked_subcommand}`.")
+
+
+def _session_row(session: "SessionInfo") -> dict[str, Part]:
+    ended = not session.status or session.status.ended
+    status = "busy" if session.busy and ended else session.status or "forked"
+    return {
+        "session": session.id,
+        "status": (status, STATUS_STYLES.get(status, "")),
+        "agent": session.agent or "",
+        "jobs": f"{session.jobs:,}",
+        "events": f"{session.events:,}",
+        "used": when(session.used_at)[5:-3],
+        "prompt": session.title or "",
+    }
 
 
 def events(

@@ -71,7 +71,7 @@ _INCLUDES = {
     "admit": ("lanes", "reservations", "budgets"),
     "withdraw": ("lanes", "reservations"),
     "pace": ("lanes", "reservations"),
-    "commit": (*_LIFECYCLE, "standing"),
+    "commit": (*_LIFECYCLE, "standing", "daily_usage"),
     "delete": ("purge",),
     "sweep": (*_LIFECYCLE, "purge", "resume", "budgets", "waitlists"),
     "next_batch": (*_LIFECYCLE, "purge", "resume"),

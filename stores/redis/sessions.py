@@ -43,6 +43,7 @@ from .replies import (
 )
 from .scripts import BATCH_UNITS, BYTES_PER_UNIT, finish, millis, run, start, start_blocking
 from .subscriber import Subscriber
+from .usage import LuaUsageKeeper, model_call_arguments
 
 _RENEWALS_PER_SCRIPT = 1_000
 _UPLOAD_SECONDS = 60  # the expiry of a large input, in case its client dies before the submit
@@ -52,7 +53,7 @@ def _nonce() -> str:
     return secrets.token_hex(10)
 
 
-class LuaSessionStore(LuaFleetOperations, LuaListings):
+class LuaSessionStore(LuaFleetOperations, LuaListings, LuaUsageKeeper):
     """All of `SessionStore` but `watch`, as calls to the scripts. The Redis and in-memory stores both extend it."""
 
     # Jobs
@@ -255,6 +256,7 @@ class LuaSessionStore(LuaFleetOperations, LuaListings):
             named["notices_taken"] = commit.inbox_taken - sum(isinstance(e, MessageAdded) for e in commit.events)
         if commit.usage:
             named |= {"spent": True, **usage_fields(commit.usage)}
+        named |= model_call_arguments(commit.model_calls)
         match commit.closing:
             case JobEnded(status=status, reason=reason, error=error):
                 named |= {"status": status.value, "reason": reason, "error": error and clean_text(error)}

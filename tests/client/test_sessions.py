@@ -108,7 +108,8 @@ def test_no_key_of_a_session_remains_however_its_jobs_ended(connection, redis_se
                 client.session(job.session).delete()
 
         def leaked():
-            return {key.decode().removeprefix(f"{namespace}:v1:") for key in redis_server.redis.keys(f"{namespace}:*")}
+            keys = {key.decode().removeprefix(f"{namespace}:v1:") for key in redis_server.redis.keys(f"{namespace}:*")}
+            return {key for key in keys if not key.startswith("usage")}  # usage outlives its sessions
 
         wait_until(lambda: leaked() <= FLEET_KEYS, 15, "the keys to go")
         assert not client.jobs()

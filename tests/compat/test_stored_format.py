@@ -58,6 +58,7 @@ def test_stored_data_reads_as_it_did_and_its_unfinished_jobs_finish(forking_flee
 
     set_deadlines(2**50, "heartbeats", "idle", "leases", "timers")
     assert as_far_as(read_everything(client), fixture["reads"]) == fixture["reads"]
+    assert {session.id for session in client.sessions()} == set(fixture["reads"]["sessions"])
     (done,), (running,) = client.jobs(session="finished"), client.jobs(status="running")
     assert (client.job(done.id).result().output, done.metadata, done.steps) == ("Done.", {"user": 42}, 7)
     assert [client.session("fork").read_file("report.md", n) for n in (1, 2)] == ["First.", "Second."]

@@ -6,7 +6,7 @@ from airwing.stores.memory.blobs import InMemoryBlobStore
 from airwing.stores.memory.sessions import InMemorySessionStore
 from airwing.stores.redis.blobs import RedisBlobStore
 from airwing.stores.redis.sessions import RedisSessionStore
-from airwing.testing import InputRewriterSuite, ListerSuite, ProgressFeedSuite, WaitKeeperSuite
+from airwing.testing import InputRewriterSuite, ListerSuite, ProgressFeedSuite, UsageKeeperSuite, WaitKeeperSuite
 from airwing.testing.blob_suite import BlobRemoverSuite, BlobStoreSuite
 from airwing.testing.call_gate_suite import CallGateSuite
 from airwing.testing.scheduler_suite import SchedulerSuite
@@ -81,12 +81,12 @@ class TestWaitsAndInputsOnRedis(OnRedis, WaitKeeperSuite, ProgressFeedSuite, Inp
         return RedisSessionStore(self.connection)
 
 
-class TestQuestionsInMemory(ListerSuite):
+class TestQuestionsInMemory(ListerSuite, UsageKeeperSuite):
     def make_store(self):
         return InMemorySessionStore()
 
 
-class TestQuestionsOnRedis(OnRedis, ListerSuite):
+class TestQuestionsOnRedis(OnRedis, ListerSuite, UsageKeeperSuite):
     def make_store(self):
         return RedisSessionStore(self.connection)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from base64 import b64decode
 from typing import Annotated, Any
 
@@ -88,10 +89,26 @@ class JobFilter(Body, strict=False):  # a query is all text
     group: str | None = None
     parent: str | None = None
     """Lists the children of the job with this id."""
+    since: str | None = None
+    """Only jobs created at this date or ISO 8601 time, or later. Without a zone, it is in UTC."""
+    until: str | None = None
+    """Only jobs created before this date or time."""
+    text: str | None = None
+    """A part of the title, in any case."""
+    metadata: str | None = None
+    """A JSON object. Each of its fields must equal the job's."""
     limit: Annotated[int, Field(ge=1, le=bounds.MAX_PAGE)] = 100
     """The most items on a page."""
     cursor: str | None = None
     """The `cursor` of the page before."""
+
+    def arguments(self) -> dict[str, Any]:
+        """As `client.jobs` takes them."""
+        try:
+            metadata = None if self.metadata is None else json.loads(self.metadata)
+        except (ValueError, RecursionError) as error:
+            raise InvalidInput(f'metadata is not JSON ({error}). Write an object, such as {{"user": 42}}.') from None
+        return self.model_dump(mode="json") | {"metadata": metadata}
 
 
 class Retry(Body):

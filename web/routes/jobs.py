@@ -85,7 +85,7 @@ async def submit_job(client: AppClient, request: Request, body: NewJob) -> JobIn
 @router.get("/jobs")
 async def list_jobs(client: AppClient, filters: Annotated[JobFilter, Query()]) -> Page[JobInfo]:
     """Newest first."""
-    jobs = await client.jobs(**filters.model_dump(mode="json"))
+    jobs = await client.jobs(**filters.arguments())
     return Page(jobs, jobs.cursor)
 
 

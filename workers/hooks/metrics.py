@@ -73,7 +73,7 @@ class Metrics(Hook):
         except ModelError as error:
             self._meter.add(model_fault_counts(ctx.model, error.kind))
             raise
-        self._meter.add(model_call_counts(ctx.model, reply.usage or Usage(), time.monotonic() - began))
+        self._meter.add(model_call_counts(ctx.model, reply.usage or Usage(), time.monotonic() - began, ctx.agent))
         return reply
 
     async def around_call(self, ctx: HookContext, call: ToolCall, proceed: RunCall, /) -> Any:

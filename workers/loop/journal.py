@@ -66,6 +66,7 @@ class Journal:
         self._serial = 0
         self._in_doubt: Commit | None = None
         self._uncommitted = deque[Usage]()
+        self._model_calls = deque[tuple[str, Usage]]()
         self._sent_at = time.monotonic()
         self._last_words: tuple[tuple[Event, ...], int] = ((), 0)
 
@@ -89,6 +90,10 @@ class Journal:
         """Add usage that no event carries, such as a tool's embeddings, to the next commit of events. Thread-safe."""
         self._uncommitted.append(usage)
 
+    def record_call(self, model: str, usage: Usage) -> None:
+        """Add a model's answer to the daily totals, with the next commit. It does not charge the job. Thread-safe."""
+        self._model_calls.append((model, usage))
+
     async def commit(self, *events: Event, **options: Any) -> bool:
         """`options` are fields of `Commit`. False if the store turned the commit down. Raises LeaseLost."""
         async with self._lock:
@@ -101,6 +106,7 @@ class Journal:
             if events and self._uncommitted:
                 spent = [self._uncommitted.popleft() for _ in range(len(self._uncommitted))]
                 options["usage"] = sum(spent, options.get("usage") or Usage())
+            options["model_calls"] = [self._model_calls.popleft() for _ in range(len(self._model_calls))]
             await self._send(Commit(serial=self._serial, position=self.position, events=events, **options))
             return self.standing.accepted
 
@@ -125,8 +131,10 @@ class Journal:
         self._in_doubt = commit
         self._sent_at, standing = await retry_on_outage(attempt)
         self._in_doubt, self.standing = None, standing
-        if commit.usage and not standing.accepted:
-            self.spend(commit.usage)
+        if not standing.accepted:
+            self._model_calls.extend(commit.model_calls)
+            if commit.usage:
+                self.spend(commit.usage)
         for event in commit.events if standing.accepted else ():
             self.position += 1
             stamp(event, self.position, self.lease.job_id, standing.millis)

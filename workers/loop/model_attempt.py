@@ -62,6 +62,7 @@ class ModelSender:
             reply = replace(reply, content=answer_of(reply.content, sent), usage=usage)
             answers.append(Answer(reply, estimated, time.monotonic() - began, _if_changed(request, sent)))
             unpaid.append(usage)
+            self.journal.record_call(model.name, usage)
             return reply
 
         async def proceed(sent: ModelRequest) -> ModelReply:

@@ -69,7 +69,9 @@ class JobRunner:
                 raise RuntimeError(f"The job's code raised {error!r}") from error
 
         self.held[lease.token] = held_job = HeldJob(lease)
-        account = charged_to(JobAccount(job.info.session, journal.spend, self._services.meter.add))
+        account = charged_to(
+            JobAccount(job.info.session, job.info.agent, journal.spend, journal.record_call, self._services.meter.add)
+        )
         try:
             with logs.job_context(job.info, journal), account, tracing.job_span(job.info, job.spec.trace) as span:
                 while True:  # runs again if something reached the inbox before the release

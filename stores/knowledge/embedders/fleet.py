@@ -25,10 +25,13 @@ class Fleet:
 
 @dataclass(frozen=True)
 class JobAccount:
-    """Where a job's embedding calls are charged. Both functions may be called from any thread."""
+    """Where a job's embedding calls are charged. The functions may be called from any thread."""
 
     session: str
+    agent: str
     spend: Callable[[Usage], None]
+    record_call: Callable[[str, Usage], None]
+    """Adds to the daily totals of a model."""
     count: AddCounts
     """Adds to the worker's counts. It serves where no `Fleet` can."""
 

@@ -72,7 +72,8 @@ class Metered:
             if usage.unpriced:  # an unknown cost would hide the job's whole cost, and fail a job with a cost limit
                 _warn_unpriced(model)
             account.spend(replace(usage, cost=usage.cost or 0.0))
-        self._count(model_call_counts(model, usage, seconds))
+            account.record_call(model, usage)
+        self._count(model_call_counts(model, usage, seconds, account.agent if account else None))
 
     def _count(self, counts: Mapping[str, int]) -> None:
         account = current_account.get()

@@ -60,7 +60,8 @@ def pass_time(redis, seconds):
 
 
 def leaks(redis):
-    return {key.decode().removeprefix("n:") for key in redis.keys("*")} - FLEET - ONE_WORKER
+    keys = {key.decode().removeprefix("n:") for key in redis.keys("*")}
+    return {key for key in keys - FLEET - ONE_WORKER if not key.startswith("v1:usage")}  # usage outlives retention
 
 
 def expect_no_leak(redis):

@@ -47,8 +47,8 @@ async def test_metrics_count_the_fleets_work_and_logs_name_the_job(fleet, redis_
         ("queue_depth", "pilot"): 1,
         ("workers", "pilot"): 0,
         ("queue_depth", "navigator"): 0,  # a mode that has had no job and no worker
-        ("tokens_total", "input", "follows-script"): 300,
-        ("cost_dollars_total", "follows-script"): 0.03,
+        ("tokens_total", "actor", "input", "follows-script"): 300,
+        ("cost_dollars_total", "actor", "follows-script"): 0.03,
         ("step_seconds_count", "copilot"): 3,
         ("tool_seconds_count", "effect"): 1,
         ("tool_calls_total", "ok", "effect"): 1,

@@ -104,8 +104,9 @@ def test_summaries_count_toward_usage_and_a_failed_one_fails_no_job(serve, summa
         return ModelReply(content="I think at length. " * 60, calls=calls, usage=usage)
 
     agent = Agent("a", tools=[lorem], tool_groups=[], model=ScriptedModel(reply, context_window=4000))
-    job = serve(agent).submit("Go.", agent="a")
+    job = (client := serve(agent)).submit("Go.", agent="a")
     assert job.result().usage.cost == 41 + (len(summaries) if isinstance(summary, str) else 0)
+    assert [row.cost for row in client.usage("model")] == [job.result().usage.cost]
     assert summaries and "summarised" in types(job)
 
 

@@ -1,5 +1,6 @@
 -- Appends a worker's events (`list`), adds their usage, and ends or pauses the job if `status` is set.
 -- Each `pending:<call>` argument is a call that begins to wait for a person. `expires:<call>` is its deadline.
+-- Each `model:<name>` argument is what to add to that model's totals for the day.
 
 local job = load('job', args.id)
 if not job then return {'lease_lost', args.id} end
@@ -44,6 +45,10 @@ if args.spent then
       for _, total in ipairs(totals) do call('HINCRBY', total, name, args[name]) end
     end
   end
+end
+for name, amounts in pairs(args) do
+  local model = string.match(name, '^model:(.*)')
+  if model then add_daily_usage(job, model, amounts) end
 end
 
 if ENDED[args.status or ''] then

@@ -80,6 +80,9 @@ def test_a_tools_embeddings_count_once_in_its_job_its_group_and_the_metrics(serv
     replies = [event.usage for event in job.events(follow=False) if event.type == "model_replied"]
     assert usage.input_tokens == sum(reply.input_tokens for reply in replies) + 300 and usage.cost == 0.03
     assert client.group("g").usage() == usage
+    assert [(row.agent, row.cost) for row in client.usage(["agent", "model"]) if row.model == MODEL] == [
+        ("seeker", 0.03)
+    ]
     store = backend_of(inner(client)).stores.sessions
     wait_until(lambda: THREAD.wait(store.counts()).get(f"tokens:input:{MODEL}") == 300)
 
@@ -93,6 +96,11 @@ def test_embeddings_count_toward_a_cost_limit(server, priced):
 def test_an_unpriced_embedding_model_fails_no_job(server):
     usage = looking_up(90).run("Go.", limits=Limits(max_cost=1)).usage
     assert usage.cost == 0 and usage.input_tokens > 9_000
+
+
+def test_an_unpriced_embedding_model_shows_in_the_totals(server, serve):
+    (client := serve(looking_up(3))).submit("Go.", agent="seeker").result(30)
+    assert [(row.cost, row.unpriced_tokens) for row in client.usage(())] == [(None, 300)]
 
 
 def test_a_known_model_has_the_tables_price(server, connection):
