@@ -75,7 +75,7 @@ _INCLUDES = {
     "admit": ("lanes", "reservations", "budgets"),
     "withdraw": ("lanes", "reservations"),
     "pace": ("lanes", "reservations"),
-    "commit": (*_LIFECYCLE, "standing"),
+    "commit": (*_LIFECYCLE, "standing", "daily_usage"),
     "delete": ("purge",),
     "archived_serial": _LIFECYCLE,
     "archive/claim": (*_LIFECYCLE, "session_info"),
