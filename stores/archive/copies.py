@@ -30,7 +30,7 @@ class CopyWriter:
         """Delete these scopes' older copies. Returns the scopes that have a newer one, and must be left alone."""
         c = SESSIONS.c
         query = select(c.scope, c.revision).where(*self._archive.where(SESSIONS), c.scope.in_(revisions))
-        earlier = dict(self._connection.execute(query.order_by(c.scope).with_for_update()).tuples().all())
+        earlier = dict(self._connection.execute(query.order_by(c.scope).with_for_update()).all())
         newer = {scope for scope, revision in earlier.items() if revision >= revisions[scope]}
         self.delete(earlier.keys() - newer)
         return newer

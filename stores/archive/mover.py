@@ -204,14 +204,15 @@ class Mover:
         archive, c = self._archive, FILES.c
         rows = [{"namespace": archive.namespace, "scope": claim.scope, "name": n, "data": d} for n, d in files.items()]
         with archive.write() as connection:
-            connection.execute(archive.database.upsert(FILES).on_conflict_do_nothing(), rows)
+            upsert = archive.database.upsert(FILES)
+            connection.execute(
+                upsert.on_conflict_do_update(index_elements=FILES.primary_key, set_={"data": upsert.excluded.data}),
+                rows,
+            )
         with archive.read() as connection:
             query = select(c.name, c.data).where(*archive.where(FILES, scope=claim.scope), c.name.in_(files))
-            stored = dict(connection.execute(query).tuples().all())
-        # A pointer to a submitted file may be written twice, and then either will do.
-        if any(
-            stored.get(name) != data and not (name in stored and name.endswith("-at")) for name, data in files.items()
-        ):
+            stored = dict(connection.execute(query).all())
+        if stored != files:
             logger.warning("The files of session %r did not read back as they were written, and stay.", claim.name)
             return False
         archive.script("archive/drop_files", files, name=claim.name, scope=claim.scope)

@@ -25,6 +25,7 @@ from support.waiting_agents import waiter
 
 class Tiers:
     def __init__(self, client, server, namespace):
+        self._server = server
         self.client, self.redis, self.namespace, self._url = client, server.redis, namespace, server.url
         self.stores = backend_of(inner(client)).stores
         self.archive = self.stores.sessions.archive
@@ -51,15 +52,24 @@ class Tiers:
                 self.redis.zadd(self.key("archivable"), {name: 0}, xx=True)
             while Archiver(self.archive, 0).work():
                 pass
+            self.finish_deferred()
             return self.live() <= set(but) and not self.redis.exists(self.key("deferred"))
 
         wait_until(done, 20, "the sessions to be archived")
+
+    def finish_deferred(self):
+        if tasks := self.redis.zrange(self.key("deferred"), 0, -1):
+            self.archive.script("next_batch", tasks)
 
     def collect_all(self):
         def done():
             for scope in self.redis.zrange(self.key("archive-garbage"), 0, -1):
                 self.redis.zadd(self.key("archive-garbage"), {scope: 0}, xx=True)
             Archiver(self.archive, 10**6).work()
+            self.finish_deferred()
+            self.archive.redis.thread.wait(
+                self.stores.collect(map(bytes.decode, self.redis.smembers(self.key("garbage"))))
+            )
             return not self.redis.exists(*map(self.key, ("archive-garbage", "garbage", "deferred")))
 
         wait_until(done, 20, "deletions to finish")
@@ -78,6 +88,11 @@ class Tiers:
         fleet = {"archive", "changes", "consumers", "counts", "format", "fork-search", "group", "heartbeats", "lanes"}
         fleet |= {"claimed", "modes", "serial", "served", "unacknowledged", "usage", "usage-days", "workers"}
         return {name.removeprefix("v1:").split(":")[0] for name in dump(self.redis, self.namespace)} - fleet
+
+    def twin(self):
+        """The same, with connections of its own, as in another process."""
+        url = backend_of(inner(self.client)).settings.database_url
+        return Tiers(self.other_client(database_url=url), self._server, self.namespace)
 
     def other_client(self, **settings):
         """With these settings alone, and so without the database unless it is given."""

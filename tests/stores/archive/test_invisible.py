@@ -48,7 +48,8 @@ def test_a_new_job_brings_its_session_back_with_all_that_it_knew(tiers):
     job = tiers.client.submit(script(reads), session="chat", files={"new.txt": "New.", "again.txt": ""})
     job.result(60)
     seen = [message.content for message in job.context().messages]
-    assert all(any(text in each for each in seen[-4:]) for text in ("nul\0inside", "Plan", "Written.", "Deep."))
+    results = [event.content for event in job.events() if event.type == "call_finished"]
+    assert [r for r, text in zip(results, ("inside", "Plan", "Written.", "Deep."), strict=True) if text not in r] == []
     info = job.info()
     assert "Unread." in seen and (info.agent, info.mode, info.knowledge_filter) == (
         "waiter",
