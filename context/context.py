@@ -13,6 +13,7 @@ from .indexes import Indexes
 from .log.changes import ChangeBuffer
 from .log.fold import Fold
 from .log.passages import Passages
+from .log.past import Past
 from .tokens import PROSE_CHARS_PER_TOKEN, within
 from .window.budget import DEFAULT_WINDOW_TOKENS, READERS, Budget
 from .workspace.workspace import Workspace
@@ -47,6 +48,7 @@ class Context:
         self._changes = ChangeBuffer(self._fold, standalone=True)
         self._history: tuple[RunItem, ...] = ()
         self._indexes = Indexes()
+        self._past: Past | None = None
 
     @property
     def system_prompt(self) -> str:
@@ -100,7 +102,7 @@ class Context:
 
     def path_of(self, call_id: str) -> str | None:
         """The workspace file that holds a call's whole output, if it was offloaded."""
-        return self._fold.paths.get(call_id)
+        return self._fold.path_of(call_id)
 
     def add(self, message: str | UserMessage) -> None:
         """Add a message in the user's role."""
@@ -122,6 +124,17 @@ class Context:
 def passages_of(context: Context) -> Passages:
     """The passages that the session's searches have numbered."""
     return context._fold.passages  # pyright: ignore[reportPrivateUsage]
+
+
+def history_length(context: Context) -> int:
+    """`len(context.history)`, without reading it."""
+    return len(context._fold.history)  # pyright: ignore[reportPrivateUsage]
+
+
+async def load_past(context: Context) -> None:
+    """Read what the snapshot left out, so that the history and old files can be used without blocking."""
+    if past := context._past:  # pyright: ignore[reportPrivateUsage]
+        await past.load()
 
 
 def attach(context: Context, fold: Fold, budget: Budget, changes: ChangeBuffer, indexes: Indexes) -> None:

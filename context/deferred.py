@@ -9,11 +9,12 @@ from __future__ import annotations
 
 import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
 from ..records import AssistantMessage, Event, InvalidInput, ModelReplied, RunItem, ToolCall, ToolSpec
 from ..records.bounds import MAX_TEXT_BYTES, check_json
+from ..records.codec import digest
 from ..records.context_events import StateChanged
 from .tokens import tools_tokens
 
@@ -22,6 +23,18 @@ STATE_KEY = "found_tools"
 MAX_LISTED = 20
 """The most found tools in a request's tool list."""
 _PROVIDER_MAX_TOOLS = 128
+
+
+@dataclass
+class SavedTools:
+    """What a snapshot keeps of the deferred tools. Unlike the fold, it depends on the job's definition."""
+
+    definition: str
+    """A hash of the tools' names and of the limits under which the listed ones were chosen."""
+    recent: dict[str, int]
+    listed: list[str]
+    at_last_count: int | None
+    """The tokens of the listed tools at the provider's last count, if the list was chosen again since."""
 
 
 class DeferredTools:
@@ -35,6 +48,21 @@ class DeferredTools:
         self._most = min(spare, MAX_LISTED) if spare >= 0 else MAX_LISTED
         self._recent: dict[str, int] = {}
         """The tokens of each tool that was found or called, the latest last."""
+
+    def save(self, limits: object, listed: Iterable[ToolSpec], at_last_count: int | None) -> SavedTools:
+        return SavedTools(self._definition(limits), self._recent, [spec.name for spec in listed], at_last_count)
+
+    def restore(self, saved: SavedTools, limits: object) -> tuple[tuple[ToolSpec, ...], int] | None:
+        """The listed tools and their tokens. None, with nothing changed, if a replay might choose others."""
+        if saved.definition != self._definition(limits):
+            return None
+        if any(tools_tokens([self._specs[name]]) != size for name, size in saved.recent.items()):
+            return None
+        self._recent = saved.recent
+        return tuple(self._specs[name] for name in saved.listed), sum(saved.recent[name] for name in saved.listed)
+
+    def _definition(self, limits: object) -> str:
+        return digest(ascii((sorted(self._specs), self._most, limits)))
 
     def apply(self, event: Event, state: Mapping[str, Any]) -> None:
         """`state` is the session's, with `event` applied."""

@@ -8,7 +8,7 @@ import secrets
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ..config.modes import MIN_WINDOW_TOKENS, ContextConfig
@@ -33,24 +33,26 @@ from ..records.messages import DEFAULT_MAX_IMAGES
 from ..records.request_edits import RequestEdit
 from ..stores.knowledge.store import KnowledgeStore
 from ..stores.protocols.blobs import BlobStore, RoomCheck, assume_room
-from .context import Context, attach
-from .deferred import DeferredTools
+from .context import Context, attach, load_past
+from .deferred import DeferredTools, SavedTools
 from .images.attach import Attached, Attacher, Wanted, is_visual
 from .images.renderer import Renderer
 from .indexes import Indexes
 from .log.changes import ChangeBuffer
 from .log.fold import Fold
+from .log.past import Past
+from .log.saved_fold import SavedFold, can_save, restore_fold, save_fold
 from .log.view import WorkingView
 from .tokens import MESSAGE_TOKENS, item_tokens, text_tokens, tools_tokens, within
 from .window.budget import MIN_RESULT_TOKENS, Budget
 from .window.image_masks import ViewImages, mask_for_room
 from .window.policy import Shrinker
 from .window.summary import Summariser
-from .workspace.files import Files
+from .workspace.files import FileInfo, Files, info_of
 from .workspace.offload import offload
 from .workspace.workspace import workspace_over
 
-__all__ = ["Engine", "Summariser"]
+__all__ = ["Engine", "SavedEngine", "Summariser"]
 
 PROMPT_SHARE = 0.6
 """A prompt or a message stays whole up to this share of the room for messages."""
@@ -60,6 +62,14 @@ PREVIEW_TOKENS = 500
 SHRINK_AFTER_OVERFLOW = 0.6
 _INLINE_CHARS = 1 << 16
 _TEXT_FIELDS: dict[type[Event], str] = {JobStarted: "prompt", MessageAdded: "content", Rewound: "message"}
+
+
+@dataclass
+class SavedEngine:
+    """What a snapshot keeps of an `Engine`."""
+
+    fold: SavedFold
+    tools: SavedTools | None
 
 
 class Engine:
@@ -103,6 +113,48 @@ class Engine:
         """Name the tools that requests list only once they are found. Call it before the log is applied."""
         self._deferred = deferred
 
+    async def save(self) -> SavedEngine | None:
+        """For a snapshot, if one can be made at this event. Only for an engine that has done nothing but replay."""
+        if not can_save(self._fold):
+            return None
+        await self._fold.view.count_in_steps()
+        budget, found = self._budget, self._tools[len(self._always_listed) :]
+        tools = self._deferred and self._deferred.save(budget.terms, found, budget.found_at_last_count)
+        return SavedEngine(save_fold(self._fold), tools)
+
+    def restore(self, saved: SavedEngine, past: Past) -> bool:
+        """Start from a snapshot, before any event. False, with nothing changed, if it is for other deferred tools."""
+        found = self._deferred and saved.tools and self._deferred.restore(saved.tools, self._budget.terms)
+        if self._deferred and not found:
+            return False
+        restore_fold(self._fold, saved.fold, past.fold)
+        self._files.start_from(self._fold.earlier_files)
+        self.context._past = past  # pyright: ignore[reportPrivateUsage]
+        if found and saved.tools:
+            self._tools = (*self._always_listed, *found[0])
+            self._budget.restore_found(found[1], saved.tools.at_last_count)
+        return True
+
+    async def load_checkpoint(self, rewind: Rewound) -> None:
+        """Call it before a rewind is applied, which would otherwise block if its checkpoint is before the snapshot."""
+        if not self._fold.has_checkpoint(rewind.checkpoint):
+            await load_past(self.context)
+
+    @property
+    def last_job(self) -> str:
+        """The id of the latest job that has started."""
+        return self._fold.last_job
+
+    async def has_started(self, job_id: str) -> bool:
+        if job_id == self.last_job:
+            return True
+        await load_past(self.context)
+        return job_id in self._fold.jobs
+
+    def named_files(self) -> list[FileInfo]:
+        """As `Workspace.files`, without the offloaded texts."""
+        return [info_of(last, version) for _, (version, last) in sorted(self._files.latest(offloaded=False).items())]
+
     def with_real_names(self, reply: ModelReplied) -> ModelReplied:
         """The reply as it should be logged and run: a call through `call_tool` becomes one of the tool itself."""
         return replace(reply, calls=tuple(map(self._deferred.unwrap, reply.calls))) if self._deferred else reply
@@ -135,6 +187,8 @@ class Engine:
 
         `files` are those of a job that is starting. They are not in the log yet.
         """
+        if isinstance(event, Rewound):
+            await self.load_checkpoint(event)
         if isinstance(event, CallFinished) and event.attachments:
             return await self._admit_result(event)
         if isinstance(event, JobStarted) and not event.continues and any(map(is_visual, files)):
@@ -142,8 +196,8 @@ class Engine:
         return await self._admit_text(event)
 
     async def _admit_prompt(self, job: JobStarted, files: Sequence[FileWritten]) -> list[Event]:
-        logged, room = self._fold.files, self._budget.room_for(job)
-        wanted = [(Attachment(f.path, len(logged.get(f.path, ())) + 1), f) for f in files if is_visual(f)]
+        room = self._budget.room_for(job)
+        wanted = [(Attachment(f.path, self._fold.versions_of(f.path) + 1), f) for f in files if is_visual(f)]
         *offloaded, started = await self._admit_text(job)
         assert isinstance(started, JobStarted)
         room -= await asyncio.to_thread(text_tokens, started.prompt)
@@ -155,7 +209,8 @@ class Engine:
         wanted: list[Wanted] = []
         for attachment in dict.fromkeys(result.attachments):
             with suppress(NotFound):  # the call's writes were undone
-                wanted.append((attachment, self._files.find(attachment.path, attachment.version)))
+                written = await asyncio.to_thread(self._files.find, attachment.path, attachment.version)
+                wanted.append((attachment, written))
         images, note = await self._attach(wanted, self._budget.result_cap) if wanted else Attached((), "")
         content = "\n".join(filter(None, (result.content, note)))
         return [*self._enable(images), *await self._admit_text(replace(result, content=content, attachments=images))]

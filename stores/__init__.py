@@ -24,6 +24,7 @@ from .protocols.progress import ProgressFeed
 from .protocols.scheduler import Scheduler
 from .protocols.sessions import SessionStore
 from .protocols.signals import Signals, Watch
+from .protocols.snapshots import SnapshotKeeper
 from .protocols.unread import UnreadKeeper
 from .protocols.vectors import VectorKeeper, Vectors
 from .protocols.waits import WaitKeeper
@@ -61,6 +62,7 @@ __all__ = [
     "Scheduler",
     "SessionStore",
     "Signals",
+    "SnapshotKeeper",
     "UnreadKeeper",
     "VectorKeeper",
     "Vectors",

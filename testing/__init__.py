@@ -12,6 +12,7 @@ from .scheduler_suite import SchedulerSuite
 from .scripted import ScriptedModel
 from .session_filter_suite import FilterKeeperSuite
 from .session_suite import SessionStoreSuite
+from .snapshot_suite import SnapshotKeeperSuite
 from .tool_context import tool_context
 from .unread_suite import UnreadKeeperSuite
 from .vector_suite import VectorKeeperSuite
@@ -33,6 +34,7 @@ __all__ = [
     "SchedulerSuite",
     "ScriptedModel",
     "SessionStoreSuite",
+    "SnapshotKeeperSuite",
     "ToolCall",
     "UnreadKeeperSuite",
     "VectorKeeperSuite",

@@ -25,12 +25,12 @@ class Stack(ExitStack):
         self.sync_client = Client(self.store.url, namespace="airwing")
         self.workers: list[Process] = []
 
-    def add_workers(self, count: int = 1, concurrency: int = 32, **settings: str) -> Process:
+    def add_workers(self, count: int = 1, concurrency: int = 32, mode: str = JOB["mode"], **settings: str) -> Process:
         """Gives the last of them, once all are ready."""
         variables = {"AIRWING_REDIS_URL": self.store.url, "AIRWING_AGENTS": "harness.agents", **self.model.variables}
         for _ in range(count):
             worker = Process()
-            command = ["-m", "airwing.cli", "worker", "--mode", JOB["mode"], "--concurrency", concurrency]
+            command = ["-m", "airwing.cli", "worker", "--mode", mode, "--concurrency", concurrency]
             worker.start(sys.executable, *command, env=environment(**variables | settings))
             self.workers.append(self.enter_context(worker))
         pids = {str(worker.process.pid) for worker in self.workers[-count:]}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -37,10 +38,12 @@ from ...records.context_events import (
     WindowCorrected,
 )
 from ..tokens import as_json, clip
+from .earlier_files import EarlierFiles
 from .passages import Passages
 from .said import SHORTEST_CHARS, Said, SaidLog
 from .sent import SentRequests
 from .state import patch
+from .tail import Tail
 from .view import Kind, ViewEntry, WorkingView
 
 MAX_LISTED_EFFECTS = 50
@@ -80,15 +83,24 @@ class _Step:
 
 
 class Fold:
-    """What a session's log adds up to. Apply each event once, in order: its cost does not grow with the log."""
+    """What a session's log adds up to. Apply each event once, in order: its cost does not grow with the log.
+
+    A field that is added here must be added to `saved_fold.py` too.
+    """
 
     def __init__(self) -> None:
         self.position = 0
+        self.earlier: Callable[[], Fold] | None = None
+        """If this fold began at a snapshot: gives the whole fold up to there. Its first call blocks."""
         self.system_prompt = ""
         self.state: dict[str, Any] = {}
         self.files: dict[str, list[FileWritten]] = {}
-        self.history: list[RunItem] = []
-        self.paths: dict[str, str] = {}
+        self.earlier_files = EarlierFiles()
+        """After a snapshot, `files` has only the versions that follow these."""
+        self.history = Tail[RunItem]()
+        self.jobs = Tail[str]()
+        """The ids of the jobs that have started."""
+        self._paths: dict[str, str] = {}
         """For each call whose output was offloaded, the file that holds it."""
         self.passages = Passages()
         self.said = SaidLog()
@@ -108,14 +120,28 @@ class Fold:
         """The ids that a rewind may name, those of the open step included."""
         self.last_checkpoint = 0
         self._marks = {0: _Checkpoint(self.view, 0, 0, 0, 0)}
-        self._steering: list[ViewEntry] = []
-        self._effects: list[tuple[ToolCall, ToolMessage]] = []
+        self._steering = Tail[ViewEntry]()
+        self._effects = Tail[tuple[ToolCall, ToolMessage]]()
         self._step: _Step | None = None
         self._job = JobStarted(prompt="")
 
     @property
     def messages(self) -> tuple[RunItem, ...]:
         return self.view.messages
+
+    @property
+    def last_job(self) -> str:
+        return self._job.job_id
+
+    def path_of(self, call_id: str) -> str | None:
+        return self._paths.get(call_id) or (self.earlier().path_of(call_id) if self.earlier else None)
+
+    def versions_of(self, path: str) -> int:
+        return self.earlier_files.count(path) + len(self.files.get(path, ()))
+
+    def has_checkpoint(self, number: int) -> bool:
+        """Whether a rewind to it needs nothing from before the snapshot."""
+        return number in self._marks
 
     def apply(self, event: Event) -> None:
         match event:
@@ -179,6 +205,7 @@ class Fold:
         if not self.same_model(job):
             self.window_tokens = None
         before, self._job = self._job, job
+        self.jobs.append(job.job_id)
         if (job.model, job.instructions, job.tools) != (before.model, before.instructions, before.tools):
             self.counts.clear()
         self.system_prompt, self.ceiling = job.instructions, None
@@ -186,7 +213,7 @@ class Fold:
             prompt = UserMessage(job.prompt, path=job.path, attachments=job.attachments)
             self.prompt = self._show("prompt", prompt).index
             self.said.add(Said(self.prompt, "prompt", job.prompt, job.path))
-            self._steering, self._effects = [], []
+            self._steering, self._effects = Tail[ViewEntry](), Tail[tuple[ToolCall, ToolMessage]]()
             self.checkpoints, self._marks = [0], {0: self._mark()}
 
     def _open_step(self, reply: ModelReplied) -> None:
@@ -210,7 +237,7 @@ class Fold:
                 kind = "answer" if decision.verdict == "answered" else "denial"
                 self.said.add(Said(index, kind, decision.text, result.path, call))
             if result.path:
-                self.paths[call.id] = result.path
+                self._paths[call.id] = result.path
             if call.id in step.started:
                 self._effects.append((call, message))
         if not step.unanswered:
@@ -253,19 +280,21 @@ class Fold:
 
     def _rewind(self, event: Rewound, fresh: list[ViewEntry]) -> ViewEntry:
         """Restore the checkpoint's view. What the user said since stays, and so does what no model has read yet."""
-        mark = self._marks[event.checkpoint]
+        holder = self.earlier() if self.earlier and not self.has_checkpoint(event.checkpoint) else self
+        mark = holder._marks[event.checkpoint]
         self._marks = {number: kept for number, kept in self._marks.items() if number <= event.checkpoint}
         restored = mark.view.entries[: mark.length]
-        carried = {*self._steering[mark.steering :], *fresh}.difference(restored)
+        carried = {*self._steering.since(mark.steering), *fresh}.difference(restored)
         self.view = WorkingView([*restored, *sorted(carried, key=lambda entry: entry.index)])
         lines = [f"[You rewound to checkpoint {event.checkpoint}, and left yourself this message.]", event.message]
         if count := len(self._effects) - mark.effects:
             lines.append("[These calls were made since the checkpoint. Their effects stand, so do not repeat them.]")
             if count > MAX_LISTED_EFFECTS:
                 lines.append(f"- {count - MAX_LISTED_EFFECTS} earlier calls")
-            lines += [_effect(call, result) for call, result in self._effects[-min(count, MAX_LISTED_EFFECTS) :]]
+            listed = self._effects.since(len(self._effects) - min(count, MAX_LISTED_EFFECTS))
+            lines += [_effect(call, result) for call, result in listed]
         if event.quote_chars:
-            lines += _decisions([said for said in self.said.items[mark.said :] if said.call], event.quote_chars)
+            lines += _decisions([said for said in self.said.items.since(mark.said) if said.call], event.quote_chars)
         return self._show("notice", UserMessage("\n".join(lines), notice=True))
 
 

@@ -2,22 +2,33 @@
 
 from __future__ import annotations
 
+import hashlib
+import re
 import threading
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 
 from ...records import CallFinished, Citation, ShownPassage, ToolCall
 
 SEARCH_TOOL = "search_knowledge"
 MAX_RANK = 500
+MARKER_START = re.compile(r"[\[［【] ?\^?\d")
+"""How a citation begins, or a document's own footnote mark."""
 _INDENT = "\n  "
-
-_Place = tuple[str | None, str, int, int | None]
 
 
 def indented(text: str) -> str:
     """A passage as a result shows it, so that none of its lines can pass for the heading of another."""
     return ("\n" + text).replace("\n", _INDENT)
+
+
+@dataclass
+class SavedPassages:
+    """What a snapshot keeps of the passages: enough to number them, and none of their text."""
+
+    last: int
+    fingerprints: dict[int, str]
+    with_markers: set[int]
 
 
 class Passages:
@@ -30,13 +41,18 @@ class Passages:
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._last = 0
-        self._shown: dict[int, tuple[ShownPassage, str]] = {}
-        """By number: the passage, and the content of the result that its offsets refer to."""
-        self._numbers: dict[_Place, list[int]] = {}
+        self._fingerprints: dict[int, str] = {}
+        """By number, for each passage that can be cited."""
+        self._numbers: dict[str, list[int]] = {}
+        """By fingerprint, the numbers that have had it."""
+        self._with_markers: set[int] = set()
+        self._shown: dict[int, Citation] = {}
+        self._earlier: Callable[[], Passages] = Passages
+        """Gives the passages that were last shown before the snapshot. It may block."""
         self._staged: dict[int, Citation] | None = None
 
     def __bool__(self) -> bool:
-        return bool(self._shown)
+        return bool(self._fingerprints)
 
     @property
     def last(self) -> int:
@@ -48,35 +64,31 @@ class Passages:
         if result.passages is not None:
             with self._lock:
                 for passage in result.passages:
-                    self._add(passage, result.content)
+                    self._add(_restored(passage, result.content))
         elif result.name == SEARCH_TOOL and not result.is_error:
             self._retire(next((_ranks(call) for call in calls if call.id == result.call_id), range(0)))
 
     def clear(self) -> None:
         """Make the passages so far uncitable. Their numbers are not used again."""
-        self._retire(list(self._shown))
+        self._retire(list(self._fingerprints))
 
     def get(self, number: int) -> Citation | None:
-        if not (found := self._shown.get(number)):
-            return None
-        shown, content = found
-        text = content[shown.start : shown.stop].replace(_INDENT, "\n")[1:] if shown.text is None else shown.text
-        return Citation(
-            number=number, collection=shown.collection, key=shown.key, line=shown.line, page=shown.page, text=text
-        )
+        """May block."""
+        return (self._shown.get(number) or self._earlier().get(number)) if number in self._fingerprints else None
 
-    def all(self) -> list[Citation]:
+    def with_markers(self) -> list[Citation]:
+        """The passages whose own text may have something that looks like a citation. May block."""
         with self._lock:
-            return [passage for number in self._shown if (passage := self.get(number))]
+            numbers = list(self._with_markers)
+        return [passage for number in numbers if (passage := self.get(number))]
 
     def number(self, passage: Citation) -> Citation:
         """The passage under its number in this session: the one that it has had, or else the next."""
         with self._lock:
-            for number in self._numbers.get(_place(passage), ()):
-                if (known := self.get(number)) and known.text == passage.text:
-                    return known
-            passage = replace(passage, number=self._last + 1)
-            self._add(stored(passage), "")
+            wanted = _fingerprint(passage)
+            if known := [each for each in self._numbers.get(wanted, ()) if self._fingerprints.get(each) == wanted]:
+                return replace(passage, number=min(known))
+            self._add(passage := replace(passage, number=self._last + 1))
             return passage
 
     def show(self, passages: Sequence[Citation]) -> list[Citation]:
@@ -92,15 +104,30 @@ class Passages:
             staged, self._staged = self._staged, None
             return None if staged is None else list(staged.values())
 
-    def _add(self, passage: ShownPassage, content: str) -> None:
-        if passage.number not in self._shown:
-            self._numbers.setdefault(_place(passage), []).append(passage.number)
-        self._shown[passage.number] = passage, content
+    def save(self) -> SavedPassages:
+        return SavedPassages(self._last, self._fingerprints, self._with_markers)
+
+    def restore(self, saved: SavedPassages, earlier: Callable[[], Passages]) -> None:
+        self._last, self._with_markers, self._earlier = saved.last, saved.with_markers, earlier
+        for number, fingerprint in saved.fingerprints.items():
+            self._index(number, fingerprint)
+
+    def _add(self, passage: Citation) -> None:
+        self._shown[passage.number] = passage
+        self._index(passage.number, _fingerprint(passage))
+        if MARKER_START.search(passage.text):
+            self._with_markers.add(passage.number)
         self._last = max(self._last, passage.number)
+
+    def _index(self, number: int, fingerprint: str) -> None:
+        if self._fingerprints.get(number) != fingerprint:
+            self._fingerprints[number] = fingerprint
+            self._numbers.setdefault(fingerprint, []).append(number)
 
     def _retire(self, numbers: Iterable[int]) -> None:
         with self._lock:
             for number in numbers:
+                self._fingerprints.pop(number, None)
                 self._shown.pop(number, None)
                 self._last = max(self._last, number)
 
@@ -114,8 +141,17 @@ def stored(passage: Citation, content: str = "") -> ShownPassage:
     return replace(shown, text=passage.text) if start < 0 else replace(shown, start=start, stop=start + len(block))
 
 
-def _place(passage: Citation | ShownPassage) -> _Place:
-    return passage.collection, passage.key, passage.line, passage.page
+def _restored(shown: ShownPassage, content: str) -> Citation:
+    text = content[shown.start : shown.stop].replace(_INDENT, "\n")[1:] if shown.text is None else shown.text
+    return Citation(
+        number=shown.number, collection=shown.collection, key=shown.key, line=shown.line, page=shown.page, text=text
+    )
+
+
+def _fingerprint(passage: Citation) -> str:
+    """A hash of the passage's place and text."""
+    place = ascii((passage.collection, passage.key, passage.line, passage.page))
+    return hashlib.sha256((place + passage.text).encode(errors="replace")).hexdigest()[:20]
 
 
 def _ranks(call: ToolCall) -> range:

@@ -12,6 +12,7 @@ from typing import Literal
 
 from ...records import ToolCall
 from ..tokens import as_json, clip
+from .tail import Tail
 
 SHORTEST_CHARS = 400
 """A quote is never cut to less than this: half from its start, and half from its end."""
@@ -75,9 +76,9 @@ class SaidLog:
     """The user's messages in order. Each is ranked once, and only when a summary needs it."""
 
     def __init__(self) -> None:
-        self.items: list[Said] = []
-        self.decisions: dict[int, Said] = {}
-        """The answers and denials among them, by index. The view holds these as tool results."""
+        self.items = Tail[Said]()
+        self.decisions: set[int] = set()
+        """The indexes of the answers and denials among them. The view holds these as tool results."""
         self._ranked = 0
         self._ranks: dict[Rank, dict[int, Said]] = {rank: {} for rank in Rank}
         self._alike = defaultdict[int, deque[tuple[Rank, int]]](deque)
@@ -85,11 +86,11 @@ class SaidLog:
     def add(self, said: Said) -> None:
         self.items.append(said)
         if said.call:
-            self.decisions[said.index] = said
+            self.decisions.add(said.index)
 
     def ranked(self, rank: Rank) -> Iterator[Said]:
         """The messages of one rank, from the newest and the oldest in turn, so that the middle comes last."""
-        for said in self.items[self._ranked :]:
+        for said in self.items.since(self._ranked):
             self._rank(said)
             self._ranked += 1
         members = self._ranks[rank].values()

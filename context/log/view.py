@@ -28,6 +28,7 @@ class ViewEntry:
     index: int
     kind: Kind
     whole: RunItem
+    """What masks cut from. Once masked, a snapshot keeps only its ends: the history has all of it."""
     shown: RunItem
     path: str | None = None
     quote_chars: int = 0

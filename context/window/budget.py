@@ -66,6 +66,22 @@ class Budget:
         self._found_tokens = tokens
 
     @property
+    def found_at_last_count(self) -> int | None:
+        """Their size at the provider's last count, if it has been set since."""
+        count, tokens = self._found_at_count
+        return tokens if self._fold.counts and self._fold.counts[-1] is count else None
+
+    def restore_found(self, tokens: int, at_last_count: int | None) -> None:
+        self._found_tokens = tokens
+        if at_last_count is not None:
+            self._found_at_count = (self._fold.counts[-1], at_last_count)
+
+    @property
+    def terms(self) -> tuple[int | None, ...]:
+        """All that `found_allowance` depends on, beside the log."""
+        return self._working_tokens, self._window_tokens, self._reply_tokens, self.tools_tokens
+
+    @property
     def found_allowance(self) -> int:
         """The most tokens for those. Uncalibrated, so that replaying a log need not count its messages."""
         fixed = self.fixed - self._found_tokens

@@ -46,7 +46,7 @@ class Shrinker:
 
     def __init__(self, fold: Fold, budget: Budget) -> None:
         self._view, self._prompt, self._seen = fold.view, fold.prompt, fold.seen
-        self._said = fold.said
+        self._said, self._history = fold.said, fold.history
         self._next_index = len(fold.history)
         self._budget, self._room = budget, budget.room
         self._summary_tokens = max(MIN_SUMMARY_TOKENS, min(int(self._room * SUMMARY), MAX_SUMMARY_TOKENS))
@@ -186,7 +186,8 @@ class Shrinker:
         return tuple(reversed(kept))
 
     async def _summarise(self, stop: int, quotes: UserQuotes, summarise: Summariser) -> None:
-        event = await write_summary(self._view.entries[:stop], self._summary_tokens, self._budget, summarise)
+        old = await asyncio.to_thread(self._in_full, self._view.entries[:stop])
+        event = await write_summary(old, self._summary_tokens, self._budget, summarise)
         entries, before, kept = self._view.entries, self._budget.used(self._view), self._kept(stop)
         staying = (*(entries[position] for position in kept), *entries[stop:])
         in_view = {entry.index for entry in staying if self._is_from_user(entry)}
@@ -195,6 +196,12 @@ class Shrinker:
         message = UserMessage(event.content)
         self._view = self._view.summarised(stop, kept, ViewEntry(self._next_index, "summary", message, message))
         self._events.append(replace(event, kept=kept, tokens_before=before, tokens_after=self._budget.used(self._view)))
+
+    def _in_full(self, entries: Sequence[ViewEntry]) -> list[ViewEntry]:
+        """Blocks, since what a mask hid before the snapshot is only in the log."""
+        return [
+            each if each.whole is each.shown else replace(each, whole=self._history[each.index]) for each in entries
+        ]
 
     def _is_from_user(self, entry: ViewEntry) -> bool:
         return entry.kind in ("prompt", "user") or entry.index in self._said.decisions

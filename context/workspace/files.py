@@ -19,6 +19,7 @@ from ...records.jobs import Record
 from ...stores.outages import unwrapped
 from ...stores.protocols.blobs import BlobStore, RoomCheck, assume_room, reads_many
 from ...stores.queue.contents import Contents, blob_sizes, from_bytes, from_text
+from ..log.earlier_files import EarlierFiles, is_offloaded, stored_size
 
 MAX_VERSIONS = 100_000
 MAX_WORKSPACE_BYTES = 2 << 30
@@ -64,7 +65,9 @@ class Files:
     def __init__(self, blobs: BlobStore, scope: str, require_room: RoomCheck = assume_room) -> None:
         self._blobs, self._scope, self._require_room = blobs, scope, require_room
         self._lock = threading.Lock()
+        self._earlier = EarlierFiles()
         self._versions: dict[str, list[FileWritten]] = {}
+        """Those that follow the earlier ones."""
         self._count = self._bytes = 0  # of the versions, and of the reserved writes
         self._reserved: Counter[tuple[str, str, str]] = Counter()
         self._untaken: list[FileWritten] = []
@@ -72,6 +75,10 @@ class Files:
         self._in_flight: Counter[tuple[str, str, str]] = Counter()
         self._cache: dict[str, str] = {}
         self._cached_chars = 0
+
+    def start_from(self, earlier: EarlierFiles) -> None:
+        """Take a snapshot's files, before any other."""
+        self._earlier, self._count, self._bytes = earlier, earlier.saved.versions, earlier.saved.size
 
     def store(self, path: str, content: str | bytes) -> FileWritten:
         """Put text, or bytes and their text, in the blob store. It is a version once the event is added or applied."""
@@ -83,13 +90,13 @@ class Files:
         self.reserve(written)
         try:
             if self._untaken_bytes or written.original:  # a call's many small blobs are one large write
-                self._require_room(_stored_size(written), self._untaken_bytes)
+                self._require_room(stored_size(written), self._untaken_bytes)
             for name, data in contents.blobs.items():
                 self._blobs.put(self._scope, name, data)
         except BaseException as error:
             with self._lock:
                 self._reserved -= Counter([_key(written)])
-                self._count, self._bytes = self._count - 1, self._bytes - _stored_size(written)
+                self._count, self._bytes = self._count - 1, self._bytes - stored_size(written)
             if isinstance(error, NoRoom):
                 raise WriteRefused(str(error)) from error
             raise
@@ -98,9 +105,9 @@ class Files:
     def reserve(self, written: FileWritten) -> None:
         """Count a write toward the limits before it is a version, so that concurrent writes cannot pass them."""
         with self._lock:
-            self._check_room(_stored_size(written))
+            self._check_room(stored_size(written))
             self._reserved[_key(written)] += 1
-            self._count, self._bytes = self._count + 1, self._bytes + _stored_size(written)
+            self._count, self._bytes = self._count + 1, self._bytes + stored_size(written)
 
     def _check_room(self, size: int) -> None:
         if self._count >= MAX_VERSIONS or self._bytes + size > MAX_WORKSPACE_BYTES:
@@ -111,19 +118,21 @@ class Files:
 
     def add(self, written: FileWritten) -> FileInfo:
         """A tool's write, which can be read at once and is logged with the tool's result."""
+        earlier = self._earlier.count(written.path)
         with self._lock:
             self._untaken.append(written)
-            self._untaken_bytes += _stored_size(written)
-            return info_of(written, self._append(written))
+            self._untaken_bytes += stored_size(written)
+            return info_of(written, earlier + self._append(written))
 
     def add_taken(self, written: FileWritten) -> int:
         """A write that is about to be logged, and its version. It goes before the writes of a tool that still runs."""
+        earlier = self._earlier.count(written.path)
         with self._lock:
             self._in_flight[_key(written)] += 1
             version = self._append(written) - sum(other.path == written.path for other in self._untaken)
             versions = self._versions[written.path]
             versions.insert(version - 1, versions.pop())
-            return version
+            return earlier + version
 
     def take(self) -> list[FileWritten]:
         with self._lock:
@@ -137,7 +146,7 @@ class Files:
             for written in self._untaken:
                 if versions := [kept for kept in self._versions.pop(written.path) if kept is not written]:
                     self._versions[written.path] = versions
-                self._count, self._bytes = self._count - 1, self._bytes - _stored_size(written)
+                self._count, self._bytes = self._count - 1, self._bytes - stored_size(written)
             self._untaken, self._untaken_bytes = [], 0
 
     def apply(self, written: FileWritten) -> None:
@@ -153,21 +162,31 @@ class Files:
         if _key(written) in self._reserved:
             self._reserved -= Counter([_key(written)])
         else:
-            self._count, self._bytes = self._count + 1, self._bytes + _stored_size(written)
+            self._count, self._bytes = self._count + 1, self._bytes + stored_size(written)
         return len(versions)
 
-    def latest(self) -> dict[str, tuple[int, FileWritten]]:
-        """Each path's last version and its number, in the order in which the paths were made."""
+    def latest(self, *, offloaded: bool = True) -> dict[str, tuple[int, FileWritten]]:
+        """Each path's last version and its number, in the order in which the paths were made.
+
+        Without the offloaded texts, it never has to read the log.
+        """
+        latest = self._earlier.latest(offloaded=offloaded)
         with self._lock:
-            return {path: (len(versions), versions[-1]) for path, versions in self._versions.items()}
+            for path, versions in self._versions.items():
+                if offloaded or not is_offloaded(path):
+                    latest[path] = latest.get(path, (0,))[0] + len(versions), versions[-1]
+        return latest
 
     def has(self, path: str) -> bool:
-        return path in self._versions
+        return path in self._versions or self._earlier.count(path) > 0
 
     def find(self, path: str, version: int | None) -> FileWritten:
         with self._lock:
-            versions = self._versions.get(path)
-        if not versions:
+            versions = self._versions.get(path, [])
+        if versions and version is None:
+            return versions[-1]
+        earlier = self._earlier.count(path)
+        if not (count := earlier + len(versions)):
             paths = list(islice(reversed(self.latest()), 2_000))
             name = path.rpartition("/")[2].casefold()
             near = [known for known in paths if known.rpartition("/")[2].casefold() == name]
@@ -175,15 +194,17 @@ class Files:
                 raise NotFound(f"There is no file {path!r}. Did you mean {' or '.join(map(repr, near))}?")
             known = f"The latest files are {', '.join(map(repr, paths[:10]))}." if paths else "The workspace is empty."
             raise NotFound(f"There is no file {path!r}. {known}")
-        if version is None:
-            return versions[-1]
-        if type(version) is not int or not 1 <= version <= len(versions):
-            raise NotFound(f"{path!r} has no version {version!r:.40}. Its versions are 1 to {len(versions)}.")
-        return versions[version - 1]
+        version = count if version is None else version
+        if type(version) is not int or not 1 <= version <= count:
+            raise NotFound(f"{path!r} has no version {version!r:.40}. Its versions are 1 to {count}.")
+        return versions[version - earlier - 1] if version > earlier else self._earlier.get(path, version)
 
     def version_of(self, written: FileWritten) -> int:
+        """The number of what `find` gave as a path's last version."""
+        earlier = self._earlier.count(written.path)
         with self._lock:
-            return next(number for number, kept in enumerate(self._versions[written.path], 1) if kept is written)
+            versions = self._versions.get(written.path, ())
+            return earlier + next((number for number, kept in enumerate(versions, 1) if kept is written), 0)
 
     def text(self, written: FileWritten) -> str:
         if (text := self._cache.get(written.blob)) is None:
@@ -224,10 +245,6 @@ def unstamped(written: FileWritten) -> FileWritten:
 
 def _key(written: FileWritten) -> tuple[str, str, str]:
     return written.path, written.blob, written.original
-
-
-def _stored_size(written: FileWritten) -> int:
-    return written.size + written.original_size
 
 
 def _decode(data: bytes) -> str:

@@ -48,6 +48,9 @@ class FakeConnection:
         return self.eval(script, (), arguments)
 
     async def acall(self, *command: Argument) -> Any:
+        return self.call(*command)
+
+    def call(self, *command: Argument) -> Any:
         """Shapes the reply as redis-py does, for the two commands of the session store where it matters."""
         reply = self._call(*command)
         if command[0] == "XRANGE":

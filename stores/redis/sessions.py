@@ -41,6 +41,7 @@ from .replies import (
     usage_fields,
 )
 from .scripts import BATCH_UNITS, BYTES_PER_UNIT, finish, millis, run, start, start_blocking
+from .snapshots import LuaSnapshots
 from .subscriber import Subscriber
 
 _RENEWALS_PER_SCRIPT = 1_000
@@ -51,7 +52,7 @@ def _nonce() -> str:
     return secrets.token_hex(10)
 
 
-class LuaSessionStore(LuaFleetOperations):
+class LuaSessionStore(LuaFleetOperations, LuaSnapshots):
     """All of `SessionStore` but `watch`, as calls to the scripts. The Redis and in-memory stores both extend it."""
 
     # Jobs

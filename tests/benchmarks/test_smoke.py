@@ -43,6 +43,12 @@ def test_the_sleepers_benchmark_parks_jobs_and_sees_no_sleep_end_early(benchmark
     assert rows[0][-1] == "5 asleep" and rows[-1][0] == "least" and "-" not in "".join(rows[-1][1:])
 
 
+def test_the_long_sessions_benchmark_grows_a_session_and_takes_turns(benchmark_rows):
+    few = ("--results", "20", "--turns", "1", "--cold", "1")
+    row = benchmark_rows("long_sessions.py", "--cases", "navigator:small", *few)[-1]
+    assert row[:4] == ["navigator", "small", "20", "27"] and all(float(millis) > 0 for millis in row[4:])
+
+
 def test_the_neighbours_benchmark_measures_a_case(benchmark_rows):
     rows = benchmark_rows("neighbours.py", "--only", "stray_exits", "--seconds", "0.2")
     assert rows[-1][-1] == "20 succeeded, 20 failed (config_error); calls: 20 error"

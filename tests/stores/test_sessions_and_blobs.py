@@ -6,7 +6,7 @@ from airwing.stores.memory.blobs import InMemoryBlobStore
 from airwing.stores.memory.sessions import InMemorySessionStore
 from airwing.stores.redis.blobs import RedisBlobStore
 from airwing.stores.redis.sessions import RedisSessionStore
-from airwing.testing import InputRewriterSuite, ProgressFeedSuite, WaitKeeperSuite
+from airwing.testing import InputRewriterSuite, ProgressFeedSuite, SnapshotKeeperSuite, WaitKeeperSuite
 from airwing.testing.blob_suite import BlobRemoverSuite, BlobStoreSuite
 from airwing.testing.call_gate_suite import CallGateSuite
 from airwing.testing.scheduler_suite import SchedulerSuite
@@ -77,6 +77,16 @@ class TestWaitsAndInputsInMemory(WaitKeeperSuite, ProgressFeedSuite, InputRewrit
 
 
 class TestWaitsAndInputsOnRedis(OnRedis, WaitKeeperSuite, ProgressFeedSuite, InputRewriterSuite):
+    def make_store(self):
+        return RedisSessionStore(self.connection)
+
+
+class TestSnapshotsInMemory(SnapshotKeeperSuite):
+    def make_store(self):
+        return InMemorySessionStore()
+
+
+class TestSnapshotsOnRedis(OnRedis, SnapshotKeeperSuite):
     def make_store(self):
         return RedisSessionStore(self.connection)
 

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from ...context.context import history_length
 from ...context.deferred import record_search
 from ...context.tokens import as_json, largest
 from ...records import ToolError, ToolSpec
@@ -48,7 +49,7 @@ class SearchTools(BuiltinTool):
 
         count = most_that_fits(self.context, len(names), render) or 1
         page = page_of_text(self.context, render(count), 0 if fits(self.context, render(count)) else offset)
-        record_search(self.context.state, names[:count], len(self.context.history))
+        record_search(self.context.state, names[:count], history_length(self.context))
         return page
 
     def _find(self, query: str) -> list[str]:

@@ -41,7 +41,7 @@ Calls made together run in parallel."""
         if len(files) > MAX_FILES_PER_JOB:
             raise ToolError(f"A task can take up to {MAX_FILES_PER_JOB} files, not {len(files)}.")
         paths = tuple(dict.fromkeys(map(check_path, files)))
-        known = {info.path for info in self.context.workspace.files()}
+        known = {info.path for info in self.context.workspace.files()} if paths else set[str]()
         for path in paths:
             if path not in known:
                 raise ToolError(unknown("workspace file", path, known))

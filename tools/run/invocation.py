@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import json
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -16,7 +16,7 @@ from ...records.codec import clean_text
 from ..catalog import compile_tool
 from ..define.approval import bind_rule
 from ..define.callables import is_async
-from ..define.contexts import ToolContext
+from ..define.contexts import HistoryAwareToolContext, ToolContext
 from ..define.outcomes import File
 from ..define.tool import ContextAwareTool, Tool, callable_of, signature_of
 from ..sandbox.service import SandboxBusy
@@ -37,6 +37,7 @@ class CallResources:
 
     around: Around
     threads: JobThreads
+    load_past: Callable[[], Awaitable[None]]
     results: HeldResults = field(default_factory=HeldResults)
 
 
@@ -58,7 +59,7 @@ class Invocation:
         self._is_async = is_async(callable_of(tool))
         self._thread: ReservedThread | None = None
         self._buffer = ResultBuffer(resources.results)
-        self._make_context, self._gated = make_context, gated
+        self._make_context, self._gated, self._load_past = make_context, gated, resources.load_past
         self.files: Sequence[File] = ()
         """The files that the tool returned, for the caller to save."""
         self.idempotent = tool.idempotent
@@ -117,6 +118,8 @@ class Invocation:
     async def run(self) -> Outcome:
         """Run the tool. A built-in one raises StoreUnavailable in an outage: the model cannot fix that, so retry it."""
         await self.reserve()
+        if self._may_read_history_on_loop:
+            await self._load_past()
         attempt = Attempt(self._tool.name, self._threads, self._tool.timeout)
         returned = ReturnedFiles(self._call)
         try:
@@ -142,6 +145,12 @@ class Invocation:
             return outcome
         self.files = returned.files
         return replace(outcome, seconds=round(attempt.seconds, 4), attachments=returned.attachments)
+
+    @property
+    def _may_read_history_on_loop(self) -> bool:
+        """The history is read from the log on first use. That blocks, which is harmless only on a thread."""
+        has_context = isinstance(self._tool, ContextAwareTool) and not self._tool._builtin
+        return (has_context and self._is_async) or signature_of(self._tool).level is HistoryAwareToolContext
 
     async def _run_and_read(self, attempt: Attempt, returned: ReturnedFiles) -> None:
         """Reading an output runs the application's code too, such as a generator's body, so it is part of the call."""

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from ...context import Context
+from ...context.context import load_past
 from ...records import CallFinished, ToolCall, ToolError
 from ...records.errors import unknown
 from ..builtin.skill_folders import Skill
@@ -40,7 +41,7 @@ class Toolbox:
         threads: JobThreads,
     ) -> None:
         self._context, self._job, self.threads = context, job, threads
-        self._resources = CallResources(around_tool or nullcontext, threads)
+        self._resources = CallResources(around_tool or nullcontext, threads, partial(load_past, context))
         self.toolset = ToolSet(tools, groups, skills, sandbox)
         self._tools, self.specs = self.toolset.tools, self.toolset.specs
         self._gated = {name.lower() for name in context.config.needs_approval}

@@ -8,6 +8,7 @@ from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from ...context.log.earlier_files import is_offloaded
 from ...context.workspace.files import Files
 from ...records import (
     CallFinished,
@@ -44,7 +45,8 @@ class ChildFiles(StoredFiles):
 
     def add_to(self, result: CallFinished, files: Files) -> CallFinished:
         """Also warn of each file that replaces a version which the child never saw, such as a sibling's."""
-        latest, warnings = files.latest(), list[str]()
+        latest = files.latest(offloaded=any(is_offloaded(each.path) for each in self.written))
+        warnings: list[str] = []
         for written in self.written:
             version, current = latest.get(written.path, (0, written))
             if not _same(current, written) and not _same(current, self.given.get(written.path)):

@@ -5,9 +5,10 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any, cast
 
-from ...context.log.passages import Passages
+from ...context.log.passages import MARKER_START, Passages
 from ...records import Citation
 
 MAX_CITATIONS = 100
@@ -26,7 +27,6 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE | re.MULTILINE,
 )
-_MARKER_START = re.compile(r"[\[［【] ?\^?\d")
 _ZERO = re.compile(r"(?<!\d)0+(?!\d)")  # no passage has that number, so [0, 1] is an interval or a list
 _WORD_BEFORE = re.compile(r"[A-Za-z0-9_.]{1,64}\Z")
 _NAME_IN_CODE = re.compile(r"_|[a-z][A-Z]|[A-Za-z]\.[A-Za-z]|\A[a-z]\Z")
@@ -37,11 +37,11 @@ _JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 
 def citations_in(output: object, passages: Passages) -> tuple[Citation, ...]:
     """The passages that an output cites, in the order of their first mention. Blocks."""
-    own_markers = _markers_in(passages.all())
+    own_markers = cache(lambda: _markers_in(passages.with_markers()))  # most answers cite nothing
     found: dict[int, Citation] = {}
     for text in _texts(output):
         for marker in _markers(text):
-            quoted_from = own_markers.get(_with_lead(marker))
+            quoted_from = own_markers().get(_with_lead(marker))
             for number in _numbers(marker):
                 if number in found or (quoted_from and number not in quoted_from):
                     continue
@@ -78,7 +78,7 @@ def _texts(output: object) -> Iterator[str]:
 
 def _markers(text: str) -> Iterator[re.Match[str]]:
     """In JSON only the strings are searched, since its lists of numbers are data."""
-    if not _MARKER_START.search(text):  # as in most passages, and far quicker to find out
+    if not MARKER_START.search(text):  # as in most passages, and far quicker to find out
         return
     spans = (string.span() for string in _JSON_STRING.finditer(text)) if _is_json(text) else [(0, len(text))]
     for start, stop in spans:

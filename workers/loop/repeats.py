@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import json
 import re
-from collections import deque
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 from ...records import CallFinished, ToolCall
+from ...records.codec import digest
 
 CYCLE_STEPS = 3
 """A step is compared with this many before it, so short cycles count as repeats too."""
@@ -31,40 +32,46 @@ _VOLATILE = re.compile(
 class _Result(NamedTuple):
     """One call with its result, as steps are compared."""
 
-    call: int
+    call: str
     """A hash of the call's name and arguments, and of the result's images."""
     content: str
     """The whole result's text or, if that was offloaded, its blob's name."""
     shown: str
 
 
+@dataclass
 class _Step:
     """The results of one step, in an order that does not depend on which came first."""
 
-    def __init__(self, results: list[_Result]) -> None:
-        self._results = sorted(results)
-        self.calls = [result.call for result in self._results]
-        self.contents = [result.content for result in self._results]
+    results: list[_Result]
+
+    @property
+    def calls(self) -> list[str]:
+        return [result.call for result in self.results]
+
+    @property
+    def contents(self) -> list[str]:
+        return [result.content for result in self.results]
 
     @cached_property
-    def normalised(self) -> list[tuple[int, str]]:
+    def normalised(self) -> list[tuple[str, str]]:
         """The results without their timings and ids. Made only once the calls have been seen to repeat."""
-        return sorted((result.call, _VOLATILE.sub("#", result.shown)) for result in self._results)
+        return sorted((result.call, _VOLATILE.sub("#", result.shown)) for result in self.results)
 
 
+@dataclass
 class Repeats:
     """How many steps in a row made the same calls as a recent step, with the same or nearly the same results."""
 
-    def __init__(self) -> None:
-        self.exact = 0
-        self.near = 0
-        """Also counts the steps whose results differ only in timings or ids."""
-        self._results: list[_Result] = []
-        self._recent: deque[_Step] = deque(maxlen=CYCLE_STEPS)
+    exact: int = 0
+    near: int = 0
+    """Also counts the steps whose results differ only in timings or ids."""
+    _results: list[_Result] = field(default_factory=list[_Result])
+    _recent: list[_Step] = field(default_factory=list[_Step])
 
     def add(self, call: ToolCall, result: CallFinished, last_blob: str, images: tuple[str, ...] = ()) -> None:
         """`images` are the blobs of the result's images: a screenshot that has changed is news, whatever the text."""
-        key = hash((call.name, json.dumps(call.arguments, sort_keys=True), images))
+        key = digest(json.dumps([call.name, call.arguments, images], sort_keys=True))  # the same in every process
         if result.path:  # the preview names a file of its own, which is new each time
             self._results.append(_Result(key, last_blob, result.content.replace(result.path, "")))
         else:
@@ -73,12 +80,12 @@ class Repeats:
     def end_step(self) -> None:
         if not self._results:  # it only polled or slept
             return
-        step, self._results = _Step(self._results), []
+        step, self._results = _Step(sorted(self._results)), []
         alike = [earlier for earlier in self._recent if earlier.calls == step.calls]
         exact = any(earlier.contents == step.contents for earlier in alike)
         self.exact = self.exact + 1 if exact else 0
         self.near = self.near + 1 if exact or any(earlier.normalised == step.normalised for earlier in alike) else 0
-        self._recent.append(step)
+        self._recent = [*self._recent, step][-CYCLE_STEPS:]
 
     def reset(self) -> None:
         self.exact = self.near = 0

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...records import (
@@ -56,30 +55,33 @@ class OpenCall:
         return None if self.decision or self.child_ended else self.waiting
 
 
+@dataclass
 class JobState:
-    """What the loop needs to know of the job so far. `apply` takes each of its events in order."""
+    """What the loop needs to know of the job so far. `apply` takes each of its events in order.
 
-    def __init__(self) -> None:
-        self.steps = 0
-        self.open_calls: dict[str, OpenCall] = {}
-        self.final_reply: ModelReplied | None = None
-        """The latest reply, if it has no calls and nothing has been said since."""
-        self.last_usage = Usage()
-        self.failures: list[ModelFailed] = []
-        """The model's failures since its latest reply. A summary that it wrote clears all but the overflows."""
-        self.last_failure: ModelFailed | None = None
-        """The latest failure, until the reply or the summary that was asked for is logged."""
-        self.notices = Counter[str]()
-        self.recent_notices = Counter[str]()
-        """The notices since the model last did something useful."""
-        self.repeats = Repeats()
-        self.polling: Collection[str] = ()
-        """The tools whose repeats are no loop."""
-        self.children = 0
-        self.step_intact = True
-        """No call of the latest step was cut off by a crash."""
-        self._last_blob = ""
-        self._originals: dict[str, str] = {}
+    A snapshot stores every field, so each must have a form in JSON.
+    """
+
+    steps: int = 0
+    open_calls: dict[str, OpenCall] = field(default_factory=dict[str, OpenCall])
+    final_reply: ModelReplied | None = None
+    """The latest reply, if it has no calls and nothing has been said since."""
+    last_usage: Usage = field(default_factory=Usage)
+    failures: list[ModelFailed] = field(default_factory=list[ModelFailed])
+    """The model's failures since its latest reply. A summary that it wrote clears all but the overflows."""
+    last_failure: ModelFailed | None = None
+    """The latest failure, until the reply or the summary that was asked for is logged."""
+    notices: Counter[str] = field(default_factory=Counter[str])
+    recent_notices: Counter[str] = field(default_factory=Counter[str])
+    """The notices since the model last did something useful."""
+    repeats: Repeats = field(default_factory=Repeats)
+    polling: set[str] = field(default_factory=set[str])
+    """The tools whose repeats are no loop."""
+    children: int = 0
+    step_intact: bool = True
+    """No call of the latest step was cut off by a crash."""
+    _last_blob: str = ""
+    _originals: dict[str, str] = field(default_factory=dict[str, str])
 
     def apply(self, event: Event) -> None:
         match event:
@@ -111,7 +113,8 @@ class JobState:
                     self.failures = [failure for failure in self.failures if failure.kind == "overflow"]
             case FileWritten():
                 self._last_blob = event.blob
-                self._originals[event.path] = event.original
+                if event.original or event.path in self._originals:  # not one entry for each offloaded result
+                    self._originals[event.path] = event.original
             case _:
                 pass
 

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Sequence
 from dataclasses import replace
 
-from ...records import Event, KnowledgeFiltered
+from ...records import KnowledgeFiltered
 from ...records.metadata import intersect
 from ...records.transitions import Claim, StoredJob
 from ...stores.knowledge.store import KnowledgeStore
@@ -14,13 +13,12 @@ from ...stores.outages import retrying
 from .worker_services import WorkerServices
 
 
-def with_session_filter(claim: Claim, log: Sequence[Event]) -> Claim:
+def with_session_filter(claim: Claim, latest: KnowledgeFiltered | None) -> Claim:
     """The claim, with the job's filter narrowed by the latest one in its session's log.
 
     They differ if the filter changed during the job's delay, or if a client from before filters made the fork.
     """
     job = claim.job
-    latest = next((event for event in reversed(log) if isinstance(event, KnowledgeFiltered)), None)
     if not latest:
         return claim
     where = intersect(job.info.knowledge_filter or {}, latest.where)

@@ -21,6 +21,7 @@ from ..loop.journal import Journal
 from ..loop.outcomes import DRAINED, NO_THREAD, Outcome, Pause, failed
 from . import logs
 from .mcp_servers import ServerDown
+from .replay import Replayer
 from .setup import open_job
 from .worker_services import WorkerServices
 
@@ -57,13 +58,14 @@ class JobRunner:
     async def run(self, lease: Lease, claim: Claim, on_progress: Callable[[], None]) -> None:
         """Run the job until it ends or waits."""
         job, journal, loop = claim.job, Journal(self._services.queue, lease, claim, on_progress), None
+        replayer = Replayer(self._store, job, journal)
 
         async def advance() -> Outcome:
             nonlocal loop
             if not loop and (failure := await self._preflight_failure(claim)):
                 return failure
             try:
-                loop = loop or await open_job(self._services, claim, journal)
+                loop = loop or await open_job(self._services, claim, journal, replayer)
                 return await loop.run()
             except SystemExit as error:  # out of a task, it would stop the event loop, which may be the application's
                 raise RuntimeError(f"The job's code raised {error!r}") from error
@@ -74,7 +76,10 @@ class JobRunner:
             with logs.job_context(job.info, journal), account, tracing.job_span(job.info, job.spec.trace) as span:
                 while True:  # runs again if something reached the inbox before the release
                     held_job.task = task = asyncio.create_task(advance())
-                    if await self._release(journal, outcome := await self._outcome(task, held_job, claim)):
+                    outcome = await self._outcome(task, held_job, claim)
+                    if not self._services.draining.is_set():  # a drain has a deadline
+                        await replayer.before_release()
+                    if await self._release(journal, outcome):
                         break
                 if isinstance(outcome, JobEnded) and outcome.reason:
                     tracing.fail(span, outcome.reason)

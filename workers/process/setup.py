@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 from ...context.context import passages_of
@@ -21,7 +21,6 @@ from ...stores.knowledge.scratch.store import ScratchVectors
 from ...stores.outages import retry_on_outage, retrying
 from ...stores.protocols.call_gate import call_gate_of
 from ...stores.protocols.notes import NoteStore
-from ...stores.protocols.sessions import READ_PAGE, read_all
 from ...tools import Tool
 from ...tools.builtin.skill_folders import Skill
 from ...tools.define.contexts import JobScope, Spent
@@ -53,48 +52,40 @@ from .guardrails import check_prompt, job_guard
 from .instructions import agent_instructions, file_list, output_rule
 from .knowledge import job_knowledge, with_session_filter
 from .mcp_servers import bind_servers
+from .replay import Replayer
 from .worker_services import WorkerServices
 
 _RETRY_NOTICE = "[The task was stopped before its end. Go on from where it stands, and do not repeat what is done.]"
 
 
-async def open_job(worker: WorkerServices, claim: Claim, journal: Journal) -> AgentLoop:
+async def open_job(worker: WorkerServices, claim: Claim, journal: Journal, replayer: Replayer) -> AgentLoop:
     """Raises ConfigError if the job cannot run as it is defined, and UnsupportedVersion at a newer event."""
     store, job = worker.stores.sessions, claim.job
-    log = await retry_on_outage(lambda: read_all(store, job.scope, until=claim.position))
-    own = log[job.first - 1 :] if job.first else []
-    started = next((event for event in own if isinstance(event, JobStarted)), None)
+    log = await replayer.read()
+    started = log.started
 
-    setup = _JobSetup(worker, with_session_filter(claim, log), journal, started)
+    setup = _JobSetup(worker, with_session_filter(claim, log.filtered), journal, started)
     mcp_tools, notices = await bind_servers(worker, setup.agent, setup.config, setup.groups)
     read_skills = partial(worker.registry.skills, setup.agent, setup.config)
     skills = await asyncio.to_thread(read_skills) if setup.config.skills else read_skills()
     if setup.sandbox:
         await setup.sandbox.check()
     toolbox = setup.bind_tools(mcp_tools, skills)
-    await _replay(log, setup.engine.apply)
-    await _replay(own, setup.state.apply)
+    await replayer.replay(log, setup.engine, setup.state)
+    replayer.blank = partial(setup.blank, toolbox)
     loop = setup.build_loop(toolbox)
 
     # A claim has the input only if the job has no event yet. A job that paused before it started must fetch it.
     if given := claim.input or (not started and await retry_on_outage(lambda: store.input(job.info.id))):
-        earlier_jobs = [event.job_id for event in log if isinstance(event, JobStarted)]
         given = await check_prompt(setup.guard, store, journal.lease, job, given)
         if not job.spec.retry_of:  # the messages came before this job's prompt, but after a retry's
             await loop.window.read_carried()
-        await journal.commit(*await setup.first_events(given, toolbox, earlier_jobs))
+        await journal.commit(*await setup.first_events(given, toolbox))
     else:
         await journal.commit(JobResumed(worker=worker.id, takeover=claim.takeover))
     for notice in notices:
         await loop.window.notify("mcp_unavailable", notice)
     return loop
-
-
-async def _replay(events: list[Event], apply: Callable[[Event], None]) -> None:
-    for count, event in enumerate(events, 1):
-        apply(event)
-        if not count % READ_PAGE:
-            await asyncio.sleep(0)  # a long log must not hold up the worker's other jobs
 
 
 class _JobSetup:
@@ -120,22 +111,26 @@ class _JobSetup:
         self.groups = child_groups(spec, groups_of(self.agent, self.config, settings.mcp, child=bool(info.parent)))
         self.sandbox = registry.sandbox_for(self.groups)
 
-        self.engine = Engine(
-            info.id,
-            self.config,
-            blobs=retrying(worker.stores.blobs, journal.released),
-            scope=claim.job.scope,
-            knowledge=job_knowledge(worker, claim.job, journal.released),
-            window_tokens=self.window_tokens,
-            require_room=retrying(worker.stores, journal.released).require_room,
-            indexes=Indexes(self._vectors),
-            max_images=partial(max_images, model, settings.max_images),
-        )
+        self.engine = self._new_engine()
         self.guard = job_guard(
             registry, claim.job, self.threads, lambda call_id, text: self.progress.add(call_id, text)
         )
         self.progress = ProgressWriter(worker.stores.sessions, journal, self.state, self.guard)
         self.window = Window(self.engine, journal, self.state, self.guard)
+
+    def _new_engine(self) -> Engine:
+        worker, released = self.worker, self.journal.released
+        return Engine(
+            self.job.info.id,
+            self.config,
+            blobs=retrying(worker.stores.blobs, released),
+            scope=self.job.scope,
+            knowledge=job_knowledge(worker, self.job, released),
+            window_tokens=self.window_tokens,
+            require_room=retrying(worker.stores, released).require_room,
+            indexes=Indexes(self._vectors),
+            max_images=partial(max_images, self.models[0], worker.settings.max_images),
+        )
 
     def _vectors(self, owner: Owner) -> ScratchVectors:
         notebook = self.job.info.notebook if owner == "notebook" else None
@@ -162,13 +157,22 @@ class _JobSetup:
             around_tool=around_of(self.agent),
             threads=self.threads,
         )
-        self.state.polling = {name for name, tool in toolbox.toolset.tools.items() if tool.polls is True}
-        self.engine.offer(toolbox.specs, self.agent.model_settings.get("max_tokens"), toolbox.own_names)
-        if (toolset := toolbox.toolset).deferred:
-            self.engine.defer(DeferredTools(list(toolset.deferred.values()), toolset.specs, toolset.proxy))
+        self._offer(toolbox, self.engine, self.state)
         if warning := schema_warning(info.agent, self.config, self.window_tokens, self.engine.schema_tokens, skills):
             warn_once(warning)
         return toolbox
+
+    def _offer(self, toolbox: Toolbox, engine: Engine, state: JobState) -> None:
+        state.polling = {name for name, tool in toolbox.toolset.tools.items() if tool.polls is True}
+        engine.offer(toolbox.specs, self.agent.model_settings.get("max_tokens"), toolbox.own_names)
+        if (toolset := toolbox.toolset).deferred:
+            engine.defer(DeferredTools(list(toolset.deferred.values()), toolset.specs, toolset.proxy))
+
+    def blank(self, toolbox: Toolbox) -> tuple[Engine, JobState]:
+        """An engine and a state like the job's own, before any event."""
+        engine, state = self._new_engine(), JobState()
+        self._offer(toolbox, engine, state)
+        return engine, state
 
     def build_loop(self, toolbox: Toolbox) -> AgentLoop:
         worker, engine, journal, state = self.worker, self.engine, self.journal, self.state
@@ -274,12 +278,12 @@ class _JobSetup:
         prices = self.worker.settings.prices
         return next((m.name for m in self.models if is_remote(m.name) and not has_price(m.name, prices)), None)
 
-    async def first_events(self, given: JobInput, toolbox: Toolbox, earlier_jobs: list[str]) -> list[Event]:
+    async def first_events(self, given: JobInput, toolbox: Toolbox) -> list[Event]:
         info, retry_of = self.job.info, self.job.spec.retry_of
         instructions = [
             await agent_instructions(self.agent, info.metadata, self.threads, self.limits.max_seconds),
             *toolbox.toolset.instructions(),
-            file_list(given.files, self.engine.context.workspace.files()) if self.engine.reads_files else "",
+            file_list(given.files, self.engine.named_files()) if self.engine.reads_files else "",
             output_rule(self.output) if self.output else "",
         ]
         started = JobStarted(
@@ -293,7 +297,8 @@ class _JobSetup:
             window_tokens=self.window_tokens,
             working_tokens=min(self.config.working_tokens or self.window_tokens, self.window_tokens),
             worker=self.worker.id,
-            continues=earlier_jobs[-1:] == [retry_of],
+            continues=self.engine.last_job == retry_of,
         )
-        notice = [MessageAdded(content=_RETRY_NOTICE, source="retry")] if retry_of in earlier_jobs else []
+        again = retry_of and await self.engine.has_started(retry_of)
+        notice = [MessageAdded(content=_RETRY_NOTICE, source="retry")] if again else []
         return [*given.files, *await self.window.admit(started, given.files), *notice]

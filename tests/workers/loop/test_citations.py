@@ -184,11 +184,12 @@ def test_a_search_inside_an_applications_tool_is_citable_even_if_its_result_is_o
 
 def test_numbers_that_the_first_release_showed_cite_nothing_and_are_not_used_again():
     fold = Fold()
-    fold.passages.show(numbered(*"abc").all())
+    fold.passages.show([numbered(*"abc").get(number) for number in (1, 2, 3)])
     fold.apply(ModelReplied(calls=(ToolCall("search_knowledge", {"query": "q", "offset": 1}, "c"),)))
     fold.apply(CallFinished(call_id="c", name="search_knowledge", content="[2] old (line 1, score 1.00)"))
     assert [citation.number for citation in citations_in("[1-6]", fold.passages)] == [1]
-    assert [passage.number for passage in fold.passages.show(numbered(*"ab").all())] == [1, 7]
+    again = fold.passages.show([numbered(*"ab").get(number) for number in (1, 2)])
+    assert [passage.number for passage in again] == [1, 7]
 
 
 def test_agent_run_gives_the_citations_of_a_typed_output():

@@ -52,7 +52,8 @@ function purge_session(name, scope)
 
   scope = session.scope
   add_work(call('ZCARD', key('large', scope)))
-  call('UNLINK', session.key, key('log', scope), key('large', scope), key('idempotency', scope), key('unread', scope))
+  call('UNLINK', session.key, key('log', scope), key('large', scope), key('idempotency', scope), key('unread', scope),
+    key('snapshot', scope))
   call('SADD', key('garbage'), scope)
   purged_scopes[#purged_scopes + 1] = scope
   if call('EXISTS', key('by-session', name)) == 1 then call('RENAME', key('by-session', name), key('deleted', scope)) end
