@@ -91,7 +91,7 @@ class Renderer:
         return lost
 
     async def _fetch(self, image: Attachment) -> ImageData:
-        file = self._files.find(image.path, image.version)
+        file = await asyncio.to_thread(self._files.find, image.path, image.version)  # an old version is in the log
 
         def work() -> ImageData:
             media_type, data, *_ = self._call("images.render_again", file, image.page or 1, image.width, image.height)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ...records import JobStarted, Rewound
+from ...records import Attachment, JobStarted, Rewound
 from .earlier_files import EarlierFiles, SavedFiles
 from .fold import Fold, _Step
 from .passages import SavedPassages
@@ -70,9 +70,15 @@ def save_fold(fold: Fold) -> SavedFold:
         decisions=fold.said.decisions,
         view=save_view(fold.view, fold.counts),
         sent=(fold.sent.instructions, SavedMessages.of(fold.sent.messages)),
-        files=fold.earlier_files.save(fold.files, fold.view.images if fold.has_images else ()),
+        files=fold.earlier_files.save(fold.files, _images(fold)),
         passages=fold.passages.save(),
     )
+
+
+def _images(fold: Fold) -> list[Attachment]:
+    """Those in the view, and those of the results that will join it when an earlier call has finished."""
+    results = fold._step.results.values() if fold._step else ()
+    return [*fold.view.images, *(image for result in results for image in result.attachments)]
 
 
 def restore_fold(fold: Fold, saved: SavedFold, earlier: Callable[[], Fold]) -> None:

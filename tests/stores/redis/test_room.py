@@ -13,6 +13,8 @@ from airwing.records.errors import NoRoom
 from airwing.stores.outages import retry_on_outage
 from airwing.stores.redis.blobs import RedisBlobStore
 from airwing.stores.redis.connection import RedisConnection
+from airwing.stores.redis.sessions import RedisSessionStore
+from airwing.testing.session_rig import Rig
 from airwing.tools import ContextAwareTool, tool
 from airwing.workers import Agent
 from support.agents import FollowsScript, call, script
@@ -204,3 +206,11 @@ def test_the_large_results_of_one_step_cannot_pass_the_workspaces_cap_together(c
     monkeypatch.setattr("airwing.context.workspace.files.MAX_WORKSPACE_BYTES", 5 * MIB)
     results = run(client, [call("produce", mib=2)] * 5)
     assert (len(results), sum(bool(result.path) for result in results)) == (5, 2)
+
+
+async def test_a_snapshot_is_skipped_when_redis_is_nearly_full(tmp_path):
+    with RedisServer(tmp_path, "--maxmemory", "7mb") as server:
+        holder = await Rig(store := RedisSessionStore(server.url)).start("a")
+        await store.write_snapshot(holder.lease, b"small")
+        await store.write_snapshot(holder.lease, bytes(2 * MIB))
+        assert await store.read_snapshot(holder.claim.job.scope) == b"small"
