@@ -104,7 +104,7 @@ async def varied_session(rig):
     large, wait = [ToolCall("fetch", {"words": 500 + number}) for number in range(6)], ToolCall("nap")
     await rig.turn(*large, ToolCall("fetch", {"words": 9_000}), prompt="Never guess.", files={"a.txt": "A walrus."})
     await rig.turn(ToolCall("search_tools", {"query": "rare"}), ToolCall("search_knowledge", {"query": "walrus"}))
-    await rig.turn(*large[:2], wait, wait, ToolCall("dmail", {"checkpoint_id": 0, "message": "No."}))
+    await rig.turn(*large[:2], wait, ToolCall("dmail", {"action": "send", "checkpoint_id": 0, "message": "No."}))
     await rig.turn(ToolCall("write_file", {"path": "a.txt", "content": "New."}), ToolCall("list_files"))
     await rig.turn(ToolCall("count"), ToolCall("count_on_thread"), ModelReply(stop="refusal"))
     await rig.end_of(await rig.job.retry())
