@@ -149,6 +149,13 @@ async def test_a_short_session_neither_reads_nor_writes_a_snapshot_and_a_long_on
     assert (reads, writes) == ([0, 0, 0, 1, 1, 1, 1, 1], [0, 0, 0, 1, 0, 1, 0, 1])
 
 
+async def test_a_job_that_named_no_session_leaves_no_snapshot_when_it_ends(make_rig):
+    rig = make_rig()
+    rig.due = [SMALL] * 2
+    await (await rig.client.submit("Go.", agent="a")).result()
+    assert not rig.calls["write_snapshot"]
+
+
 def flipped(data):
     return data[:-30] + bytes([data[-30] ^ 1]) + data[-29:]
 

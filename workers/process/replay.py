@@ -22,7 +22,7 @@ from .snapshots import Snapshot, anchor_of, pack, unpack
 logger = logging.getLogger("airwing.worker")
 
 LONG_LOG = 256
-"""A log of fewer events has no snapshot. A claim that adds this many leaves one behind."""
+"""A log of fewer events has no snapshot. A claim that adds this many leaves one for the next."""
 LONG_TAIL = 64
 """A claim that replays this many events writes a new snapshot."""
 
@@ -94,9 +94,11 @@ class Replayer:
         if log.start + len(log.events) >= LONG_LOG and (len(log.events) >= LONG_TAIL or past.is_loaded):
             await self._write(log, engine, state)
 
-    async def before_release(self) -> None:
+    async def before_release(self, *, ends: bool) -> None:
         """After a long run, do the next claim's replay now, so that it finds a snapshot. Never raises."""
         if not self._keeper or not self.blank or self._journal.position - self._claimed_at < LONG_LOG:
+            return
+        if ends and self._job.info.session == self._job.info.id:  # a session with no name seldom gets another job
             return
         first = self._job.first or self._claimed_at + 1
         self._job, self._claimed_at = replace(self._job, first=first), self._journal.position

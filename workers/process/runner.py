@@ -78,7 +78,7 @@ class JobRunner:
                     held_job.task = task = asyncio.create_task(advance())
                     outcome = await self._outcome(task, held_job, claim)
                     if not self._services.draining.is_set():  # a drain has a deadline
-                        await replayer.before_release()
+                        await replayer.before_release(ends=isinstance(outcome, JobEnded))
                     if await self._release(journal, outcome):
                         break
                 if isinstance(outcome, JobEnded) and outcome.reason:
