@@ -25,6 +25,7 @@ from .protocols.progress import ProgressFeed
 from .protocols.scheduler import Scheduler
 from .protocols.sessions import SessionStore
 from .protocols.signals import Signals, Watch
+from .protocols.snapshots import SnapshotKeeper
 from .protocols.unread import UnreadKeeper
 from .protocols.usage import UsageKeeper
 from .protocols.vectors import VectorKeeper, Vectors
@@ -64,6 +65,7 @@ __all__ = [
     "Scheduler",
     "SessionStore",
     "Signals",
+    "SnapshotKeeper",
     "UnreadKeeper",
     "UsageKeeper",
     "VectorKeeper",

@@ -13,6 +13,7 @@ from .scheduler_suite import SchedulerSuite
 from .scripted import ScriptedModel
 from .session_filter_suite import FilterKeeperSuite
 from .session_suite import SessionStoreSuite
+from .snapshot_suite import SnapshotKeeperSuite
 from .tool_context import tool_context
 from .unread_suite import UnreadKeeperSuite
 from .usage_suite import UsageKeeperSuite
@@ -36,6 +37,7 @@ __all__ = [
     "SchedulerSuite",
     "ScriptedModel",
     "SessionStoreSuite",
+    "SnapshotKeeperSuite",
     "ToolCall",
     "UnreadKeeperSuite",
     "UsageKeeperSuite",

@@ -42,6 +42,7 @@ from .replies import (
     usage_fields,
 )
 from .scripts import BATCH_UNITS, BYTES_PER_UNIT, finish, millis, run, start, start_blocking
+from .snapshots import LuaSnapshots
 from .subscriber import Subscriber
 from .usage import LuaUsageKeeper, model_call_arguments
 
@@ -53,7 +54,7 @@ def _nonce() -> str:
     return secrets.token_hex(10)
 
 
-class LuaSessionStore(LuaFleetOperations, LuaListings, LuaUsageKeeper):
+class LuaSessionStore(LuaFleetOperations, LuaListings, LuaSnapshots, LuaUsageKeeper):
     """All of `SessionStore` but `watch`, as calls to the scripts. The Redis and in-memory stores both extend it."""
 
     # Jobs

@@ -6,7 +6,14 @@ from airwing.stores.memory.blobs import InMemoryBlobStore
 from airwing.stores.memory.sessions import InMemorySessionStore
 from airwing.stores.redis.blobs import RedisBlobStore
 from airwing.stores.redis.sessions import RedisSessionStore
-from airwing.testing import InputRewriterSuite, ListerSuite, ProgressFeedSuite, UsageKeeperSuite, WaitKeeperSuite
+from airwing.testing import (
+    InputRewriterSuite,
+    ListerSuite,
+    ProgressFeedSuite,
+    SnapshotKeeperSuite,
+    UsageKeeperSuite,
+    WaitKeeperSuite,
+)
 from airwing.testing.blob_suite import BlobRemoverSuite, BlobStoreSuite
 from airwing.testing.call_gate_suite import CallGateSuite
 from airwing.testing.scheduler_suite import SchedulerSuite
@@ -81,12 +88,12 @@ class TestWaitsAndInputsOnRedis(OnRedis, WaitKeeperSuite, ProgressFeedSuite, Inp
         return RedisSessionStore(self.connection)
 
 
-class TestQuestionsInMemory(ListerSuite, UsageKeeperSuite):
+class TestQuestionsAndSnapshotsInMemory(ListerSuite, SnapshotKeeperSuite, UsageKeeperSuite):
     def make_store(self):
         return InMemorySessionStore()
 
 
-class TestQuestionsOnRedis(OnRedis, ListerSuite, UsageKeeperSuite):
+class TestQuestionsAndSnapshotsOnRedis(OnRedis, ListerSuite, SnapshotKeeperSuite, UsageKeeperSuite):
     def make_store(self):
         return RedisSessionStore(self.connection)
 

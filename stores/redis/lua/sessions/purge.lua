@@ -63,7 +63,8 @@ function purge_session(name, scope)
 
   scope = session.scope
   add_work(call('ZCARD', key('large', scope)))
-  call('UNLINK', session.key, key('log', scope), key('large', scope), key('idempotency', scope), key('unread', scope))
+  call('UNLINK', session.key, key('log', scope), key('large', scope), key('idempotency', scope), key('unread', scope),
+    key('snapshot', scope))
   call('ZREM', key('archivable'), name)
   discard(name, scope, session.revision and math.max(now, number(session.copying))) -- a copy may still be on its way
 end
