@@ -23,6 +23,7 @@ from .commands import (
     health,
     jobs,
     knowledge,
+    migrate,
     notebooks,
     running,
     sessions,
@@ -155,7 +156,7 @@ add_group(
 )
 add_group(DATA, "notebooks", "The notes that sessions share.", notebooks.recall, notebooks.save, notebooks.delete)
 add(FLEET, fleet.workers, fleet.queues, fleet.updates)
-add(FLEET, doctor.doctor, config.config, health.health)
+add(FLEET, doctor.doctor, config.config, health.health, migrate.migrate)
 
 
 def _print_version(wanted: bool) -> None:

@@ -14,12 +14,12 @@ from .knowledge.store import KnowledgeStore
 from .memory.blobs import InMemoryBlobStore
 from .memory.documents import InMemoryDocumentStore
 from .memory.notes import InMemoryNoteStore
-from .protocols.blobs import BlobRemover, BlobStore
+from .protocols.blobs import BlobLister, BlobRemover, BlobStore
 from .protocols.call_gate import CallGate
 from .protocols.documents import Changes, DocumentStore, Head, MetadataKeeper
 from .protocols.filters import FilterKeeper
 from .protocols.inputs import InputRewriter
-from .protocols.notes import NoteEntry, NoteStore
+from .protocols.notes import NotebookLister, NoteEntry, NoteStore
 from .protocols.progress import ProgressFeed
 from .protocols.scheduler import Scheduler
 from .protocols.sessions import SessionStore
@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from .redis.sessions import RedisSessionStore
 
 __all__ = [
+    "BlobLister",
     "BlobRemover",
     "BlobStore",
     "CallGate",
@@ -53,6 +54,7 @@ __all__ = [
     "MetadataKeeper",
     "NoteEntry",
     "NoteStore",
+    "NotebookLister",
     "ProgressFeed",
     "RedisBlobStore",
     "RedisDocumentStore",

@@ -12,6 +12,7 @@ from .queue.job_queue import JobQueue
 
 if TYPE_CHECKING:
     from ..config.settings import Settings
+    from .redis.connection import RedisConnection
 
 
 @dataclass(frozen=True)
@@ -21,14 +22,19 @@ class Backend:
     settings: Settings
     stores: Stores
     queue: JobQueue
+    connection: RedisConnection | None = None
 
 
 def connect(settings: Settings, thread: LoopThread) -> Backend:
     """Connections are made on first use, and live on `thread`."""
     # Imported here: redis-py and pydantic-settings take longer to load than all the rest of the client.
     from ..config.dev import redis_url
+    from .migration.guard import LocationGuard
+    from .migration.locations import Locations
     from .redis.connection import RedisConnection
 
     connection = RedisConnection(redis_url(settings), settings.namespace, settings.wait_replicas, thread)
-    stores = redis_stores(connection, settings)
-    return Backend(settings, stores, JobQueue(stores, CeleryBroker(connection)))
+    stores = redis_stores(
+        connection, settings, lambda database: LocationGuard(Locations(connection, settings, database))
+    )
+    return Backend(settings, stores, JobQueue(stores, CeleryBroker(connection)), connection)

@@ -8,10 +8,10 @@ from collections.abc import AsyncGenerator, Callable, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from ..config.imports import import_extra, import_object
-from ..records import Conflict, NotFound
+from ..records import ConfigError, Conflict, NotFound
 from .knowledge.embedders.fleet import Fleet
 from .knowledge.embedders.service import Embeddings
 from .knowledge.library import Library
@@ -20,7 +20,9 @@ from .memory.blobs import InMemoryBlobStore
 from .memory.documents import InMemoryDocumentStore
 from .memory.notes import InMemoryNoteStore
 from .memory.vector_cache import InMemoryVectorCache
+from .objects.blobs import ObjectBlobStore
 from .protocols.blobs import BlobStore, RoomCheck, assume_room
+from .protocols.documents import DocumentStore
 from .protocols.notes import MAX_NOTES, NoteStore, NoteStoreFactory, check_factory
 from .protocols.sessions import SessionStore
 from .protocols.vector_cache import VectorCache
@@ -29,6 +31,8 @@ if TYPE_CHECKING:
     from ..config.settings import Settings
     from .redis.connection import RedisConnection
     from .sql.database import Database
+
+SQL = "sql"
 
 
 def owner_name(notebook: str | None, scope: str) -> str:
@@ -122,34 +126,87 @@ def open_database(settings: Settings) -> Database | None:
     return module.Database(settings.database_url.get_secret_value())
 
 
-def redis_stores(connection: RedisConnection, settings: Settings) -> Stores:
-    """The stores on Redis, except those that the settings replace."""
+def default_blobs(connection: RedisConnection, settings: Settings, database: Database | None) -> BlobStore:
+    """Where files are when no setting names a store for them."""
     from .redis.blobs import RedisBlobStore
-    from .redis.counts import add_counts
+
+    return RedisBlobStore(connection)
+
+
+def open_blobs(connection: RedisConnection, settings: Settings, database: Database | None) -> BlobStore:
+    if settings.blob_url and settings.blob_store:
+        raise ConfigError("AIRWING_BLOB_URL and AIRWING_BLOB_STORE both say where files go. Set only one.")
+    if settings.blob_url:
+        return ObjectBlobStore(settings.blob_url.get_secret_value(), settings.namespace)
+    return make() if (make := _own(settings, "blob_store")) else default_blobs(connection, settings, database)
+
+
+def open_documents(connection: RedisConnection, settings: Settings, database: Database | None) -> DocumentStore:
     from .redis.documents import RedisDocumentStore
-    from .redis.notes import RedisNoteStore
+
+    if settings.document_store == SQL:
+        database = _needed(database, "AIRWING_DOCUMENT_STORE")
+        from .sql.documents import SqlDocumentStore
+
+        return SqlDocumentStore(database, settings.namespace)
+    return make() if (make := _own(settings, "document_store")) else RedisDocumentStore(connection)
+
+
+def open_notes(connection: RedisConnection, settings: Settings, database: Database | None) -> NoteStoreFactory:
+    from .redis.notes import RedisNotebooks
+
+    if settings.note_store == SQL:
+        database = _needed(database, "AIRWING_NOTE_STORE")
+        from .sql.notes import SqlNotebooks
+
+        return SqlNotebooks(database, settings.namespace)
+    return check_factory(_own(settings, "note_store") or RedisNotebooks(connection))
+
+
+def _own(settings: Settings, name: str) -> Any:
+    path: str | None = getattr(settings, name)
+    return import_object(path, f"AIRWING_{name.upper()}") if path else None
+
+
+def _needed(database: Database | None, setting: str) -> Database:
+    if not database:
+        raise ConfigError(f"{setting}=sql needs a database. Set AIRWING_DATABASE_URL.")
+    return database
+
+
+class StoreGuard(Protocol):
+    """Wraps stores, so that each use is checked first."""
+
+    def blobs(self, store: BlobStore) -> BlobStore: ...
+
+    def documents(self, store: DocumentStore) -> DocumentStore: ...
+
+    def notes(self, factory: NoteStoreFactory) -> NoteStoreFactory: ...
+
+
+def redis_stores(
+    connection: RedisConnection, settings: Settings, make_guard: Callable[[Database | None], StoreGuard] | None = None
+) -> Stores:
+    """The stores on Redis, except those that the settings replace."""
+    from .redis.counts import add_counts
     from .redis.room import require_room
     from .redis.sessions import RedisSessionStore
     from .redis.vector_cache import RedisVectorCache
 
-    def own(name: str) -> Any:
-        path: str | None = getattr(settings, name)
-        return import_object(path, f"AIRWING_{name.upper()}") if path else None
-
-    def notes(name: str, max_notes: int) -> NoteStore:
-        return RedisNoteStore(name, connection, max_notes)
-
     database = open_database(settings)
-    documents = make() if (make := own("document_store")) else RedisDocumentStore(connection)
-    sessions = make() if (make := own("session_store")) else RedisSessionStore(connection)
+    blobs, notes = open_blobs(connection, settings, database), open_notes(connection, settings, database)
+    documents = open_documents(connection, settings, database)
+    sessions = make() if (make := _own(settings, "session_store")) else RedisSessionStore(connection)
     count = None if settings.session_store else partial(add_counts, connection)
     embeddings = Embeddings(settings, Fleet(sessions, connection.thread, count))
+    if guard := make_guard and make_guard(database):
+        blobs, documents, notes = guard.blobs(blobs), guard.documents(documents), guard.notes(notes)
     return Stores(
         sessions=sessions,
-        blobs=make() if (make := own("blob_store")) else RedisBlobStore(connection),
-        notes=check_factory(own("note_store") or notes),
+        blobs=blobs,
+        notes=notes,
         library=Library(documents, settings.data_dir.resolve(), embeddings),
-        require_room=assume_room if settings.blob_store else partial(require_room, connection),
+        require_room=assume_room if settings.blob_store or settings.blob_url else partial(require_room, connection),
         embeddings=embeddings,
         vector_cache=partial(RedisVectorCache, connection),
         database=database,

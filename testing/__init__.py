@@ -1,7 +1,7 @@
 """For testing agents, tools and stores with no Redis and no model."""
 
 from ..records import ToolCall
-from .blob_suite import BlobRemoverSuite, BlobStoreSuite
+from .blob_suite import BlobListerSuite, BlobRemoverSuite, BlobStoreSuite
 from .call_gate_suite import CallGateSuite
 from .client import AsyncInMemoryClient, InMemoryClient
 from .document_suite import DocumentStoreSuite, MetadataKeeperSuite
@@ -19,6 +19,7 @@ from .wait_suite import ProgressFeedSuite, WaitKeeperSuite
 
 __all__ = [
     "AsyncInMemoryClient",
+    "BlobListerSuite",
     "BlobRemoverSuite",
     "BlobStoreSuite",
     "CallGateSuite",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import cast
 
-from ..stores.protocols.blobs import BlobRemover, BlobStore
+from ..stores.protocols.blobs import BlobLister, BlobRemover, BlobStore
 from .suite import equal, states_rules
 
 
@@ -57,3 +57,22 @@ class BlobRemoverSuite(ABC):
             for scope in ("a", "a", "unknown"):
                 cast("BlobRemover", store).remove(scope, "name")
             equal((store.get("a", "name"), store.get("a", "name2"), store.get("b", "name")), (None, b"one", b"two"))
+
+
+@states_rules(lambda suite: suite.make_store())
+class BlobListerSuite(ABC):
+    """The tests that a `BlobStore` must also pass if it has `scopes` and `names`."""
+
+    @abstractmethod
+    def make_store(self) -> BlobStore:
+        """A new, empty store."""
+
+    def test_every_blob_is_listed(self, store: BlobStore) -> None:
+        """`scopes` and `names` give what was put and not deleted, as it was named, even if it is empty or large."""
+        lister = cast("BlobLister", store)
+        equal((list(lister.scopes()), list(lister.names("a"))), ([], []))
+        for scope, name, size in (("a", "empty", 0), ("a", "large", 3_000_000), ("ab", "x-at", 1), ("gone", "x", 1)):
+            store.put(scope, name, b"x" * size)
+        store.delete("gone")
+        found = {(scope, name) for scope in lister.scopes() for name in lister.names(scope)}
+        equal(found, {("a", "empty"), ("a", "large"), ("ab", "x-at")})

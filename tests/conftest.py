@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, settings
 from airwing.stores.redis.connection import RedisConnection
 from support.postgres import database_url, postgres  # noqa: F401
 from support.redis_server import RedisServer
+from support.s3 import s3_server, s3_url  # noqa: F401
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]

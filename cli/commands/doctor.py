@@ -1,4 +1,4 @@
-"""`airwing doctor`: what would stop jobs, or lose them, and how to fix it. It changes nothing."""
+"""`airwing doctor`: what would stop jobs, or lose them, and how to fix it. It changes no data."""
 
 from collections import Counter
 from dataclasses import asdict, replace
@@ -24,7 +24,7 @@ def doctor(
         bool, Option("--models", help="Check only the models, each with a real tool call. Needs no Redis.")
     ] = False,
 ) -> None:
-    """Check the settings, Redis, the queues, the data folder, the agents, their tools and the models.
+    """Check the settings, Redis, the stores, the queues, the data folder, the agents, their tools and the models.
 
     Exits with 1 if a check fails. Run it with a worker's environment.
     """

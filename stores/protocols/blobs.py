@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Protocol, cast
 
 
@@ -35,6 +35,26 @@ class BlobRemover(Protocol):
     def remove(self, scope: str, name: str) -> None:
         """Drop this blob, and no other. An unknown name is no error."""
         ...
+
+
+class BlobLister(Protocol):
+    """An optional ability of a `BlobStore`, by which `airwing migrate` can move files out of it.
+
+    `airwing.testing.BlobListerSuite` tests one.
+    """
+
+    def scopes(self) -> Iterable[str]:
+        """Every scope that holds a blob, in any order. It may repeat one, or give an empty one."""
+        ...
+
+    def names(self, scope: str) -> Iterable[str]:
+        """The name of every blob in the scope, in any order."""
+        ...
+
+
+def blob_lister_of(store: object) -> BlobLister | None:
+    """Looks at the class, so that a wrapper which forwards unknown names does not pass for one."""
+    return cast("BlobLister", store) if hasattr(type(store), "scopes") and hasattr(type(store), "names") else None
 
 
 def blob_remover_of(store: object) -> BlobRemover | None:

@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol, cast, runtime_checkable
 
 from ...records import ConfigError, InvalidInput
 from ...records.bounds import check_name, check_text
@@ -71,6 +71,18 @@ class NoteStore(Protocol):
 
 NoteStoreFactory = Callable[[str, int], NoteStore]
 """Opens a notebook, given its name and the most notes that it may hold."""
+
+
+class NotebookLister(Protocol):
+    """An optional ability of a `NoteStoreFactory`, by which `airwing migrate` can move notes out of it."""
+
+    def notebooks(self) -> Iterable[str]:
+        """The name of every notebook that holds a note, in any order."""
+        ...
+
+
+def notebook_lister_of(factory: object) -> NotebookLister | None:
+    return cast("NotebookLister", factory) if hasattr(factory, "notebooks") else None
 
 
 def check_factory(factory: Any) -> NoteStoreFactory:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 
 from ...records.bounds import MAX_UNCHECKED_BYTES
 from .connection import RedisConnection
@@ -67,3 +68,10 @@ class RedisBlobStore:
 
     def delete(self, scope: str) -> None:
         self._connection.call("UNLINK", self._connection.keys("blobs", scope))
+
+    def scopes(self) -> Iterable[str]:
+        return self._connection.scan_names("blobs")
+
+    def names(self, scope: str) -> Iterable[str]:
+        fields = (field.decode() for field in self._connection.call("HKEYS", self._connection.keys("blobs", scope)))
+        return [field for field in fields if not re.search(r":\d+$", field)]

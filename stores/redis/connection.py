@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib.resources import files
 from typing import Any
@@ -89,6 +89,14 @@ class RedisConnection:
             cursor, page = self.call("HSCAN", key, cursor, "COUNT", count)
             fields |= page
         return fields
+
+    def scan_names(self, kind: str) -> Iterator[str]:
+        """The last part of each key of this kind. It reads all of Redis's keys, and may repeat one."""
+        prefix, cursor = self.keys(kind, ""), None
+        pattern = re.sub(r"[][*?\\]", r"\\\g<0>", prefix) + "*"
+        while cursor != 0:
+            cursor, keys = self.call("SCAN", cursor or 0, "MATCH", pattern, "COUNT", 1_000)
+            yield from (key.decode().removeprefix(prefix) for key in keys)
 
     def eval(self, script: Script, keys: Sequence[str], arguments: Sequence[Argument]) -> Any:
         try:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterable
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -67,6 +68,19 @@ class RedisNoteStore:
 
     def _change(self, *arguments: Argument) -> Any:
         return self._connection.eval(_SCRIPT, (self._notes, self._order), arguments)
+
+
+class RedisNotebooks:
+    """The `NoteStoreFactory` and `NotebookLister` of one namespace."""
+
+    def __init__(self, connection: RedisConnection) -> None:
+        self._connection = connection
+
+    def __call__(self, notebook: str, max_notes: int) -> RedisNoteStore:
+        return RedisNoteStore(notebook, self._connection, max_notes)
+
+    def notebooks(self) -> Iterable[str]:
+        return self._connection.scan_names("notes")
 
 
 def _entry(key: bytes, value: bytes) -> NoteEntry:

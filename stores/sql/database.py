@@ -78,6 +78,11 @@ class Database:
         """An INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
         return sqlite.insert(table) if self.is_sqlite else postgresql.insert(table)
 
+    def close(self) -> None:
+        """Close this process's idle connections. The next use opens new ones."""
+        if engine := self._engine.peek():
+            engine.dispose()
+
     @contextmanager
     def _transaction(self) -> Generator[Connection]:
         with self._faults(), self._engine.get().begin() as connection:

@@ -20,6 +20,8 @@ from ...config.dev import redis_url
 from ...config.settings import Settings
 from ...records.transitions import Ready
 from ...stores.loop_thread import PerProcess
+from ...stores.migration.locations import Locations
+from ...stores.migration.stranding import require_nothing_stranded
 from ...stores.queue.celery_broker import TASK, CeleryBroker, queue_name
 from ...stores.redis.address import parse_address
 from ...stores.redis.checks import require_usable
@@ -66,6 +68,7 @@ def make_app(settings: Settings, modes: Sequence[str] = (), own_queue: str | Non
     url = redis_url(settings)
     require_usable(connection := RedisConnection(url, settings.namespace))
     registry, address = replace(load_registry(settings, modes), own_queue=own_queue), parse_address(url)
+    require_nothing_stranded(Locations(connection, settings))
     app = _App("airwing", set_as_current=False, loader="celery.loaders.app:AppLoader", fixups=[])
     app.conf.update(
         airwing_broker_url=broker_url(address),
