@@ -2,7 +2,7 @@
 ARG PYTHON=3.11
 
 FROM python:${PYTHON}-slim AS build
-ARG EXTRAS=web,documents,embeddings,otel,mcp,azure,bedrock,vertex
+ARG EXTRAS=web,documents,embeddings,otel,mcp,azure,bedrock,vertex,sql,objects
 WORKDIR /src
 COPY . .
 RUN python -m venv /opt/airwing \

@@ -46,12 +46,15 @@ def migrate(
         if record_only and not dry_run:
             migration.record_only()
         moves = [(move, None) for move in migration.plan()] if dry_run or record_only else migration.run()
+        unrecorded = migration.unrecorded()
     if as_json:
         write_json([asdict(move) | {"moved": items} for move, items in moves])
         return
     for move, items in moves:
         what = f"Would move the {move.kind}" if items is None else f"Moved the {move.kind} ({items:,})"
         say(f"{what} from {describe(move.source)} to {describe(move.target)}.")
+    for kind in unrecorded:
+        say(f"No worker has recorded where the {kind} are. If they are still in Redis, add `--from {kind}=redis`.")
     if not moves:
         say("Recorded the stores that the settings name." if record_only else "Nothing to move.")
     elif not dry_run:

@@ -16,7 +16,7 @@ from typing import Any
 
 from ...records import ConfigError, Conflict
 from ..bundle import redis_stores
-from .locations import KINDS, Kind, Locations, describe
+from .locations import KINDS, Kind, Locations, describe, is_own
 from .movers import MOVERS, Mover, Tick
 from .stranding import other_locations, wait_for_other_processes
 
@@ -59,6 +59,11 @@ class Migration:
                 others.append(given)
             moves += [Move(kind, source, target) for source in others]
         return moves
+
+    def unrecorded(self) -> list[Kind]:
+        """The kinds that are only assumed to be in the user's own store, for lack of a record."""
+        kinds: list[Kind] = [kind for kind in KINDS if self._record.read(kind)[0] is None and kind not in self._sources]
+        return [kind for kind in kinds if is_own(self._locations.wanted(kind, create=False))]
 
     def record_only(self) -> None:
         """Record the stores that the settings name, and leave all data where it is."""

@@ -186,3 +186,13 @@ def test_the_image_is_built_from_the_whole_package_and_not_run_as_root():
     extras = re.search(r"^ARG EXTRAS=(.*)", DOCKERFILE, re.MULTILINE)[1].split(",")
     assert set(extras) <= set(project["project"]["optional-dependencies"])
     assert int(re.findall(r"^USER (\d+)", DOCKERFILE, re.MULTILINE)[-1]) > 0
+
+
+def test_the_postgres_option_reaches_every_service_and_the_image_has_its_extras():
+    base, option = (yaml.safe_load((ROOT / f"deploy/compose{name}.yaml").read_text()) for name in ("", ".postgres"))
+    postgres = option["services"].pop("postgres")["environment"]
+    assert option["services"].keys() == base["services"].keys() - {"redis"}
+    user, password = postgres["POSTGRES_USER"], postgres["POSTGRES_PASSWORD"]
+    for service in option["services"].values():
+        assert service["environment"]["AIRWING_DATABASE_URL"] == f"postgresql://{user}:{password}@postgres:5432/{user}"
+    assert {"sql", "objects"} <= set(re.search(r"^ARG EXTRAS=(.*)", DOCKERFILE, re.MULTILINE)[1].split(","))

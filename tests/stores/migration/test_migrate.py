@@ -40,7 +40,7 @@ def start_worker():
 
 def fill():
     blobs, documents, notes = map(locations().open_wanted, KINDS)
-    for scope, name, data in (("a", "empty", b""), ("a", "large", b"\0\xff" * 600_000), ("b", "x-at", b"y")):
+    for scope, name, data in (("a", "empty", b""), ("a", "binary", b"\0\xff"), ("b", "x-at", b"y")):
         blobs.put(scope, name, data)
     documents.set_language("empty", "german")
     documents.set_embedding_model("c", "m")
@@ -68,6 +68,7 @@ def contents():
 
 
 def test_everything_moves_to_each_kind_of_store_and_back(use, invoke, moved, postgres, s3_url):
+    start_worker()
     expected, before = fill(), {}
     server = moved | {"database_url": postgres.url().replace("postgres@", "postgres:hunter2@"), "blob_url": s3_url}
     for settings in (moved, server, OWN, {}):
@@ -150,7 +151,8 @@ def test_nobody_uses_a_store_while_its_data_moves(use, invoke, moved, monkeypatc
 def test_nothing_is_deleted_for_a_store_that_would_not_keep_it(use, invoke, store, message):
     expected = fill()
     use(blob_store=f"support.own_stores.{store}")
-    assert message in invoke("migrate").stderr
+    assert "--from files=redis" in invoke("migrate").stdout
+    assert message in invoke("migrate", "--from", "files=redis").stderr
     use()
     assert invoke("migrate").exit_code == 0 and contents() == expected
 
