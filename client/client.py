@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 from collections.abc import AsyncGenerator, Coroutine, Generator
 from contextlib import closing
-from pathlib import Path
 from typing import Any, Self, Unpack
 from weakref import WeakValueDictionary
 
@@ -25,7 +24,7 @@ from .updates import Update, follow_updates, with_ack
 SUBMITS_AT_ONCE = 128
 """Without a cap, a gathered batch is stored whole before its first message goes out, and workers idle meanwhile."""
 _submitting = WeakValueDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore]()
-_backends: dict[tuple[str, str, Path], Backend] = {}
+_backends: dict[tuple[object, ...], Backend] = {}
 
 
 class AsyncClient:
@@ -167,6 +166,7 @@ def _shared_backend(url: str | None, namespace: str | None) -> Backend:
 
     settings = load_settings(redis_url=url, namespace=namespace)
     key = (redis_url(settings), settings.model_dump_json(), settings.data_dir.resolve())
+    key += (settings.database_url, settings.blob_url)  # the dump masks them
     return _backends.get(key) or _backends.setdefault(key, connect(settings, THREAD))
 
 

@@ -74,9 +74,9 @@ class Migration:
     def run(self) -> list[tuple[Move, int]]:
         """Each move that was made, with its number of items."""
         with self._record.lock() as require_lock:
-            if not (moves := self.plan(create=True)):
-                return []
-            self._require_no_workers()
+            if moves := self.plan(create=True):
+                self._require_no_workers()
+            moves = [move for move in moves if not self._abandon(move)]
             for move in moves:
                 self._require_separate_stores(move)
             return [(move, self._move(move, require_lock)) for move in moves]
@@ -90,6 +90,19 @@ class Migration:
 
     def _open(self, move: Move) -> tuple[Mover, Any]:
         return MOVERS[move.kind](self._locations.open(move.kind, move.source)), self._locations.open_wanted(move.kind)
+
+    def _abandon(self, move: Move) -> bool:
+        """Go back from a store that cannot be listed. That needs no copy if nothing has been deleted yet."""
+        if self._record.read(move.kind) != (move.target, move.source):
+            return False
+        try:
+            self._open(move)[0].units()
+        except ConfigError as error:
+            if self._record.is_split(move.kind):
+                raise ConfigError(f"{error} Some {move.kind} are only there now, so finish the move to it.") from None
+            self._record.settle(move.kind, move.target)
+            return True
+        return False
 
     def _require_separate_stores(self, move: Move) -> None:
         """If the new store wraps the old one, deleting the original would delete the copy."""
@@ -120,6 +133,7 @@ class Migration:
         def delete(copies: Any, unit: str, tick: Tick) -> None:
             source.verify(unit, copies, tick)  # again, in case the unit has changed since it was copied
             require_lock()
+            self._record.begin_deleting(move.kind)
             source.delete(unit)
 
         items = 0
@@ -147,10 +161,13 @@ class Migration:
                 items += 1
                 self._progress(step, done, len(units), items)
 
+        def run(unit: str) -> None:
+            work(unit, tick)
+
         pool = ThreadPoolExecutor(THREADS, thread_name_prefix="airwing-migrate")
         try:
             for start in range(0, len(units), _QUEUED_UNITS):
-                for _ in pool.map(lambda unit: work(unit, tick), units[start : start + _QUEUED_UNITS]):
+                for _ in pool.map(run, units[start : start + _QUEUED_UNITS]):
                     done += 1
                     self._progress(step, done, len(units), items)
         finally:

@@ -33,7 +33,7 @@ class Bucket:
     def __init__(self, url: str) -> None:
         self._url = url
         try:
-            self._store = from_url(
+            self._store: Any = from_url(
                 url,
                 client_options={
                     "allow_http": True,  # only an endpoint that the user names can be plain HTTP

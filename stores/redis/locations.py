@@ -31,8 +31,15 @@ class LocationRecord:
     def begin_move(self, kind: str, source: str, target: str) -> None:
         self._connection.call("HSET", self._key, kind, source, f"{kind}:next", target)
 
+    def begin_deleting(self, kind: str) -> None:
+        self._connection.call("HSET", self._key, f"{kind}:split", 1)
+
+    def is_split(self, kind: str) -> bool:
+        """Whether a move has begun to delete, so that neither store may have everything."""
+        return bool(self._connection.call("HEXISTS", self._key, f"{kind}:split"))
+
     def settle(self, kind: str, location: str) -> None:
-        commands = [("HSET", self._key, kind, location), ("HDEL", self._key, f"{kind}:next")]
+        commands = [("HSET", self._key, kind, location), ("HDEL", self._key, f"{kind}:next", f"{kind}:split")]
         self._connection.pipeline(commands, atomic=True)
 
     def is_locked(self) -> bool:

@@ -72,7 +72,7 @@ class SqlDocumentStore(SqlVectorKeeper):
 
     def get(self, name: str, key: str) -> Document | None:
         with self._reading(name) as feed:
-            rows = _with_texts(feed, _document.key_hash == name_hash(key)) if feed else []
+            rows = _with_texts(feed, _document.key_hash == name_hash(key)) if feed else None
         return _unpack(rows[0]) if rows else None
 
     def manifest(self, name: str) -> Manifest:

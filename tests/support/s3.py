@@ -37,7 +37,7 @@ def _free_ports(count):
 
 
 class S3Server:
-    """It has one bucket, `BUCKET`."""
+    """It has one bucket, `BUCKET`. SeaweedFS holds up writes for its first 15 seconds, without using the CPU."""
 
     def __init__(self, folder):
         here = Path(sys.executable).parent
@@ -83,6 +83,12 @@ class S3Server:
         self.process.kill()
         self.process.wait()
         shutil.rmtree(self.folder)
+        for port in (
+            self.port,
+            *self._other_ports,
+        ):  # SeaweedFS also listens on sockets, which it names after its ports
+            for path in Path("/tmp").glob(f"seaweedfs-*-{port}.sock"):
+                path.unlink()
 
 
 @pytest.fixture(scope="session")

@@ -157,6 +157,19 @@ def test_nothing_is_deleted_for_a_store_that_would_not_keep_it(use, invoke, stor
     assert invoke("migrate").exit_code == 0 and contents() == expected
 
 
+def test_a_move_that_has_deleted_cannot_turn_back_from_a_store_that_cannot_be_listed(use, invoke, monkeypatch):
+    def fail(*_):
+        raise StoreUnavailable("Stopped.")
+
+    start_worker()
+    fill()
+    use(blob_store="support.own_stores.ReleasedBlobs")
+    monkeypatch.setattr(LocationRecord, "settle", fail)
+    assert invoke("migrate").exit_code == 6
+    use()
+    assert "finish the move" in invoke("migrate").stderr
+
+
 def test_the_first_releases_own_store_starts_and_is_then_not_left_unnoticed(use, invoke, moved):
     fill()
     use(blob_store="support.own_stores.ReleasedBlobs")
