@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 from typing import Any, Protocol
@@ -104,13 +105,15 @@ class DocumentMover:
         target.set_language(unit, head.language)
         if keeper and model:
             keeper.set_embedding_model(unit, model)
-        for batch in self._batches(unit):
+        for batch in _batches(self._store, unit):
             if not metadata_keeper_of(target) and any(document.metadata for document in batch):
                 raise ConfigError(f"The collection {unit!r} has metadata, but {name} is no MetadataKeeper.")
             target.put(unit, batch)
             if keeper and model:
                 keeper.put_vectors(unit, model, _current_vectors(self._store, unit, batch))
-            self._compare(unit, target, batch, tick)
+            for _ in batch:
+                tick()
+        self.verify(unit, target, lambda: None)
 
     def verify(self, unit: str, target: DocumentStore, tick: Tick) -> None:
         if not (old := self._store.head(unit)):
@@ -118,43 +121,46 @@ class DocumentMover:
         new = target.head(unit)
         if not new or new.language != old.language or old.embedding_model not in (None, new.embedding_model):
             raise _not_the_same(f"The collection {unit!r}")
-        for batch in self._batches(unit):
-            self._compare(unit, target, batch, tick)
-
-    def _compare(self, name: str, target: DocumentStore, batch: list[Document], tick: Tick) -> None:
-        old, new = (_current_vectors(store, name, batch) for store in (self._store, target))
-        for document in batch:
-            copy, key = target.get(name, document.key), document.key
-            # The digest tells apart metadata that compares equal, such as 1 and True.
-            if (
-                not copy
-                or copy != document
-                or copy.digest != document.digest
-                or old.get(key) not in (None, new.get(key))
-            ):
-                raise _not_the_same(f"The document {key!r} of {name!r}")
+        copies = dict(_fingerprints(target, unit))
+        for key, (document, vectors) in _fingerprints(self._store, unit):
+            if key not in copies or copies[key][0] != document or vectors not in (None, copies[key][1]):
+                raise _not_the_same(f"The document {key!r} of {unit!r}")
             tick()
-
-    def _batches(self, name: str) -> Iterator[list[Document]]:
-        cursor, more = None, True
-        while more:
-            if (page := self._store.changes(name, cursor)) is None:
-                raise Conflict(f"The collection {name!r} changed while it was copied. Run `airwing migrate` again.")
-            batch, chars = list[Document](), 0
-            for document in (document for _, document in page.entries if document):
-                batch.append(document)
-                if (chars := chars + len(document.text)) >= _BATCH_CHARS:
-                    yield batch
-                    batch, chars = [], 0
-            if batch:
-                yield batch
-            cursor, more = page.cursor, page.more
 
     def delete(self, unit: str) -> None:
         self._store.delete(unit)
 
     def write_probe(self, unit: str) -> None:
         self._store.put(unit, [Document("probe", "probe")])
+
+
+def _batches(store: DocumentStore, name: str) -> Iterator[list[Document]]:
+    """A collection's documents, from its feed."""
+    cursor, more = None, True
+    while more:
+        if (page := store.changes(name, cursor)) is None:
+            raise Conflict(f"The collection {name!r} changed while it was copied. Run `airwing migrate` again.")
+        batch, chars = list[Document](), 0
+        for document in (document for _, document in page.entries if document):
+            batch.append(document)
+            if (chars := chars + len(document.text)) >= _BATCH_CHARS:
+                yield batch
+                batch, chars = [], 0
+        if batch:
+            yield batch
+        cursor, more = page.cursor, page.more
+
+
+def _fingerprints(store: DocumentStore, name: str) -> Iterator[tuple[str, tuple[object, bytes | None]]]:
+    """Each key, with what stands for its document and for its vectors. A digest is worked out from what was read."""
+    for batch in _batches(store, name):
+        vectors = _current_vectors(store, name, batch)
+        for document in batch:
+            found = vectors.get(document.key)
+            pieces = (
+                found and hashlib.sha256(b"".join(hashlib.sha256(piece).digest() for piece in found.pieces)).digest()
+            )
+            yield document.key, ((document.digest, document.source), pieces)
 
 
 def _current_vectors(store: DocumentStore, name: str, documents: list[Document]) -> dict[str, Vectors]:

@@ -14,7 +14,7 @@ from support.witness import tag_of
 _NOT_IDEMPOTENT = ("effect", "guarded", "slow", "bulky", "spin", "hog", "announce", "build", "reveal")
 # What belongs to the fleet rather than to a session.
 _FLEET_KINDS = {"celery", "changes", "claimed", "counts", "heartbeats", "modes", "serial", "served", "workers"}
-_FLEET_KINDS |= {"claim", "lanes", "passed", "schedulers"}  # a claim's key expires after a minute
+_FLEET_KINDS |= {"claim", "lanes", "locations", "passed", "schedulers"}  # a claim's key expires after a minute
 
 
 @dataclass

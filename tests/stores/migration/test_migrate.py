@@ -157,6 +157,18 @@ def test_nothing_is_deleted_for_a_store_that_would_not_keep_it(use, invoke, stor
     assert invoke("migrate").exit_code == 0 and contents() == expected
 
 
+@pytest.mark.parametrize(
+    "lost", ["documents.SqlDocumentStore.put", "documents.SqlDocumentStore.put_vectors", "notes.SqlNoteStore.save"]
+)
+def test_a_write_that_the_new_store_loses_is_noticed(use, invoke, moved, monkeypatch, lost):
+    expected = fill()
+    use(**moved)
+    with monkeypatch.context() as patch:
+        patch.setattr(f"airwing.stores.sql.{lost}", lambda *_: None)
+        assert "does not read back" in invoke("migrate").stderr
+    assert invoke("migrate").exit_code == 0 and contents() == expected
+
+
 def test_a_move_that_has_deleted_cannot_turn_back_from_a_store_that_cannot_be_listed(use, invoke, monkeypatch):
     def fail(*_):
         raise StoreUnavailable("Stopped.")

@@ -11,8 +11,10 @@ from airwing.config.settings import load_settings
 from airwing.records import StoreUnavailable
 from airwing.stores.objects.blobs import ObjectBlobStore
 from airwing.stores.sql.database import Database
+from airwing.stores.sql.documents import SqlDocumentStore
 from airwing.stores.sql.notes import SqlNotebooks
 from support.agents import call, script
+from support.embedders import TOY
 from support.postgres import PostgresServer
 from support.redis_server import wait_until
 
@@ -69,6 +71,19 @@ def test_while_the_database_is_down_other_jobs_go_on_and_a_deletion_is_kept(use,
         server.start()
         assert waiting.result(60).output == "Saved."
         wait_until(lambda: notebooks.notebooks() == ["named:team"] and not list(blobs.scopes()))
+
+
+def test_a_prefork_worker_embeds_documents_in_sql_and_writes_to_a_bucket(use, forking_fleet, postgres, s3_url):
+    use(database_url=postgres.url(), blob_url=s3_url, document_store="sql")
+    client = Client()
+    client.knowledge().add("cars", "The automobile is in the garage.")
+    store = SqlDocumentStore(Database(postgres.url()), load_settings().namespace)
+    store.set_embedding_model("default", TOY)
+    forking_fleet.start("--pool", "prefork", "--concurrency", "1", celery=True, AIRWING_MODE="navigator")
+    wait_until(lambda: store.vectors("default", ["cars"]))
+    steps = call("write_file", path="a.txt", content="text"), call("search_knowledge", query="vehicle")
+    assert "garage" in client.submit(script(*steps), session="s", **ACTOR).result(60).output
+    assert client.session("s").read_file("a.txt") == "text"
 
 
 def test_a_client_without_them_loads_neither_sqlalchemy_nor_obstore(use):

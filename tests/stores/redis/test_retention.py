@@ -22,7 +22,7 @@ SETTINGS = {
     "AIRWING_DEFER_SECONDS": "0",
     "AIRWING_RATE_LIMITS": '{"follows-script": {"requests_per_minute": 60000}}',
 }
-FLEET = {"format", "v1:serial", "v1:counts", "v1:modes", "v1:served", "v1:claimed", "v1:changes"}
+FLEET = {"format", "v1:serial", "v1:counts", "v1:modes", "v1:served", "v1:claimed", "v1:changes", "v1:locations"}
 FLEET |= {f"v1:celery:_kombu.{kind}.airwing.navigator" for kind in ("binding", "binding_permanent")}
 ONE_WORKER = {"v1:workers", "v1:heartbeats", "v1:schedulers"}
 
