@@ -23,6 +23,7 @@ from .commands import (
     health,
     jobs,
     knowledge,
+    migrate,
     notebooks,
     running,
     sessions,
@@ -158,7 +159,7 @@ _sessions = add_group(
 _sessions.callback(invoke_without_command=True, no_args_is_help=False)(sessions.list_sessions)
 add_group(DATA, "notebooks", "The notes that sessions share.", notebooks.recall, notebooks.save, notebooks.delete)
 add(FLEET, fleet.workers, fleet.queues, fleet.updates, usage.usage)
-add(FLEET, doctor.doctor, config.config, health.health)
+add(FLEET, doctor.doctor, config.config, health.health, migrate.migrate)
 
 
 def _print_version(wanted: bool) -> None:

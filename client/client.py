@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 from collections.abc import AsyncGenerator, Coroutine, Generator, Mapping, Sequence
 from contextlib import closing
-from pathlib import Path
 from typing import Any, Self, Unpack
 from weakref import WeakValueDictionary
 
@@ -28,7 +27,7 @@ from .usage import report_usage
 SUBMITS_AT_ONCE = 128
 """Without a cap, a gathered batch is stored whole before its first message goes out, and workers idle meanwhile."""
 _submitting = WeakValueDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore]()
-_backends: dict[tuple[str, str, Path], Backend] = {}
+_backends: dict[tuple[object, ...], Backend] = {}
 
 
 class AsyncClient:

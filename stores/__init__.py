@@ -14,13 +14,13 @@ from .knowledge.store import KnowledgeStore
 from .memory.blobs import InMemoryBlobStore
 from .memory.documents import InMemoryDocumentStore
 from .memory.notes import InMemoryNoteStore
-from .protocols.blobs import BlobRemover, BlobStore
+from .protocols.blobs import BlobLister, BlobRemover, BlobStore
 from .protocols.call_gate import CallGate
 from .protocols.documents import Changes, DocumentStore, Head, MetadataKeeper
 from .protocols.filters import FilterKeeper
 from .protocols.inputs import InputRewriter
 from .protocols.listings import Lister
-from .protocols.notes import NoteEntry, NoteStore
+from .protocols.notes import NotebookLister, NoteEntry, NoteStore
 from .protocols.progress import ProgressFeed
 from .protocols.scheduler import Scheduler
 from .protocols.sessions import SessionStore
@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from .redis.sessions import RedisSessionStore
 
 __all__ = [
+    "BlobLister",
     "BlobRemover",
     "BlobStore",
     "CallGate",
@@ -57,6 +58,7 @@ __all__ = [
     "MetadataKeeper",
     "NoteEntry",
     "NoteStore",
+    "NotebookLister",
     "ProgressFeed",
     "RedisBlobStore",
     "RedisDocumentStore",

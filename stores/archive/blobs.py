@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 
 from sqlalchemy import delete, select
 
@@ -28,13 +28,13 @@ class TieredBlobStore(RedisBlobStore):
             with self._archive.write() as connection:
                 connection.execute(delete(FILES).where(*self._archive.where(FILES, scope=scope)))
 
-    def scopes(self) -> Iterator[str]:
+    def scopes(self) -> Iterable[str]:
         with self._archive.read() as connection:
             archived = connection.scalars(select(FILES.c.scope).where(*self._archive.where(FILES)).distinct()).all()
-        yield from dict.fromkeys([*super().scopes(), *archived])
+        return dict.fromkeys([*super().scopes(), *archived])
 
-    def names(self, scope: str) -> Iterator[str]:
+    def names(self, scope: str) -> Iterable[str]:
         live = list(super().names(scope))  # first, so that a file that is moving is not missed
         with self._archive.read() as connection:
             archived = connection.scalars(select(FILES.c.name).where(*self._archive.where(FILES, scope=scope))).all()
-        yield from dict.fromkeys([*live, *archived])
+        return dict.fromkeys([*live, *archived])

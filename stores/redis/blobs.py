@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Sequence
 
 from ...records.bounds import MAX_UNCHECKED_BYTES
 from ..protocols.refusals import refusal
@@ -73,16 +74,6 @@ class RedisBlobStore:
             found.update(zip(names, self._connection.call("HMGET", key, *(f"{n}:0" for n in names)), strict=True))
         return [found.get(name) or self.get(scope, name) for name, _ in blobs]
 
-    def scopes(self) -> Iterator[str]:
-        cursor, prefix = None, self._connection.keys("blobs", "")
-        while cursor != 0:
-            cursor, keys = self._connection.call("SCAN", cursor or 0, "MATCH", f"{prefix}*", "COUNT", 1_000)
-            yield from (key.decode().removeprefix(prefix) for key in keys)
-
-    def names(self, scope: str) -> Iterator[str]:
-        fields = self._connection.call("HKEYS", self._connection.keys("blobs", scope))
-        return (field.decode() for field in fields if b":" not in field)
-
     def remove(self, scope: str, name: str) -> None:
         key = self._connection.keys("blobs", scope)
         if (count := self._connection.call("HGET", key, name)) is not None:
@@ -90,3 +81,10 @@ class RedisBlobStore:
 
     def delete(self, scope: str) -> None:
         self._connection.call("UNLINK", self._connection.keys("blobs", scope))
+
+    def scopes(self) -> Iterable[str]:
+        return self._connection.scan_names("blobs")
+
+    def names(self, scope: str) -> Iterable[str]:
+        fields = (field.decode() for field in self._connection.call("HKEYS", self._connection.keys("blobs", scope)))
+        return [field for field in fields if not re.search(r":\d+$", field)]

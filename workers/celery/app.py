@@ -16,11 +16,13 @@ from celery import signals
 from celery.backends.base import DisabledBackend
 from kombu import Queue
 
-from ...config.dev import database_url, redis_url
+from ...config.dev import redis_url
 from ...config.settings import Settings
 from ...records.transitions import Ready
-from ...stores.bundle import redis_stores
+from ...stores.bundle import open_archiver
 from ...stores.loop_thread import PerProcess
+from ...stores.migration.locations import Locations
+from ...stores.migration.stranding import require_nothing_stranded
 from ...stores.queue.celery_broker import TASK, CeleryBroker, queue_name
 from ...stores.redis.address import parse_address
 from ...stores.redis.checks import require_usable
@@ -68,7 +70,9 @@ def make_app(settings: Settings, modes: Sequence[str] = (), own_queue: str | Non
     url = redis_url(settings)
     require_usable(connection := RedisConnection(url, settings.namespace))
     registry, address = replace(load_registry(settings, modes), own_queue=own_queue), parse_address(url)
-    prepare_archive(redis_stores(connection, settings).archiver if database_url(settings) else None, connection)
+    locations = Locations(connection, settings)
+    prepare_archive(open_archiver(connection, settings, locations.database), connection)
+    require_nothing_stranded(locations)
     app = _App("airwing", set_as_current=False, loader="celery.loaders.app:AppLoader", fixups=[])
     app.conf.update(
         airwing_broker_url=broker_url(address),
