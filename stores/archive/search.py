@@ -48,7 +48,7 @@ def find_jobs(archive: Archive, query: JobQuery, below: int | None, limit: int) 
             until = ceil_millis(query.until)
             conditions += [c.created < until, serial <= _serial_near(archive, connection, until + _CLOCK_STEP_MILLIS)]
 
-    def keep(rows: Sequence[Row[Any]]) -> list[tuple[int, JobInfo]]:
+    def keep(rows: Sequence[Row[*tuple[Any, ...]]]) -> list[tuple[int, JobInfo]]:
         known = archive.known("job", [row.id for row in rows])
         jobs = (
             (row[0], parse_job(row.id, json.loads(row.fields)).info) for row, k in zip(rows, known, strict=True) if k
@@ -69,7 +69,7 @@ def _serial_near(archive: Archive, connection: Connection, millis: int) -> int:
 
 
 def list_sessions(archive: Archive, below: int | None, limit: int) -> list[tuple[int, SessionInfo]]:
-    def keep(rows: Sequence[Row[Any]]) -> list[tuple[int, SessionInfo]]:
+    def keep(rows: Sequence[Row[*tuple[Any, ...]]]) -> list[tuple[int, SessionInfo]]:
         known = archive.known("scope", [row.scope for row in rows])
         return [parse_session_info(json.loads(row.listing)) for row, k in zip(rows, known, strict=True) if k]
 
@@ -80,7 +80,7 @@ def list_sessions(archive: Archive, below: int | None, limit: int) -> list[tuple
 
 
 def ended_in(archive: Archive, group: str, after: int, limit: int) -> list[tuple[int, str]]:
-    def keep(rows: Sequence[Row[Any]]) -> list[tuple[int, str]]:
+    def keep(rows: Sequence[Row[*tuple[Any, ...]]]) -> list[tuple[int, str]]:
         known = archive.known("job", [row.id for row in rows])
         return [(row.ended, row.id) for row, k in zip(rows, known, strict=True) if k]
 
@@ -90,11 +90,11 @@ def ended_in(archive: Archive, group: str, after: int, limit: int) -> list[tuple
 
 def _pages(
     archive: Archive,
-    statement: Select[Any],
+    statement: Select[*tuple[Any, ...]],
     order: Column[int] | Any,
     cursor: int | None,
     limit: int,
-    keep: Callable[[Sequence[Row[Any]]], list[T]],
+    keep: Callable[[Sequence[Row[*tuple[Any, ...]]]], list[T]],
     *,
     rising: bool = False,
 ) -> list[T]:

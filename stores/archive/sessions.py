@@ -190,12 +190,12 @@ class TieredSessionStore(RedisSessionStore):
 
     async def notes_of(self, scope: str) -> list[NoteEntry]:
         """A session's own notes. They are read again if the session moved meanwhile."""
-        where = partial(asyncio.to_thread, self.archive.known, "scope", [scope])
-        [revision] = await where()
+        known = partial(self.archive.known, "scope", [scope])
+        [revision] = await asyncio.to_thread(known)
         while True:
             notes = await self._database.run(partial(lookups.session_notes, self.archive, scope)) if revision else []
             notes = notes or await asyncio.to_thread(self._notes(f"session:{scope}", MAX_NOTES).recall)
-            before, [revision] = revision, await where()
+            before, [revision] = revision, await asyncio.to_thread(known)
             if revision == before:
                 return notes
 
