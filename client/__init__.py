@@ -4,12 +4,14 @@ from ..records import (
     AirwingError,
     ConfigError,
     Conflict,
+    Forbidden,
     InvalidInput,
     JobCancelled,
     JobFailed,
     JobStatus,
     Limits,
     NotFound,
+    QueueFull,
     SessionBusy,
     StoreUnavailable,
     UnsupportedVersion,
@@ -22,6 +24,7 @@ from .group import AsyncGroup, Group
 from .job import AsyncJob, Job
 from .notebook import AsyncNotebook, Notebook
 from .session import AsyncSession, Session
+from .tenant import AsyncTenant, Tenant
 from .updates import Update
 
 __all__ = [
@@ -33,10 +36,12 @@ __all__ = [
     "AsyncJob",
     "AsyncNotebook",
     "AsyncSession",
+    "AsyncTenant",
     "Client",
     "Collection",
     "ConfigError",
     "Conflict",
+    "Forbidden",
     "Group",
     "IngestReport",
     "InvalidInput",
@@ -47,9 +52,11 @@ __all__ = [
     "Limits",
     "NotFound",
     "Notebook",
+    "QueueFull",
     "Session",
     "SessionBusy",
     "StoreUnavailable",
+    "Tenant",
     "UnsupportedVersion",
     "Update",
     "agent_task",

@@ -91,7 +91,7 @@ def _fingerprint(decision: CallDecided) -> str:
 
 
 async def resolve(backend: Backend, job_id: str, call_id: str, result: object, is_error: bool) -> None:
-    require_wait_keeper(store := backend.stores.sessions)
+    require_wait_keeper(backend.stores.sessions)
     if not isinstance(cast("object", is_error), bool):
         raise InvalidInput(f"is_error must be True or False, not {is_error!r:.60}.")
     if isinstance(result, str):
@@ -100,7 +100,8 @@ async def resolve(backend: Backend, job_id: str, call_id: str, result: object, i
         data = bounds.check_json("result", result, bounds.MAX_TEXT_BYTES)
         text = "" if data is None else json.dumps(data, ensure_ascii=False)
         canonical = json.dumps(data, sort_keys=True)
-    call = await _read_call(store, job_id, call_id)
+    tenant = (await load_job(backend.stores.sessions, job_id)).info.tenant
+    call = await _read_call(backend.within(tenant).stores.sessions, job_id, call_id)
     kind = call.waiting.kind if call.is_open and call.waiting else "callback"
     # An approved call's tool may be running, and its callback may come before it has returned.
     if kind != "callback" and not (kind == "approval" and call.decision and call.decision.verdict == "approved"):

@@ -8,8 +8,9 @@ from contextlib import closing
 from typing import Any, Self, Unpack
 from weakref import WeakValueDictionary
 
-from ..records import JobInfo, Page, QueueInfo, SessionInfo, UsageRow, WorkerInfo
+from ..records import JobInfo, Page, QueueInfo, SessionInfo, TenantInfo, UsageRow, WorkerInfo
 from ..records.queries import Moment
+from ..records.tenants import check_tenant
 from ..records.usage import check_positive
 from ..records.usage_report import DEFAULT_DIMENSIONS
 from ..stores.backend import Backend, connect
@@ -21,6 +22,7 @@ from .job import AsyncJob, Job, mark_unserved
 from .listings import job_query, list_jobs, list_sessions
 from .notebook import AsyncNotebook, Notebook
 from .session import AsyncSession, Session
+from .tenant import AsyncTenant, Tenant, TenantOptions, set_tenant, tenant_records
 from .updates import Update, follow_updates, with_ack
 from .usage import report_usage
 
@@ -33,9 +35,12 @@ _backends: dict[tuple[object, ...], Backend] = {}
 class AsyncClient:
     """Works from any event loop and after a fork. Connections belong to the process, so there is nothing to close."""
 
-    def __init__(self, url: str | None = None, *, namespace: str | None = None) -> None:
-        """With no `url`: `AIRWING_REDIS_URL`, or the `airwing dev` that runs in this folder."""
-        self._backend = _shared_backend(url, namespace)
+    def __init__(self, url: str | None = None, *, namespace: str | None = None, tenant: str | None = None) -> None:
+        """With no `url`: `AIRWING_REDIS_URL`, or the `airwing dev` that runs in this folder.
+
+        With `tenant`, the client sees that tenant alone. Without, it is the operator's.
+        """
+        self._backend = _shared_backend(url, namespace).within(tenant)
 
     async def __aenter__(self) -> Self:
         return self
@@ -66,17 +71,19 @@ class AsyncClient:
         until: Moment | None = None,
         text: str | None = None,
         metadata: Mapping[str, Any] | None = None,
+        tenant: str | None = None,
         limit: int = 100,
         cursor: str | None = None,
     ) -> Page[JobInfo]:
         """A page of jobs, newest first. Pass its `cursor` back for the next, until that is None.
 
         A job was created from `since` and before `until`; a time without a zone is in UTC. `text` is a part of its
-        title, in any case. Each field of `metadata` must equal the job's.
+        title, in any case. Each field of `metadata` must equal the job's. The operator gets every tenant's jobs, but
+        `session` and `group` are its own unless it names a `tenant`.
         """
         names = {"status": status, "agent": agent, "mode": mode, "session": session, "group": group, "parent": parent}
         query = job_query(names, since, until, text, metadata)
-        page = await list_jobs(self._backend.stores.sessions, query, limit, cursor)
+        page = await list_jobs(self._backend.within(tenant).stores.sessions, query, limit, cursor)
         return Page(await mark_unserved(self._backend, page), page.cursor)
 
     async def sessions(self, *, limit: int = 100, cursor: str | None = None) -> Page[SessionInfo]:
@@ -86,9 +93,10 @@ class AsyncClient:
     async def usage(
         self, by: Sequence[str] = DEFAULT_DIMENSIONS, *, since: Moment | None = None, until: Moment | None = None
     ) -> list[UsageRow]:
-        """Tokens and cost, summed and sorted by any of "day", "agent", "mode" and "model". Deleted jobs count too.
+        """Tokens and cost, summed and sorted by any of "day", "agent", "mode", "model" and "tenant".
 
-        Days are in UTC, and each day that the period touches counts whole. `until` is not part of the period.
+        Deleted jobs count too. Days are in UTC, and each day that the period touches counts whole.
+        `until` is not part of the period.
         """
         return await report_usage(self._backend.stores.sessions, by, since, until)
 
@@ -115,6 +123,18 @@ class AsyncClient:
             await backend.queue.set_group(name, max_cost, max_running, backend.settings.retention_seconds)
         return group
 
+    async def tenant(self, name: str, **options: Unpack[TenantOptions]) -> AsyncTenant:
+        """The operator's handle on a tenant. A setting that is given replaces the one that it had."""
+        return await set_tenant(self._backend, name, options)
+
+    async def tenants(self) -> list[TenantInfo]:
+        """Every tenant that has a setting or a key, or has written anything, by name."""
+        return await tenant_records(self._backend).all()
+
+    def for_tenant(self, name: str) -> AsyncClient:
+        """A client on the same stores that sees this tenant alone."""
+        return client_on(self._backend.within(check_tenant(name)))
+
     def updates(self, consumer: str, timeout: float | None = None) -> AsyncGenerator[Update[Coroutine[Any, Any, None]]]:
         """Every job's status changes, at least once per consumer. Ends only after `timeout` seconds without one."""
         return follow_updates(self._backend.stores.sessions, consumer, timeout)
@@ -131,8 +151,8 @@ class AsyncClient:
 class Client(Blocking[AsyncClient]):
     """Works across threads, inside a running event loop and after a fork. Methods are as `AsyncClient`'s."""
 
-    def __init__(self, url: str | None = None, *, namespace: str | None = None) -> None:
-        super().__init__(AsyncClient(url, namespace=namespace))
+    def __init__(self, url: str | None = None, *, namespace: str | None = None, tenant: str | None = None) -> None:
+        super().__init__(AsyncClient(url, namespace=namespace, tenant=tenant))
 
     def __enter__(self) -> Self:
         return self
@@ -144,6 +164,7 @@ class Client(Blocking[AsyncClient]):
     sessions = blocking(AsyncClient.sessions)
     usage = blocking(AsyncClient.usage)
     collections = blocking(AsyncClient.collections)
+    tenants = blocking(AsyncClient.tenants)
     workers = blocking(AsyncClient.workers)
     queues = blocking(AsyncClient.queues)
 
@@ -165,6 +186,14 @@ class Client(Blocking[AsyncClient]):
 
     def group(self, name: str, max_cost: float | None = None, max_running: int | None = None) -> Group:
         return Group(THREAD.wait(self._inner.group(name, max_cost, max_running)))
+
+    def tenant(self, name: str, **options: Unpack[TenantOptions]) -> Tenant:
+        return Tenant(THREAD.wait(self._inner.tenant(name, **options)))
+
+    def for_tenant(self, name: str) -> Client:
+        client = Client.__new__(Client)
+        client._inner = self._inner.for_tenant(name)
+        return client
 
     def updates(self, consumer: str, timeout: float | None = None) -> Generator[Update[None]]:
         with closing(iterate(self._inner.updates(consumer, timeout))) as updates:

@@ -6,6 +6,7 @@ import asyncio
 import threading
 from collections.abc import Iterable
 
+from ..records.bounds import check_name
 from ..records.knowledge import Hits, Matches
 from ..records.metadata import Metadata, Where
 from ..stores.knowledge.batches import Documents
@@ -19,7 +20,7 @@ class AsyncCollection:
     """It reads as empty until the first write makes it. A search sees every write that has returned."""
 
     def __init__(self, library: Library, name: str) -> None:
-        self.name = library.collection(name).name
+        self.name = check_name("collection's name", name)
         self._library = library
 
     def __repr__(self) -> str:
@@ -27,11 +28,12 @@ class AsyncCollection:
 
     @property
     def _store(self) -> KnowledgeStore:
+        """It may block."""
         return self._library.collection(self.name)
 
     async def add(self, key: str, text: str, title: str | None = None, metadata: Metadata | None = None) -> None:
         """Add a document, or replace the one under this key."""
-        await asyncio.to_thread(self._store.add, key, text, title, metadata)
+        await asyncio.to_thread(lambda: self._store.add(key, text, title, metadata))
 
     async def add_many(self, documents: Documents) -> int:
         """Add documents in batches as they come, and count those that differed from what was stored.
@@ -39,7 +41,7 @@ class AsyncCollection:
         Takes `Document`s, `(key, text[, title[, metadata]])` tuples, dicts with those names, or a mapping of key to
         text. If one is refused, or the iterable raises, those before it are stored.
         """
-        return await asyncio.to_thread(self._store.add_many, documents)
+        return await asyncio.to_thread(lambda: self._store.add_many(documents))
 
     async def ingest(
         self,
@@ -84,57 +86,57 @@ class AsyncCollection:
             cancelled.set()
 
     async def get(self, key: str) -> str | None:
-        return await asyncio.to_thread(self._store.get, key)
+        return await asyncio.to_thread(lambda: self._store.get(key))
 
     async def remove(self, key: str) -> bool:
         """Remove a document, and say whether it was there."""
-        return await asyncio.to_thread(self._store.remove, key)
+        return await asyncio.to_thread(lambda: self._store.remove(key))
 
     async def metadata(self, key: str) -> Metadata | None:
         """A document's metadata, which may be empty. None if there is no such document."""
-        return await asyncio.to_thread(self._store.metadata, key)
+        return await asyncio.to_thread(lambda: self._store.metadata(key))
 
     async def keys(self, where: Where | None = None) -> list[str]:
         """The keys of the documents that match `where`, or of all, sorted."""
-        return await asyncio.to_thread(self._store.keys, where)
+        return await asyncio.to_thread(lambda: self._store.keys(where))
 
     async def delete(self) -> None:
         """Drop the whole collection. Each host frees its index by itself."""
-        await asyncio.to_thread(self._store.delete)
+        await asyncio.to_thread(lambda: self._store.delete())
 
     async def language(self) -> str:
-        return await asyncio.to_thread(self._store.language)
+        return await asyncio.to_thread(lambda: self._store.language())
 
     async def set_language(self, language: str) -> None:
         """Choose the stemmer and the stop words; "none" matches words as they are. A change rebuilds every index."""
-        await asyncio.to_thread(self._store.set_language, language)
+        await asyncio.to_thread(lambda: self._store.set_language(language))
 
     async def embedding_model(self) -> str | None:
         """The model by which the collection is searched for meaning. None if it is searched by words alone."""
-        return await asyncio.to_thread(self._store.embedding_model)
+        return await asyncio.to_thread(lambda: self._store.embedding_model())
 
     async def set_embedding_model(self, model: str | None, *, wait: bool = False) -> None:
         """Choose the embedding model, or None for none. Workers then embed the documents in the background.
 
         With `wait`, this process embeds them too, and returns when all are done.
         """
-        await asyncio.to_thread(self._store.set_embedding_model, model)
+        await asyncio.to_thread(lambda: self._store.set_embedding_model(model))
         cancelled = threading.Event()
         try:
             if wait:
-                await asyncio.to_thread(self._store._embed_all, cancelled)  # pyright: ignore[reportPrivateUsage]
+                await asyncio.to_thread(lambda: self._store._embed_all(cancelled))  # pyright: ignore[reportPrivateUsage]
         finally:
             cancelled.set()
 
     async def search(self, query: str, top_k: int = 5, where: Where | None = None) -> Hits:
         """The passages that fit the query best, best first. The query is plain words, with no syntax."""
-        return await asyncio.to_thread(self._store.search, query, top_k, where)
+        return await asyncio.to_thread(lambda: self._store.search(query, top_k, where))
 
     async def grep(
         self, query: str, key: str | None = None, *, offset: int = 0, limit: int = 100, where: Where | None = None
     ) -> Matches:
         """The lines that hold `query` literally, in any case, ordered by key and line. `key` names one document."""
-        return await asyncio.to_thread(self._store.grep, query, key, offset=offset, limit=limit, where=where)
+        return await asyncio.to_thread(lambda: self._store.grep(query, key, offset=offset, limit=limit, where=where))
 
 
 class Collection(Blocking[AsyncCollection]):

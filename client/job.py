@@ -60,7 +60,9 @@ class AsyncJob:
 
     async def _load(self) -> StoredJob:
         job = await load_job(self._store, self.id)
-        self._seen = True
+        # The operator's handle on a tenant's job goes on as that tenant, within which its session is named.
+        self._backend = self._backend.within(job.info.tenant, create=False)
+        self._store, self._seen = self._backend.stores.sessions, True
         return job
 
     async def _load_to_wait(self) -> StoredJob:
@@ -68,7 +70,8 @@ class AsyncJob:
         return await (retry_on_outage(self._load, CLIENT_SECONDS) if self._seen else self._load())
 
     async def info(self) -> JobInfo:
-        info = await with_children_pending(self._store, await self._load())
+        job = await self._load()
+        info = await with_children_pending(self._store, job)
         return (await mark_unserved(self._backend, [info]))[0]
 
     async def result(self, timeout: float | None = None, output_type: Any = None) -> JobResult:
@@ -104,7 +107,8 @@ class AsyncJob:
         With `deltas`, also the text of each reply as it is written, and the progress of running tools.
         """
         position = -1 if after is None else position_of(after)
-        follower = Follower(self._store, await self._load_to_wait(), self._load, position)
+        job = await self._load_to_wait()
+        follower = Follower(self._store, job, self._load, position)
         async for event in follower.events(deltas=deltas, follow=follow):
             yield event
 
@@ -194,7 +198,8 @@ class AsyncJob:
         bounds.check_name("call's id", decision.call_id)
         if decision.by is not None:
             bounds.check_name("name in `by`", decision.by)
-        return await calls.decide(self._backend, await self._load(), decision)
+        job = await self._load()
+        return await calls.decide(self._backend, job, decision)
 
     async def resolve(self, call_id: str, result: Any, is_error: bool = False) -> None:
         """Give the result of a call whose tool returns a `Callback`: text, or JSON data. The tool may still be running.
@@ -235,7 +240,7 @@ def _retry_id(job: StoredJob) -> str:
 
 def is_ready(job: JobInfo) -> bool:
     """Whether the job waits for a worker and for nothing else."""
-    return job.status is JobStatus.QUEUED and job.reason not in ("delayed", "session_busy", "group_full")
+    return job.status is JobStatus.QUEUED and job.reason not in ("delayed", "session_busy", "group_full", "tenant_full")
 
 
 async def mark_unserved(backend: Backend, jobs: Iterable[JobInfo]) -> list[JobInfo]:
@@ -245,7 +250,7 @@ async def mark_unserved(backend: Backend, jobs: Iterable[JobInfo]) -> list[JobIn
         return any(job.mode in w.modes and job.agent in w.agents and not w.draining for w in workers)
 
     jobs = list(jobs)
-    workers = await backend.stores.sessions.workers() if any(map(is_ready, jobs)) else []
+    workers = await backend.fleet.stores.sessions.workers() if any(map(is_ready, jobs)) else []
     return [replace(job, reason="no_worker") if is_ready(job) and not served(job) else job for job in jobs]
 
 

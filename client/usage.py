@@ -2,16 +2,24 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
-from typing import cast
+from datetime import UTC, date, datetime, timedelta
+from itertools import chain
+from typing import TYPE_CHECKING, cast
 
 from ..records import InvalidInput, UsageRow
 from ..records.errors import unknown
 from ..records.queries import check_period
-from ..records.usage_report import DIMENSIONS, sum_rows
+from ..records.usage_report import DIMENSIONS, remainder, sum_rows
 from ..stores.protocols.sessions import SessionStore
 from ..stores.protocols.usage import require_usage_keeper
+from ..stores.tenants.stores import keeps_tenants
+
+if TYPE_CHECKING:
+    from ..stores.redis.sessions import LuaSessionStore
+
+_TENANTS_AT_ONCE = 20
 
 
 async def report_usage(store: SessionStore, by: object, since: object, until: object) -> list[UsageRow]:
@@ -20,7 +28,19 @@ async def report_usage(store: SessionStore, by: object, since: object, until: ob
     if stop and stop == (start or datetime.min.replace(tzinfo=UTC)):  # an empty period touches no day
         return []
     last = stop and (stop - timedelta(microseconds=1)).date()
-    return sum_rows(await keeper.daily_usage(start and start.date(), last), dimensions)
+    first = start and start.date()
+    if "tenant" in dimensions and (whole := keeps_tenants(store)):
+        return sum_rows(await _by_tenant(whole, first, last), dimensions)
+    return sum_rows(await keeper.daily_usage(first, last), dimensions)
+
+
+async def _by_tenant(store: LuaSessionStore, first: date | None, last: date | None) -> list[UsageRow]:
+    """Each tenant's totals, and what is left of the fleet's. Those are read last, so that they are never the smaller."""
+    names, rows = [tenant.name for tenant in await store.tenants.all()], list[UsageRow]()
+    for start in range(0, len(names), _TENANTS_AT_ONCE):
+        reads = (store.daily_usage(first, last, name) for name in names[start : start + _TENANTS_AT_ONCE])
+        rows += chain.from_iterable(await asyncio.gather(*reads))
+    return [*rows, *remainder(await store.daily_usage(first, last), rows)]
 
 
 def _check_dimensions(by: object) -> list[str]:

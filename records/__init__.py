@@ -15,10 +15,12 @@ from .errors import (
     AirwingError,
     ConfigError,
     Conflict,
+    Forbidden,
     InvalidInput,
     LeaseLost,
     ModelError,
     NotFound,
+    QueueFull,
     SessionBusy,
     StoreUnavailable,
     ToolError,
@@ -78,11 +80,13 @@ from .messages import (
     View,
 )
 from .queries import JobQuery
+from .tenants import ApiKey, ErasureReport, TenantInfo
 from .usage import Limits, Usage
 from .usage_report import UsageRow
 
 __all__ = [
     "AirwingError",
+    "ApiKey",
     "AssistantMessage",
     "Attachment",
     "CallDecided",
@@ -98,8 +102,10 @@ __all__ = [
     "ConfigError",
     "Conflict",
     "Document",
+    "ErasureReport",
     "Event",
     "FileWritten",
+    "Forbidden",
     "GroupInfo",
     "Hit",
     "Hits",
@@ -132,6 +138,7 @@ __all__ = [
     "Opaque",
     "Page",
     "PendingCall",
+    "QueueFull",
     "QueueInfo",
     "ReplyRestarted",
     "Rewound",
@@ -143,6 +150,7 @@ __all__ = [
     "StatusChange",
     "StoreUnavailable",
     "Summarised",
+    "TenantInfo",
     "TextDelta",
     "ToolCall",
     "ToolError",

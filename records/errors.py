@@ -31,6 +31,14 @@ class SessionBusy(Conflict):
     """The session has an unfinished job."""
 
 
+class Forbidden(AirwingError):
+    """The tenant may not do this. Nothing was written."""
+
+
+class QueueFull(AirwingError):
+    """The tenant has `max_queued` jobs in the queue. Nothing was written, and a later submit may succeed."""
+
+
 class StoreUnavailable(AirwingError, ConnectionError):
     """The store cannot be reached, or takes no writes now. A write that raised this may still have landed."""
 

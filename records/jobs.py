@@ -98,6 +98,8 @@ class JobInfo(Record):
     """The values that each field of a document's metadata must have one of. `{}` if an earlier filter was lifted."""
     children_pending: tuple[PendingCall, ...] = ()
     """The pending calls of its children and grandchildren. Only `job.info()` fills it: it is empty in a listing."""
+    tenant: str | None = None
+    """None for the operator's job. `session`, `group`, `knowledge` and `notebook` are named within the tenant."""
 
     def __post_init__(self) -> None:
         if self.pending:  # here, so that no store has to keep `job_id`
@@ -180,6 +182,7 @@ class SessionInfo(Record):
     created_at: datetime
     used_at: datetime
     """When its latest job was submitted, or else when it was forked."""
+    tenant: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -229,6 +232,7 @@ class StatusChange(Record):
     parent: str | None = None
     """Set for a sub-agent's job, which has its parent's metadata."""
     metadata: dict[str, Any] = field(default_factory=dict[str, Any])
+    tenant: str | None = None
 
 
 class Page(list[T], Generic[T]):

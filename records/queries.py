@@ -11,12 +11,13 @@ from typing import Any, cast
 
 from .errors import InvalidInput
 from .jobs import JobInfo
+from .tenants import qualify
 
 Moment = datetime | date | str
 """A time as a user gives it: see `check_moment`."""
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_NAMES = ("status", "agent", "mode", "session", "group", "parent")
+_NAMES = ("status", "agent", "mode", "session", "group", "parent", "tenant")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +31,8 @@ class JobQuery:
     group: str | None = None
     """A group's own jobs, without their children."""
     parent: str | None = None
+    tenant: str | None = None
+    """Only Airwing's own store is given one. `session` and `group` are then qualified with it."""
     since: datetime | None = None
     """Created at this time or later. Both times have a zone."""
     until: datetime | None = None
@@ -50,7 +53,7 @@ class JobQuery:
 
     def matches(self, job: JobInfo) -> bool:
         return (
-            all(getattr(job, name) == value for name, value in self.names.items())
+            all(_stored_name(job, name) == value for name, value in self.names.items())
             and not (self.group and job.parent)
             and (self.since is None or job.created_at >= self.since)
             and (self.until is None or job.created_at < self.until)
@@ -65,6 +68,11 @@ class JobQuery:
     @cached_property
     def _terms(self) -> list[tuple[str, str]]:
         return [(name, metadata_term(name, value)) for name, value in self.metadata.items()]
+
+
+def _stored_name(job: JobInfo, field: str) -> str | None:
+    name = getattr(job, field)
+    return qualify(job.tenant, name) if name and field in ("session", "group") else name
 
 
 def metadata_term(name: str, value: object) -> str:

@@ -191,6 +191,9 @@ class Standing:
     """`inbox` is what an earlier job of the session left unread. The job's own inbox follows."""
     ready: Sequence[Ready] = ()
     accepted: bool = True
+    tenant_cost: float = 0.0
+    """What the job's tenant has spent in this period."""
+    tenant_max_cost: float | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from operator import attrgetter
 from typing import Any
 
 from .jobs import Record
 
-DIMENSIONS = ("day", "agent", "mode", "model")
+DIMENSIONS = ("day", "agent", "mode", "model", "tenant")
 DEFAULT_DIMENSIONS = ("day", "agent")
 _COUNTS = ("calls", "input_tokens", "cached_tokens", "cache_write_tokens", "output_tokens", "unpriced_tokens")
 
@@ -25,6 +25,8 @@ class UsageRow(Record):
     agent: str | None = None
     mode: str | None = None
     model: str | None = None
+    tenant: str | None = None
+    """In a report by tenant, None stands for the operator, together with the tenants that have been erased."""
     calls: int = 0
     """The requests that a model answered."""
     input_tokens: int = 0
@@ -55,7 +57,18 @@ def sum_rows(rows: Iterable[UsageRow], by: Sequence[str]) -> list[UsageRow]:
     groups = defaultdict[tuple[Any, ...], list[UsageRow]](list)
     for row in rows:
         groups[tuple(getattr(row, name) for name in by)].append(row)
-    return [_total(dict(zip(by, values, strict=True)), groups[values]) for values in sorted(groups)]
+    in_order = sorted(groups, key=lambda values: [value or "" for value in values])
+    return [_total(dict(zip(by, values, strict=True)), groups[values]) for values in in_order]
+
+
+def remainder(totals: Iterable[UsageRow], of_tenants: Iterable[UsageRow]) -> list[UsageRow]:
+    """What is left of the fleet's totals without the tenants' own."""
+
+    def negated(row: UsageRow) -> UsageRow:
+        return replace(row, known_cost=-row.known_cost, **{name: -getattr(row, name) for name in _COUNTS})
+
+    by = [name for name in DIMENSIONS if name != "tenant"]
+    return [row for row in sum_rows([*totals, *map(negated, of_tenants)], by) if row.calls > 0]
 
 
 def _total(fields: dict[str, Any], rows: Sequence[UsageRow]) -> UsageRow:

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING
 
+from ..records.tenants import check_tenant
 from .bundle import Stores, redis_stores
 from .loop_thread import LoopThread
 from .queue.celery_broker import CeleryBroker
 from .queue.job_queue import JobQueue
+from .tenants.sessions import operators_alone
+from .tenants.stores import TenantStores
 
 if TYPE_CHECKING:
     from ..config.settings import Settings
@@ -23,6 +27,26 @@ class Backend:
     stores: Stores
     queue: JobQueue
     connection: RedisConnection | None = None
+    tenant: str | None = None
+    _whole: Backend | None = None
+
+    @property
+    def fleet(self) -> Backend:
+        """The operator's backend. What it gives must not reach a tenant."""
+        return self._whole or self
+
+    def within(self, tenant: str | None, *, create: bool = True) -> Backend:
+        """The backend of a tenant. The operator may take any tenant's, and None changes nothing."""
+        if tenant is None or check_tenant(tenant) == self.tenant:
+            return self
+        if self.tenant:
+            raise operators_alone("name another tenant")
+        stores = TenantStores(self.stores, tenant, create=create, known_modes=self._known_modes)
+        return replace(self, stores=stores, queue=self.queue.on(stores), tenant=tenant, _whole=self)
+
+    @cached_property
+    def _known_modes(self) -> list[str]:
+        return list(self.settings.all_modes())
 
 
 def connect(settings: Settings, thread: LoopThread) -> Backend:

@@ -37,11 +37,6 @@ if TYPE_CHECKING:
 SQL = "sql"
 
 
-def owner_name(notebook: str | None, scope: str) -> str:
-    """The name under which notes and cached vectors are kept: a named notebook's, or else a session's."""
-    return f"named:{notebook}" if notebook else f"session:{scope}"
-
-
 @dataclass
 class Stores:
     """The four stores that a client or a worker uses."""
@@ -57,9 +52,13 @@ class Stores:
     archiver: Archiver | None = None
     archived_notes: Callable[[str], Awaitable[list[NoteEntry]]] | None = None
 
+    def owner_name(self, notebook: str | None, scope: str) -> str:
+        """The name under which notes and cached vectors are kept: a named notebook's, or else a session's."""
+        return f"named:{notebook}" if notebook else f"session:{scope}"
+
     def notebook(self, name: str | None, scope: str = "", max_notes: int = MAX_NOTES) -> NoteStore:
         """The named notebook, or else the session's own."""
-        return self.notes(owner_name(name, scope), max_notes)
+        return self.notes(self.owner_name(name, scope), max_notes)
 
     async def session_notes(self, scope: str) -> list[NoteEntry]:
         """A session's own notes, wherever the session is."""
@@ -93,15 +92,18 @@ class Stores:
     async def collect(self, scopes: Iterable[str]) -> None:
         """Drop the files and notes of deleted sessions."""
         for scope in scopes:
-            await asyncio.to_thread(self._drop, scope)
+            await asyncio.to_thread(self.drop_scope, scope)
             await self.sessions.collected(scope)
 
-    def _drop(self, scope: str) -> None:
+    def drop_scope(self, scope: str) -> None:
         self.blobs.delete(scope)
-        self.vector_cache(owner_name(None, scope)).clear()
-        notes = self.notebook(None, scope)
-        for key in list(notes.keys()):
-            notes.delete(key)
+        self.drop_notebook(None, scope)
+
+    def drop_notebook(self, name: str | None, scope: str = "") -> bool:
+        """Delete its notes and their vectors. Returns whether it had any notes."""
+        self.vector_cache(self.owner_name(name, scope)).clear()
+        notes = self.notebook(name, scope)
+        return any([notes.delete(key) for key in notes.keys()])  # noqa: C419, SIM118
 
 
 class MemoryStores(Stores):
@@ -110,9 +112,10 @@ class MemoryStores(Stores):
     def __init__(self, settings: Settings | None = None) -> None:
         from .memory.sessions import InMemorySessionStore  # loads fakeredis
 
-        embeddings = Embeddings(settings)
+        sessions = InMemorySessionStore()
+        embeddings = Embeddings(settings, ledger=sessions.tenants)
         library = Library(InMemoryDocumentStore(), None, embeddings)
-        super().__init__(InMemorySessionStore(), InMemoryBlobStore(), self._open, library, embeddings=embeddings)
+        super().__init__(sessions, InMemoryBlobStore(), self._open, library, embeddings=embeddings)
         self._notebooks: dict[str, InMemoryNoteStore] = {}
         self._caches = defaultdict[str, VectorCache](InMemoryVectorCache)
         self.vector_cache = self._caches.__getitem__
@@ -122,10 +125,10 @@ class MemoryStores(Stores):
         notes.max_notes = max_notes
         return notes
 
-    def _drop(self, scope: str) -> None:
+    def drop_scope(self, scope: str) -> None:
         self.blobs.delete(scope)
-        self._notebooks.pop(owner_name(None, scope), None)
-        self._caches.pop(owner_name(None, scope), None)
+        self._notebooks.pop(self.owner_name(None, scope), None)
+        self._caches.pop(self.owner_name(None, scope), None)
 
 
 def open_database(settings: Settings) -> Database | None:
@@ -207,6 +210,7 @@ def redis_stores(
     from .redis.counts import add_counts
     from .redis.room import require_room
     from .redis.sessions import RedisSessionStore
+    from .redis.tenants import TenantRecords
     from .redis.vector_cache import RedisVectorCache
 
     database = open_database(settings)
@@ -214,7 +218,7 @@ def redis_stores(
     documents = open_documents(connection, settings, database)
     sessions = make() if (make := _own(settings, "session_store")) else RedisSessionStore(connection)
     count = None if settings.session_store else partial(add_counts, connection)
-    embeddings = Embeddings(settings, Fleet(sessions, connection.thread, count))
+    embeddings = Embeddings(settings, Fleet(sessions, connection.thread, count), TenantRecords(connection))
     if guard := make_guard and make_guard(database):
         blobs, documents, notes = guard.blobs(blobs), guard.documents(documents), guard.notes(notes)
     stores = Stores(

@@ -32,12 +32,14 @@ class AsyncInMemoryClient(AsyncClient):
     `model`, if given, takes the place of each agent's. The worker stops with `close()` or at the end of a `with`.
     """
 
-    def __init__(self, agents: Iterable[Agent] = (), *, model: str | Model | None = None) -> None:
+    def __init__(
+        self, agents: Iterable[Agent] = (), *, model: str | Model | None = None, tenant: str | None = None
+    ) -> None:
         named = {name: replace(agent, model=model) if model else agent for name, agent in by_name(agents).items()}
         # No other worker will ever start, so fail a job with an unknown agent at once.
         settings, broker = with_short_retries(load_settings(defer_seconds=0)), LocalBroker()
         stores = MemoryStores(settings)
-        self._backend = Backend(settings, stores, JobQueue(stores, broker))
+        self._backend = Backend(settings, stores, JobQueue(stores, broker)).within(tenant)
         serving = Event()
 
         async def serve() -> None:
@@ -61,8 +63,10 @@ class AsyncInMemoryClient(AsyncClient):
 class InMemoryClient(Client):
     """The blocking version of `AsyncInMemoryClient`."""
 
-    def __init__(self, agents: Iterable[Agent] = (), *, model: str | Model | None = None) -> None:
-        self._own = AsyncInMemoryClient(agents, model=model)
+    def __init__(
+        self, agents: Iterable[Agent] = (), *, model: str | Model | None = None, tenant: str | None = None
+    ) -> None:
+        self._own = AsyncInMemoryClient(agents, model=model, tenant=tenant)
         super(Client, self).__init__(self._own)
 
     def close(self) -> None:

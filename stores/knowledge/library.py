@@ -3,11 +3,17 @@
 # pyright: reportPrivateUsage=false
 from __future__ import annotations
 
+import copy
 import threading
+from collections.abc import Callable, Collection
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
+from ...records import Forbidden
 from ...records.bounds import check_name
 from ...records.knowledge import Document
+from ...records.tenants import qualify, split_name
 from ..loop_thread import PerProcess
 from ..protocols.documents import DocumentStore, Manifest
 from ..protocols.vectors import vector_keeper_of
@@ -23,6 +29,18 @@ _TURN_CHARS = 256 << 10
 _COLLECTIONS_PER_ROUND = 16
 
 
+class _Tenant(NamedTuple):
+    """Whose view a `Library` is."""
+
+    name: str
+    shared: Callable[[], Collection[str]]
+    check_write: Callable[[], None]
+
+
+def _refuse_write(name: str) -> None:
+    raise Forbidden(f"Collection {name!r} is the operator's. A tenant can read it, but not change it.")
+
+
 class Library:
     """Opens and caches the `KnowledgeStore` of each collection. With no `data_dir`, indexes are kept in memory."""
 
@@ -31,31 +49,52 @@ class Library:
         self._data_dir = None if data_dir is None else Path(data_dir).absolute()
         self._open: dict[str, KnowledgeStore] = {}  # least recently used first
         self._lock = PerProcess(threading.Lock)
+        self._tenant: _Tenant | None = None
+
+    def within(self, tenant: str, shared: Callable[[], Collection[str]], check_write: Callable[[], None]) -> Library:
+        """The library as a tenant sees it: its own collections, and the operator's that `shared` names, to read."""
+        view = copy.copy(self)
+        view._tenant = _Tenant(tenant, shared, check_write)
+        return view
 
     def collection(self, name: str) -> KnowledgeStore:
-        """Open a collection, without I/O. One that does not exist reads as empty, and the first write creates it."""
+        """Open a collection. One that does not exist reads as empty, and the first write creates it.
+
+        It does no I/O, but for a tenant's call to `shared`.
+        """
         check_name("collection's name", name)
+        if not (tenant := self._tenant):
+            return self._cached(name)
+        if name in tenant.shared():
+            return self._cached(name)._for_tenant(tenant.name, partial(_refuse_write, name))
+        return self._cached(qualify(tenant.name, name))._for_tenant(tenant.name, tenant.check_write)
+
+    def _cached(self, stored_name: str) -> KnowledgeStore:
         with self._lock.get():
-            store = self._open.pop(name, None)
-            self._open[name] = store = store or self._make(name)
+            store = self._open.pop(stored_name, None)
+            self._open[stored_name] = store = store or self._make(stored_name)
             if len(self._open) > OPEN_COLLECTIONS:
                 del self._open[next(iter(self._open))]
             return store
 
-    def _make(self, name: str) -> KnowledgeStore:
-        store = KnowledgeStore(name, documents=self._documents, data_dir=self._data_dir)
-        store._embeddings = self._embeddings
-        return store
+    def _make(self, stored_name: str) -> KnowledgeStore:
+        return KnowledgeStore._of_library(stored_name, self._documents, self._data_dir, self._embeddings)
 
     def names(self) -> list[str]:
-        return sorted(self._documents.collections())
+        owner, shared = (self._tenant.name, self._tenant.shared()) if self._tenant else (None, ())
+        stored = map(split_name, self._documents.collections())
+        return sorted({name for tenant, name in stored if tenant == owner or (not tenant and name in shared)})
 
     def manifest(self, name: str) -> Manifest:
         """Each key's digest and source. Fetches no text."""
-        return self._documents.manifest(check_name("collection's name", name))
+        return self._documents.manifest(self.collection(name)._stored_name)
 
     def document(self, name: str, key: str) -> Document | None:
-        return self._documents.get(name, key)
+        return self._documents.get(self.collection(name)._stored_name, key)
+
+    def delete_stored(self, stored_name: str) -> None:
+        """Delete any tenant's collection, also while that tenant may not write."""
+        self._cached(stored_name).delete()
 
     def add_unless_taken(self, name: str, documents: Documents, seen: Manifest) -> None:
         """Like `add_many`, but skip each document whose key another source has taken since `seen` was read."""

@@ -17,6 +17,7 @@ from ...records.bounds import MAX_PAGE, check_name, check_text
 from ...records.errors import unknown
 from ...records.knowledge import Document, Hit, Hits, Matches
 from ...records.metadata import Filter, Metadata, Where
+from ...records.tenants import split_name
 from ..loop_thread import PerProcess
 from ..memory.documents import InMemoryDocumentStore
 from ..protocols.documents import DEFAULT_LANGUAGE, DocumentStore, Head, Manifest, metadata_keeper_of
@@ -54,12 +55,26 @@ class KnowledgeStore:
 
     _searches_keys = True
     _vector_cache: VectorCache | None = None
+    _check_write: Callable[[], None] | None = None
 
     def __init__(
         self, name: str = "default", *, documents: DocumentStore | None = None, data_dir: Path | None = None
     ) -> None:
-        self.name = check_name("collection's name", name)
-        self._documents = store = InMemoryDocumentStore() if documents is None else documents
+        self._open(
+            check_name("collection's name", name), InMemoryDocumentStore() if documents is None else documents, data_dir
+        )
+
+    @classmethod
+    def _of_library(
+        cls, stored_name: str, documents: DocumentStore, data_dir: Path | None, embeddings: Embeddings
+    ) -> Self:
+        """`stored_name` may be qualified with a tenant."""
+        (store := cls.__new__(cls))._open(stored_name, documents, data_dir)
+        store._embeddings = embeddings.paid_by(split_name(stored_name)[0])
+        return store
+
+    def _open(self, name: str, store: DocumentStore, data_dir: Path | None) -> None:
+        self._stored_name, self.name, self._documents = name, split_name(name)[1], store
         self._root = root = replicas_root(data_dir)
         self._embeddings = Embeddings()
         self._filter: Filter | None = None  # set in a view
@@ -84,6 +99,12 @@ class KnowledgeStore:
         view._filter = self._narrowed(where)
         return view
 
+    def _for_tenant(self, tenant: str, check_write: Callable[[], None]) -> Self:
+        """A view whose embeddings the tenant pays for. `check_write` raises unless it may write."""
+        view = copy.copy(self)
+        view._embeddings, view._check_write = self._embeddings.paid_by(tenant), check_write
+        return view
+
     def add(self, key: str, text: str, title: str | None = None, metadata: Metadata | None = None) -> None:
         """Add a document, or replace the one under this key."""
         self._put([Document(key, text, title, metadata={} if metadata is None else metadata)])
@@ -98,7 +119,7 @@ class KnowledgeStore:
 
     def remove(self, key: str) -> bool:
         """Remove a document, and say whether it was there."""
-        return self._writable().remove(self.name, _check_text("key", key))
+        return self._writable().remove(self._stored_name, _check_text("key", key))
 
     def get(self, key: str) -> str | None:
         document = self._get(_check_text("key", key), self._narrowed(None))
@@ -108,14 +129,14 @@ class KnowledgeStore:
         """A document's metadata, which may be empty. None if there is no such document."""
         if not (keeper := metadata_keeper_of(self._documents)):
             return None if self.get(key) is None else {}
-        found = keeper.metadata(self.name, _check_text("key", key))
+        found = keeper.metadata(self._stored_name, _check_text("key", key))
         return found if found is not None and self._narrowed(None).matches(found) else None
 
     def keys(self, where: Where | None = None) -> list[str]:
         """The keys of the documents that match `where`, or of all, sorted."""
         if narrowed := self._narrowed(where):
             return self._query(narrowed, lambda view: view.keys()) or []
-        return sorted(self._documents.manifest(self.name))
+        return sorted(self._documents.manifest(self._stored_name))
 
     def is_empty(self) -> bool:
         """Whether there is no document."""
@@ -123,14 +144,14 @@ class KnowledgeStore:
 
     def delete(self) -> None:
         """Drop the whole collection, and this host's index of it."""
-        head = self._writable().head(self.name)
-        self._documents.delete(self.name)
+        head = self._writable().head(self._stored_name)
+        self._documents.delete(self._stored_name)
         self._release()
         if head and self._root:
             IndexFolder.of(self._root, head.id).remove(wait=True)
 
     def language(self) -> str:
-        head = self._documents.head(self.name)
+        head = self._documents.head(self._stored_name)
         return head.language if head else DEFAULT_LANGUAGE
 
     def set_language(self, language: str) -> None:
@@ -138,11 +159,11 @@ class KnowledgeStore:
         if (language := _check_text("language", language).lower()) not in LANGUAGES:
             raise InvalidInput(unknown("language", language, LANGUAGES))
         self._head_for_write()
-        self._documents.set_language(self.name, language)
+        self._documents.set_language(self._stored_name, language)
 
     def embedding_model(self) -> str | None:
         """The model by which the collection is searched for meaning. None if it is searched by words alone."""
-        head = self._documents.head(self.name)
+        head = self._documents.head(self._stored_name)
         return head.embedding_model if head else self._embeddings.default
 
     def set_embedding_model(self, model: str | None, *, wait: bool = False) -> None:
@@ -152,10 +173,10 @@ class KnowledgeStore:
         """
         documents = self._writable()
         if model is None and not vector_keeper_of(documents):
-            documents.set_language(self.name, self.language())  # creates it, without the setting's model
+            documents.set_language(self._stored_name, self.language())  # creates it, without the setting's model
             return
         keeper = self._vector_keeper("An embedding model")
-        keeper.set_embedding_model(self.name, None if model is None else self._embeddings.check(model))
+        keeper.set_embedding_model(self._stored_name, None if model is None else self._embeddings.check(model))
         if wait:
             self._embed_all(threading.Event())
 
@@ -176,7 +197,7 @@ class KnowledgeStore:
             return Matches()
         needle = Needle(query)
         if self._scans:
-            keys = sorted(self._documents.manifest(self.name)) if key is None else [key]
+            keys = sorted(self._documents.manifest(self._stored_name)) if key is None else [key]
             held = [self._get(each, narrowed) for each in keys]
             return needle.scan(lambda: filter(None, held), offset, limit)
         from .lexical.indexed_grep import grep
@@ -191,7 +212,7 @@ class KnowledgeStore:
         return narrowed
 
     def _get(self, key: str, where: Filter) -> Document | None:
-        document = self._documents.get(self.name, key)
+        document = self._documents.get(self._stored_name, key)
         return document if document and where.matches(document.metadata) else None
 
     def _query(self, where: Filter, run: Callable[[View], T]) -> T | None:
@@ -209,25 +230,27 @@ class KnowledgeStore:
         # Embedding comes first, so that no worker finds the documents without vectors and embeds them too.
         writer = self._vector_writer(self._head_for_write())
         vectors = writer.make(batch) if writer else {}
-        changed = self._documents.put(self.name, batch, seen)
+        changed = self._writable().put(self._stored_name, batch, seen)
         if writer and vectors:
-            writer.keeper.put_vectors(self.name, writer.model, vectors)
+            writer.keeper.put_vectors(self._stored_name, writer.model, vectors)
         return changed
 
     def _writable(self) -> DocumentStore:
         if self._filter is not None:
             raise InvalidInput(f"Collection {self.name!r} is open under a filter here, so it cannot be changed.")
+        if self._check_write:
+            self._check_write()
         return self._documents
 
     def _head_for_write(self) -> Head | None:
         """The head, after a new collection has taken the setting's embedding model."""
-        if (head := self._writable().head(self.name)) or not (model := self._embeddings.default):
+        if (head := self._writable().head(self._stored_name)) or not (model := self._embeddings.default):
             return head
         keeper = self._vector_keeper("A new collection takes AIRWING_EMBEDDING_MODEL, which")
         with suppress(InvalidInput, ConfigError):  # a bad setting must not fail an add. A search's notice tells of it
             model = self._embeddings.canonical(model)
-        keeper.set_embedding_model(self.name, model, if_new=True)
-        return self._documents.head(self.name)
+        keeper.set_embedding_model(self._stored_name, model, if_new=True)
+        return self._documents.head(self._stored_name)
 
     def _require_metadata(self, what: str) -> None:
         if not metadata_keeper_of(self._documents):
@@ -247,16 +270,18 @@ class KnowledgeStore:
     def _vector_writer(self, head: Head | None) -> VectorWriter | None:
         if not head or not (model := head.embedding_model) or not (keeper := vector_keeper_of(self._documents)):
             return None
-        return VectorWriter(self._documents, keeper, self.name, model, self._embeddings, self._vector_cache)
+        return VectorWriter(self._documents, keeper, self._stored_name, model, self._embeddings, self._vector_cache)
 
     def _embed_all(self, stop: threading.Event) -> None:
         """Embed what lacks vectors, and wait for what others have claimed."""
-        while (writer := self._vector_writer(self._documents.head(self.name))) and not writer.catch_up(stop=stop):
+        while (writer := self._vector_writer(self._documents.head(self._stored_name))) and not writer.catch_up(
+            stop=stop
+        ):
             if stop.wait(_POLL_SECONDS):
                 return
 
     def _catch_up_in_memory(self, query: str) -> None:
-        writer = self._vector_writer(self._documents.head(self.name)) if self._scans else None
+        writer = self._vector_writer(self._documents.head(self._stored_name)) if self._scans else None
         if writer and writer.keeper.collections_to_embed(1):
             with suppress(EmbedderUnavailable):  # the search's notice tells of it
                 self._embeddings.embed_query(writer.model, query)  # finds a model that hangs far sooner, and is cached

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from ...records import AirwingError, Conflict, InvalidInput, NotFound, SessionBusy, StoreUnavailable
 from ...records.bounds import MAX_JOBS_PER_SESSION, MAX_UNREAD_MESSAGES
-from ...records.errors import Archived, LeaseLost
+from ...records.errors import Archived, Forbidden, LeaseLost, QueueFull
+from ...records.tenants import MAX_CONSUMERS, MAX_KEYS, split_name
 
 _REFUSALS: dict[str, tuple[type[AirwingError], str]] = {
     "no_job": (NotFound, "There is no job {!r}. It may have passed its retention, or be in another namespace."),
@@ -33,13 +34,20 @@ _REFUSALS: dict[str, tuple[type[AirwingError], str]] = {
         "This needs data that has been archived, and this process has no database. "
         "Set AIRWING_DATABASE_URL to the workers' value.",
     ),
+    "queue_full": (QueueFull, "The tenant has reached its limit of {} queued jobs. Submit again once some have run."),
+    "agent_forbidden": (Forbidden, "This tenant cannot use the agent {!r}. Name one that it has been given."),
+    "mode_forbidden": (Forbidden, "This tenant cannot use the mode {!r}. Name one that it has been given."),
+    "tenant_erased": (Forbidden, "Tenant {!r} has been erased, or its erasure is under way."),
+    "released_worker": (Conflict, "Tenant {!r} cannot be created until every worker has been upgraded."),
+    "keys_full": (InvalidInput, f"Tenant {{!r}} has {MAX_KEYS:,} keys, the limit. Revoke one first."),
+    "consumers_full": (InvalidInput, f"The tenant has {MAX_CONSUMERS} consumers, the limit, so {{!r}} cannot be one."),
     "lease_lost": (LeaseLost, "This worker no longer holds job {}."),
 }
 
 
 def refusal(code: str, subject: str) -> AirwingError:
     kind, message = _REFUSALS[code]
-    error = kind(message.format(subject))
+    error = kind(message.format(split_name(subject)[1]))
     if code == "key_reused":
         vars(error)["earlier_job"] = subject
     elif isinstance(error, Archived):

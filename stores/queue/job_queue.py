@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import copy
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
@@ -12,6 +13,7 @@ from ..bundle import Stores
 from ..protocols.filters import filter_keeper_of
 from ..protocols.scheduler import scheduler_of
 from ..protocols.waits import require_wait_keeper
+from ..tenants.stores import require_tenants
 from .attachments import submit_with_files
 from .broker import Broker
 from .contents import Contents
@@ -26,6 +28,12 @@ class JobQueue:
     def __init__(self, stores: Stores, broker: Broker) -> None:
         self._stores, self._sessions, self._broker = stores, stores.sessions, broker
         self.scheduler = scheduler_of(stores.sessions)
+
+    def on(self, stores: Stores) -> JobQueue:
+        """The same queue, for a tenant's view of the stores."""
+        queue = copy.copy(self)
+        queue._stores, queue._sessions = stores, stores.sessions
+        return queue
 
     async def submit(self, submission: Submission, contents: Sequence[Contents] = ()) -> str:
         """Store the files' contents and then the job. Returns the job's id, which is an earlier job's for a repeat."""
@@ -57,6 +65,9 @@ class JobQueue:
 
     async def set_group(self, name: str, max_cost: float | None, max_running: int | None, retention: float) -> None:
         await self._publish(await self._sessions.set_group(name, max_cost, max_running, retention))
+
+    async def set_tenant(self, name: str, settings: Mapping[str, object], cleared: Sequence[str] = ()) -> None:
+        await self._publish(await require_tenants(self._sessions).tenants.set(name, settings, cleared))
 
     async def commit(self, lease: Lease, commit: Commit) -> Standing:
         standing = await self._sessions.commit(lease, commit)

@@ -13,7 +13,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from ...records import Conflict, FileWritten, InvalidInput, NotFound
+from ...records import Conflict, FileWritten, Forbidden, InvalidInput, NotFound, QueueFull
 from ...records.errors import LeaseLost, StoreFull
 from ...records.transitions import Submission
 from ..bundle import Stores
@@ -21,7 +21,7 @@ from ..protocols.refusals import earlier_job_of
 from .contents import Contents, blob_name, unicode_encoding
 from .fingerprint import fingerprint
 
-REFUSALS = (Conflict, InvalidInput, NotFound, LeaseLost, StoreFull)
+REFUSALS = (Conflict, Forbidden, InvalidInput, NotFound, LeaseLost, QueueFull, StoreFull)
 """After any other error, a request may still be on its way to the store."""
 
 _WEB_PAGES = ("text/html", "application/xhtml+xml")

@@ -10,6 +10,7 @@ from ...records import GroupInfo, QueueInfo, WorkerInfo
 from ...records import transitions as t
 from ...records.codec import load
 from ...records.jobs import StatusChange
+from ...records.tenants import split_name
 from ..protocols.refusals import refusal
 from ..write_ids import write_id
 from .replies import USAGE_FIELDS, parse_change, parse_hash, parse_usage
@@ -68,7 +69,7 @@ class LuaFleetOperations:
         _, flat, jobs, ended = await run(self._connection, "read_group", {"name": name})
         fields = parse_hash(flat)
         return GroupInfo(
-            name=name,
+            name=split_name(name)[1],
             max_cost=float(fields["max_cost"]) if "max_cost" in fields else None,
             max_running=int(fields["max_running"]) if "max_running" in fields else None,
             jobs=jobs,
@@ -89,8 +90,8 @@ class LuaFleetOperations:
 
     async def changes(self, consumer: str, limit: int, *, reopen: bool) -> list[StatusChange]:
         named = {"consumer": consumer, "limit": limit, "reopen": reopen}
-        while (entries := (await run(self._connection, "changes", named))[1]) == b"again":
-            pass
+        while (entries := (await run(self._connection, "changes", named))[1]) in (b"again", b"more"):
+            named["reopen"] = entries == b"again"
         changes = [parse_change(entry) for entry in entries]
         if archived := {change.job_id for change, entry in zip(changes, entries, strict=True) if entry[2] == b""}:
             metadata = await self._archived_metadata(archived)

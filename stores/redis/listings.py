@@ -8,6 +8,7 @@ from itertools import chain
 
 from ...records import JobInfo, JobQuery, JobStatus, SessionInfo, log
 from ...records.queries import ceil_millis
+from ...records.tenants import split_name
 from ..protocols.refusals import refusal
 from .replies import parse_hash, parse_job
 from .scripts import ScriptRunner, run
@@ -23,8 +24,10 @@ class LuaListings:
         await self._require_whole(query.names, found[-1][0] if len(found) == limit else 0)
         return found
 
-    async def list_sessions(self, below: int | None, limit: int) -> list[tuple[int, SessionInfo]]:
-        found = await self._list_live_sessions(below, limit)
+    async def list_sessions(
+        self, below: int | None, limit: int, tenant: str | None = None
+    ) -> list[tuple[int, SessionInfo]]:
+        found = await self._list_live_sessions(below, limit, tenant)
         await self._require_whole({}, found[-1][0] if len(found) == limit else 0)
         return found
 
@@ -60,12 +63,15 @@ class LuaListings:
                 break
         return found
 
-    async def _list_live_sessions(self, below: int | None, limit: int) -> list[tuple[int, SessionInfo]]:
-        if below is None:
+    async def _list_live_sessions(
+        self, below: int | None, limit: int, tenant: str | None
+    ) -> list[tuple[int, SessionInfo]]:
+        if below is None and not tenant:
             await self.index_forks()
         found: list[tuple[int, SessionInfo]] = []
         while len(found) < limit:
-            _, rows, below = await run(self._connection, "list_sessions", {"below": below, "limit": limit - len(found)})
+            named = {"below": below, "limit": limit - len(found), "tenant": tenant}
+            _, rows, below = await run(self._connection, "list_sessions", named)
             found += (parse_session_info(parse_hash(row)) for row in rows)
             if below is None:
                 break
@@ -82,8 +88,10 @@ class LuaListings:
 
 def parse_session_info(fields: Mapping[str, str]) -> tuple[int, SessionInfo]:
     """The serial and the record, from the fields that `session_info` in `session_info.lua` returns."""
+    tenant, name = split_name(fields["name"])
     return int(fields["serial"]), SessionInfo(
-        id=fields["name"],
+        id=name,
+        tenant=tenant,
         agent=fields.get("agent"),
         mode=fields.get("mode"),
         jobs=int(fields["jobs"]),

@@ -10,6 +10,7 @@ from typing import Any, cast
 from ...records import JobInfo, JobStatus, PendingCall, Usage, log
 from ...records.codec import load
 from ...records.jobs import Priority, StatusChange
+from ...records.tenants import split_name
 from ...records.transitions import (
     DEFAULT_KNOWLEDGE,
     Claim,
@@ -62,13 +63,14 @@ def parse_job(job_id: str, fields: dict[str, str], has_children: bool | None = N
         error=fields.get("error"),
         agent=fields["agent"],
         mode=fields["mode"],
-        session=fields["session"],
+        session=split_name(fields["session"])[1],
+        tenant=fields.get("tenant"),
         title=spec.title,
         metadata=spec.metadata,
         knowledge=tuple(json.loads(fields["knowledge"])) if "knowledge" in fields else DEFAULT_KNOWLEDGE,
         knowledge_filter=json.loads(fields["filter"]) if "filter" in fields else None,
         notebook=fields.get("notebook"),
-        group=fields.get("group"),
+        group=split_name(fields["group"])[1] if "group" in fields else None,
         parent=fields.get("parent"),
         priority=cast("Priority", fields["priority"]),
         limits=spec.limits,
@@ -92,7 +94,8 @@ def parse_session(scope: bytes, length: int, *names: bytes | None) -> StoredSess
 
 
 def parse_standing(reply: Sequence[Any], ready: Sequence[Ready] = (), accepted: bool = True) -> Standing:
-    millis, usage, group, inbox, carried = reply
+    millis, usage, group, inbox, carried, tenant = reply
+    tenant_cost, tenant_max_cost = tenant or (None, None)
     cost, max_cost = group or (None, None)
     return Standing(
         millis=millis,
@@ -103,15 +106,19 @@ def parse_standing(reply: Sequence[Any], ready: Sequence[Ready] = (), accepted: 
         carried=bool(carried),
         ready=ready,
         accepted=accepted,
+        tenant_cost=int(tenant_cost or 0) / NANO,
+        tenant_max_cost=float(tenant_max_cost) if tenant_max_cost else None,
     )
 
 
 def parse_change(entry: Sequence[Any]) -> StatusChange:
     change_id, fields, spec = entry[0].decode(), parse_hash(entry[1]), entry[2]
+    tenant, session = split_name(fields["session"])
     return StatusChange(
         id=change_id,
         job_id=fields["job"],
-        session=fields["session"],
+        session=session,
+        tenant=tenant,
         status=JobStatus(fields["status"]),
         reason=fields["reason"] or None,
         time=log.moment(int(change_id.partition("-")[0])),

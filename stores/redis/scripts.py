@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import cache
 from typing import Any, Protocol
 
-from ...records import StoreUnavailable, bounds
+from ...records import StoreUnavailable, bounds, tenants
 from ...records.transitions import Ready
 from ..protocols import progress, scheduler, sessions
 from ..protocols.refusals import refusal
@@ -26,6 +26,8 @@ DEFERRED_SECONDS = 1
 ABANDONED_FORK_SECONDS = 60
 RESTORER_SECONDS = 5
 """How long a restore that has stalled keeps others from taking over."""
+MAX_ROSTERS = 100
+"""A tenant that has ready jobs in this many lanes can submit to no further agent that no worker has had."""
 
 _CONSTANTS = {
     "BATCH_UNITS": BATCH_UNITS,
@@ -50,9 +52,13 @@ _CONSTANTS = {
     "AGEING_TURN": scheduler.AGEING_TURN,
     "SCHEDULER_MILLIS": scheduler.SCHEDULER_SECONDS * 1000,
     "BACKLOG_SAMPLE": scheduler.BACKLOG_SAMPLE,
+    "MAX_KEYS": tenants.MAX_KEYS,
+    "MAX_CONSUMERS": tenants.MAX_CONSUMERS,
+    "MAX_ROSTERS": MAX_ROSTERS,
 }
 # The shared files that go between the prelude and a script.
-_LIFECYCLE = ("lanes", "reservations", "inheritance", "inbox", "lifecycle")
+_TENANTS = ("shares", "lanes", "tenants")
+_LIFECYCLE = (*_TENANTS, "reservations", "inheritance", "inbox", "lifecycle")
 _MOVES = (*_LIFECYCLE, "purge", "moves")
 _INCLUDES = {
     "read_job": ("inbox",),
@@ -71,10 +77,10 @@ _INCLUDES = {
     "fork": (*_LIFECYCLE, "session_info"),
     "claim": (*_LIFECYCLE, "standing", "own_agents", "lease"),
     "claim_next": (*_LIFECYCLE, "standing", "own_agents", "lease"),
-    "backlog": ("lanes", "own_agents"),
-    "admit": ("lanes", "reservations", "budgets"),
-    "withdraw": ("lanes", "reservations"),
-    "pace": ("lanes", "reservations"),
+    "backlog": ("shares", "lanes", "own_agents"),
+    "admit": (*_TENANTS, "reservations", "budgets"),
+    "withdraw": ("shares", "lanes", "reservations"),
+    "pace": ("shares", "lanes", "reservations"),
     "commit": (*_LIFECYCLE, "standing", "daily_usage"),
     "delete": ("purge",),
     "archived_serial": _LIFECYCLE,
@@ -84,6 +90,10 @@ _INCLUDES = {
     "sweep": (*_MOVES, "resume", "budgets", "waitlists"),
     "next_batch": (*_MOVES, "resume"),
     "set_group": (*_LIFECYCLE, "purge"),
+    **{f"tenants/{name}": _TENANTS for name in ("enter", "read", "add_key")},
+    "tenants/charge": (*_TENANTS, "daily_usage"),
+    "tenants/set": _LIFECYCLE,
+    "tenants/cancel_jobs": _LIFECYCLE,
 }
 
 

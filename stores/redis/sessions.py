@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import json
 import secrets
+from abc import abstractmethod
 from collections.abc import AsyncGenerator, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, asynccontextmanager, suppress
+from functools import cached_property
 from itertools import chain
 from typing import Any
 
@@ -41,9 +43,10 @@ from .replies import (
     parse_standing,
     usage_fields,
 )
-from .scripts import BATCH_UNITS, BYTES_PER_UNIT, finish, millis, run, start, start_blocking
+from .scripts import BATCH_UNITS, BYTES_PER_UNIT, Named, finish, millis, run, start, start_blocking
 from .snapshots import LuaSnapshots
 from .subscriber import Subscriber
+from .tenants import TenantRecords
 from .usage import LuaUsageKeeper, model_call_arguments
 
 _RENEWALS_PER_SCRIPT = 1_000
@@ -57,11 +60,29 @@ def _nonce() -> str:
 class LuaSessionStore(LuaFleetOperations, LuaListings, LuaSnapshots, LuaUsageKeeper):
     """All of `SessionStore` but `watch`, as calls to the scripts. The Redis and in-memory stores both extend it."""
 
+    @cached_property
+    def tenants(self) -> TenantRecords:
+        return TenantRecords(self._connection)
+
+    @abstractmethod
+    def watch(self, *topics: str) -> AbstractContextManager[Watch]: ...
+
     # Jobs
 
     async def submit(self, submission: t.Submission) -> tuple[str, Sequence[t.Ready]]:
-        s = submission
+        return await self._submit(submission, {})
+
+    async def submit_as_tenant(
+        self, submission: t.Submission, known_modes: Collection[str], *, create: bool
+    ) -> tuple[str, Sequence[t.Ready]]:
+        """`submission` has qualified names. Without a list of its own, the tenant may use `known_modes`."""
+        return await self._submit(
+            submission, {"new_tenant": create and _nonce(), "known_modes": "\n".join(known_modes)}
+        )
+
+    async def _submit(self, s: t.Submission, of_tenant: Named) -> tuple[str, Sequence[t.Ready]]:
         named = {
+            **of_tenant,
             "id": s.id,
             "session": s.session,
             "scope": s.scope,
@@ -143,8 +164,9 @@ class LuaSessionStore(LuaFleetOperations, LuaListings, LuaSnapshots, LuaUsageKee
         await self._require_whole(filters, int(page.cursor or 0))
         return page
 
-    async def waiting_for_people(self, cursor: str | None, limit: int) -> Page[JobInfo]:
-        return await self._list({"status": "waiting"}, cursor, limit, for_people=True)
+    async def waiting_for_people(self, cursor: str | None, limit: int, tenant: str | None = None) -> Page[JobInfo]:
+        filters = {"status": "waiting"} | ({"tenant": tenant} if tenant else {})
+        return await self._list(filters, cursor, limit, for_people=True)
 
     async def _list(
         self, filters: Mapping[str, str], cursor: str | None, limit: int, *, for_people: bool = False
@@ -207,6 +229,12 @@ class LuaSessionStore(LuaFleetOperations, LuaListings, LuaSnapshots, LuaUsageKee
         _, deferred, scopes = await start(self._connection, "delete", {"name": name, "scope": session.scope})
         _, later_scopes = await finish(self._connection, deferred)
         return [scope.decode() for scope in (*scopes, *later_scopes)]
+
+    async def finish_deletions(self, tenant: str) -> None:
+        """For an erasure: do what earlier deletions have left to the sweeps."""
+        tasks = await self._connection.acall("ZRANGE", self._keys("deferred"), 0, -1)
+        if tasks := [task for task in tasks if task.startswith((b"purge:", b"children:", b"interrupt:", b"admit:"))]:
+            await finish(self._connection, tasks)
 
     async def collected(self, scope: str) -> None:
         await self._connection.acall("SREM", self._keys("garbage"), scope)

@@ -21,16 +21,17 @@ class LuaUsageKeeper:
 
     _connection: ScriptRunner
 
-    async def daily_usage(self, first: date | None, last: date | None) -> list[UsageRow]:
+    async def daily_usage(self, first: date | None, last: date | None, tenant: str | None = None) -> list[UsageRow]:
         day, stop = (limit and (limit - _DAY_ZERO).days for limit in (first, last))
         cursor = None
         totals: dict[tuple[int, bytes], bytes] = {}  # a dict, since HSCAN may return a field twice
         while True:
-            _, parts, *rest = await run(self._connection, "read_usage", {"day": day, "last": stop, "cursor": cursor})
+            named = {"day": day, "last": stop, "cursor": cursor, "tenant": tenant}
+            _, parts, *rest = await run(self._connection, "read_usage", named)
             for number, flat in parts:
                 totals |= {(number, field): amounts for field, amounts in zip(flat[::2], flat[1::2], strict=True)}
             if not rest:
-                return [_row(number, field, amounts) for (number, field), amounts in totals.items()]
+                return [_row(number, field, amounts, tenant) for (number, field), amounts in totals.items()]
             day, cursor = rest
 
 
@@ -52,11 +53,12 @@ def _dimensions(field: bytes) -> dict[str, Any]:
     return {name: value for name, _, value in pairs if name in DIMENSIONS}
 
 
-def _row(day: int, field: bytes, amounts: bytes) -> UsageRow:
+def _row(day: int, field: bytes, amounts: bytes, tenant: str | None) -> UsageRow:
     calls, inputs, cached, written, outputs, nanodollars, unpriced, *_ = map(int, amounts.split())
     return UsageRow(
         day=_DAY_ZERO + timedelta(day),
         **_dimensions(field),
+        tenant=tenant,
         calls=calls,
         input_tokens=inputs,
         cached_tokens=cached,

@@ -80,6 +80,7 @@ def job_span(info: JobInfo, submitter: Mapping[str, str]) -> AbstractContextMana
         "airwing.job.id": info.id,
         "airwing.job.mode": info.mode,
         "airwing.job.attempt": info.attempts,
+        **({"airwing.tenant": info.tenant} if info.tenant else {}),
     }
     parent = TraceContextTextMapPropagator().extract(submitter)
     return _span("invoke_agent", info.agent, attributes, SpanKind.INTERNAL, parent)

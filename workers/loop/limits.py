@@ -33,7 +33,7 @@ class _Budget(NamedTuple):
 
 @dataclass(kw_only=True)
 class JobLimits:
-    """Holds a job to its own limits, its ancestors' and its group's, and stops it when the worker drains."""
+    """Holds a job to its own limits, its ancestors', its group's and its tenant's, and stops it when the worker drains."""
 
     own: Limits
     ancestors: Sequence[Limits]
@@ -52,7 +52,7 @@ class JobLimits:
     def shares_budget(self) -> bool:
         """Whether other jobs may spend from one of this job's budgets while it runs. Its own children do not."""
         inherited = any(limits.max_tokens or limits.max_cost for limits in self.ancestors)
-        return inherited or bool(self.journal.standing.group_max_cost)
+        return inherited or bool(self.journal.standing.group_max_cost or self.journal.standing.tenant_max_cost)
 
     @asynccontextmanager
     async def time_limit(self) -> AsyncGenerator[None]:
@@ -112,6 +112,9 @@ class JobLimits:
             # Many jobs share this cap, so the share that is spent says nothing of how near this job is to its end.
             near = cap - 2 * (last.cost or 0)
             yield _Budget("group_max_cost", f"${cap:g} for its group", standing.group_cost, cap, near)
+        if cap := standing.tenant_max_cost:
+            near = cap - 2 * (last.cost or 0)
+            yield _Budget("tenant_max_cost", f"${cap:g} for its tenant in this period", standing.tenant_cost, cap, near)
 
 
 def _limit_reached(reason: str, description: str) -> JobEnded:

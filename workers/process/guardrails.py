@@ -40,6 +40,7 @@ def job_guard(
         agent=info.agent,
         mode=info.mode,
         metadata=deepcopy(info.metadata) if hooks else info.metadata,
+        tenant=info.tenant,
         parent=info.parent,
         _progress=progress,
     )

@@ -8,6 +8,7 @@ from dataclasses import replace
 from ...records import KnowledgeFiltered
 from ...records.metadata import intersect
 from ...records.transitions import Claim, StoredJob
+from ...stores.knowledge.library import Library
 from ...stores.knowledge.store import KnowledgeStore
 from ...stores.outages import retrying
 from .worker_services import WorkerServices
@@ -25,7 +26,9 @@ def with_session_filter(claim: Claim, latest: KnowledgeFiltered | None) -> Claim
     return replace(claim, job=replace(job, info=replace(job.info, knowledge_filter=where)))
 
 
-def job_knowledge(worker: WorkerServices, job: StoredJob, released: threading.Event) -> list[KnowledgeStore]:
+def job_knowledge(
+    worker: WorkerServices, library: Library, job: StoredJob, released: threading.Event
+) -> list[KnowledgeStore]:
     """Every tool gets its documents from here, so the job's filter is applied here alone.
 
     Tools wait out an outage, so that the model never hears of it.
@@ -34,5 +37,5 @@ def job_knowledge(worker: WorkerServices, job: StoredJob, released: threading.Ev
     def visible(store: KnowledgeStore) -> KnowledgeStore:
         return store.restricted(where) if (where := job.info.knowledge_filter) else store
 
-    collections = [retrying(visible(worker.stores.library.collection(name)), released) for name in job.info.knowledge]
+    collections = [retrying(visible(library.collection(name)), released) for name in job.info.knowledge]
     return [*collections, *map(visible, dict.fromkeys(worker.knowledge))]

@@ -23,6 +23,8 @@ _job_fields: ContextVar[dict[str, str | int] | None] = ContextVar("airwing_job",
 def job_context(info: JobInfo, journal: Journal) -> Generator[None]:
     """Lines logged inside, also by tools, carry the job's fields. Its start, pauses and end are logged too."""
     fields: dict[str, str | int] = {"job": info.id, "session": info.session, "step": info.steps}
+    if info.tenant:
+        fields["tenant"] = info.tenant
 
     def note(event: Event) -> None:
         match event:

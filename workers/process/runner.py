@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from ...records import CallFinished, ConfigError, JobEnded, JobPaused, JobStatus, ModelReplied, UnsupportedVersion
 from ...records.errors import LeaseLost, unknown
+from ...records.tenants import qualify
 from ...records.transitions import Claim, Lease
 from ...stores.knowledge.embedders.fleet import JobAccount, charged_to
 from ...stores.outages import retry_on_outage
@@ -88,7 +89,7 @@ class JobRunner:
         except LeaseLost:
             logger.info("Job %s was cancelled or taken over.", lease.job_id)
             with suppress(Exception):
-                await self._services.stores.collect_if_deleted(job.info.session, job.scope)
+                await self._services.stores.collect_if_deleted(qualify(job.info.tenant, job.info.session), job.scope)
         finally:
             del self.held[lease.token]
             journal.released.set()
@@ -134,6 +135,8 @@ class JobRunner:
         """The failure of a job that cannot run here, or has crashed too often to be tried again."""
         info, registry = claim.job.info, self._services.registry
         if info.agent not in registry.agents:
+            if info.tenant:  # the other agents' names are not for a tenant
+                return failed("unknown_agent", f"Unknown agent {info.agent!r}.")
             advice = "Name its module in AIRWING_AGENTS on the workers."
             return failed("unknown_agent", f"{unknown('agent', info.agent, registry.agents)} {advice}")
         if info.mode not in registry.modes:  # only without Celery: a Celery worker reads only its modes' queues

@@ -16,7 +16,6 @@ from ...models.resolve import is_remote
 from ...records import Event, JobResumed, JobStarted, Limits, MessageAdded, ModelRequest
 from ...records.transitions import Claim, JobInput
 from ...records.usage import DEFAULT_MAX_STEPS
-from ...stores.bundle import owner_name
 from ...stores.knowledge.scratch.store import ScratchVectors
 from ...stores.outages import retry_on_outage, retrying
 from ...stores.protocols.call_gate import call_gate_of
@@ -53,7 +52,7 @@ from .instructions import agent_instructions, file_list, output_rule
 from .knowledge import job_knowledge, with_session_filter
 from .mcp_servers import bind_servers
 from .replay import Replayer
-from .worker_services import WorkerServices
+from .worker_services import TenantServices, WorkerServices
 
 _RETRY_NOTICE = "[The task was stopped before its end. Go on from where it stands, and do not repeat what is done.]"
 
@@ -64,7 +63,8 @@ async def open_job(worker: WorkerServices, claim: Claim, journal: Journal, repla
     log = await replayer.read()
     started = log.started
 
-    setup = _JobSetup(worker, with_session_filter(claim, log.filtered), journal, started)
+    own = await worker.within(job.info.tenant)
+    setup = _JobSetup(worker, own, with_session_filter(claim, log.filtered), journal, started)
     mcp_tools, notices = await bind_servers(worker, setup.agent, setup.config, setup.groups)
     read_skills = partial(worker.registry.skills, setup.agent, setup.config)
     skills = await asyncio.to_thread(read_skills) if setup.config.skills else read_skills()
@@ -91,7 +91,10 @@ async def open_job(worker: WorkerServices, claim: Claim, journal: Journal, repla
 class _JobSetup:
     """Works out a job's models, limits, groups and context, and builds its loop from them."""
 
-    def __init__(self, worker: WorkerServices, claim: Claim, journal: Journal, started: JobStarted | None) -> None:
+    def __init__(
+        self, worker: WorkerServices, own: TenantServices, claim: Claim, journal: Journal, started: JobStarted | None
+    ) -> None:
+        self.stores, self.queue = own
         registry, settings, info, spec = worker.registry, worker.settings, claim.job.info, claim.job.spec
         self.worker, self.job, self.journal, self.state = worker, claim.job, journal, JobState()
         self.agent, self.config = registry.agents[info.agent], registry.modes[info.mode]
@@ -125,7 +128,7 @@ class _JobSetup:
             self.config,
             blobs=retrying(worker.stores.blobs, released),
             scope=self.job.scope,
-            knowledge=job_knowledge(worker, self.job, released),
+            knowledge=job_knowledge(worker, self.stores.library, self.job, released),
             window_tokens=self.window_tokens,
             require_room=retrying(worker.stores, released).require_room,
             indexes=Indexes(self._vectors),
@@ -134,7 +137,9 @@ class _JobSetup:
 
     def _vectors(self, owner: Owner) -> ScratchVectors:
         notebook = self.job.info.notebook if owner == "notebook" else None
-        return self.worker.stores.scratch_vectors("tools" if owner == "tools" else owner_name(notebook, self.job.scope))
+        return self.stores.scratch_vectors(
+            "tools" if owner == "tools" else self.stores.owner_name(notebook, self.job.scope)
+        )
 
     def bind_tools(self, mcp_tools: Sequence[Tool], skills: Sequence[Skill]) -> Toolbox:
         info, journal = self.job.info, self.journal
@@ -143,10 +148,10 @@ class _JobSetup:
             return Spent(journal.standing.usage[0], self.state.steps, journal.clock.seconds)
 
         def notes(max_notes: int) -> NoteStore:
-            return retrying(self.worker.stores.notebook(info.notebook, self.job.scope, max_notes), journal.released)
+            return retrying(self.stores.notebook(info.notebook, self.job.scope, max_notes), journal.released)
 
         names = info.id, info.session, info.agent, info.mode
-        scope = JobScope(*names, info.metadata, self.limits, spent, notes, self.progress.add)
+        scope = JobScope(*names, info.metadata, self.limits, spent, notes, self.progress.add, info.tenant)
         toolbox = Toolbox(
             self.engine.context,
             scope,
@@ -229,7 +234,7 @@ class _JobSetup:
             attended=worker.attended,
         )
         children = Children(
-            self.job, self.agent, self.limits, self.groups, engine.context, state, worker.queue, worker.stores
+            self.job, self.agent, self.limits, self.groups, engine.context, state, self.queue, self.stores
         )
         results = CallResults(engine, self.window, journal, state, self.guard, waits, children)
         return CallDispatcher(
@@ -255,7 +260,7 @@ class _JobSetup:
 
         hooks: list[Hook] = []
         store, settings = self.worker.stores.sessions, self.worker.settings
-        if settings.rate_limits or self.job.info.parent or self.job.info.group:
+        if settings.rate_limits or self.job.info.parent or self.job.info.group or self.job.info.tenant:
             admission = CallAdmission(
                 gate=call_gate_of(store) or PaceOnlyGate(store),
                 journal=self.journal,

@@ -10,8 +10,10 @@ from typing import Self
 
 from ...records import StoreUnavailable, WorkerInfo
 from ...records.transitions import Ready
+from ...stores.tenants.stores import keeps_tenants
 from ..services.archiving import archive_in_background
 from ..services.embedding import embed_in_background
+from ..services.erasing import erase_in_background
 from ..services.sweeper import SWEEP_SECONDS, Sweeper, every
 from .claims import Claimer
 from .leases import LeaseKeeper
@@ -58,6 +60,7 @@ class Worker:
             every(SWEEP_SECONDS, self._claimer.fail_unserved_jobs),
             embed_in_background(stores.library),
             *([archive_in_background(stores.archiver)] if stores.archiver else []),
+            *([erase_in_background(stores)] if keeps_tenants(stores.sessions) else []),
         )
         self._background = [asyncio.create_task(service) for service in services]
         return self

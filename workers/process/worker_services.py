@@ -5,16 +5,26 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ...config.settings import Settings
 from ...stores.bundle import Stores
 from ...stores.knowledge.store import KnowledgeStore
+from ...stores.outages import retry_on_outage
 from ...stores.protocols.scheduler import Scheduler
 from ...stores.queue.job_queue import JobQueue
+from ...stores.tenants.stores import TenantStores, require_tenants
 from ...tools.run.threads import ToolThreads
 from ..hooks.metrics import Meter
 from ..loop.slot_wait import SlotCount
 from ..registry import AgentRegistry
+
+
+class TenantServices(NamedTuple):
+    """What a job names notebooks, collections and its children through. Its lease goes through the worker's own."""
+
+    stores: Stores
+    queue: JobQueue
 
 
 @dataclass
@@ -45,3 +55,11 @@ class WorkerServices:
     @property
     def settings(self) -> Settings:
         return self.registry.settings
+
+    async def within(self, tenant: str | None) -> TenantServices:
+        """The stores and the queue of a job of this tenant, or of the operator."""
+        if not tenant:
+            return TenantServices(self.stores, self.queue)
+        info = await retry_on_outage(lambda: require_tenants(self.stores.sessions).tenants.read(tenant))
+        stores = TenantStores(self.stores, tenant, create=False, shared=info.shared_knowledge)
+        return TenantServices(stores, self.queue.on(stores))

@@ -1,4 +1,4 @@
-"""Whom a remote embedding call answers to: the fleet that shares its rate limit, and the job that caused it."""
+"""Whom a remote embedding call answers to: the fleet that shares its rate limit, and the job or the tenant that pays."""
 
 from __future__ import annotations
 
@@ -6,8 +6,9 @@ from collections.abc import Callable, Generator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from typing import Protocol
 
-from ....records import Usage
+from ....records import TenantInfo, Usage
 from ...loop_thread import LoopThread
 from ...protocols.sessions import FleetOperations
 
@@ -21,6 +22,14 @@ class Fleet:
     store: FleetOperations
     thread: LoopThread
     count: AddCounts | None
+
+
+class Ledger(Protocol):
+    """Where tenants' spending is kept. Its methods block."""
+
+    def read_blocking(self, tenant: str) -> TenantInfo: ...
+
+    def charge(self, tenant: str, model: str, usage: Usage) -> None: ...
 
 
 @dataclass(frozen=True)

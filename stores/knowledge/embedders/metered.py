@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from functools import cache
@@ -37,7 +37,16 @@ _tracer = trace.get_tracer("airwing")
 class Metered:
     """A `RemoteModel` under one client's or worker's rate limits and prices."""
 
-    def __init__(self, remote: RemoteModel, name: ModelName, settings: Settings, fleet: Fleet | None) -> None:
+    def __init__(
+        self,
+        remote: RemoteModel,
+        name: ModelName,
+        settings: Settings,
+        fleet: Fleet | None,
+        charge: Callable[[str, Usage], None] | None = None,
+    ) -> None:
+        """`charge` bills a tenant for a call that is made outside a job."""
+        self._charge_tenant = charge
         self._remote, self._name, self._prices, self._fleet = remote, name, settings.prices, fleet
         limit = {model.lower(): limit for model, limit in settings.rate_limits.items()}.get(str(name).lower())
         self._turns = Turns(str(name), limit, fleet) if limit else None
@@ -73,6 +82,9 @@ class Metered:
                 _warn_unpriced(model)
             account.spend(replace(usage, cost=usage.cost or 0.0))
             account.record_call(model, usage)
+        elif self._charge_tenant:
+            with suppress(StoreUnavailable):  # the vectors are paid for, and would otherwise be bought again
+                self._charge_tenant(model, usage)
         self._count(model_call_counts(model, usage, seconds, account.agent if account else None))
 
     def _count(self, counts: Mapping[str, int]) -> None:

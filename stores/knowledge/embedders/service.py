@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 from ....config.environment import environment
-from ....records import ConfigError, InvalidInput
+from ....records import ConfigError, InvalidInput, Usage
 from ...loop_thread import PerProcess
 from .adapter import DOCUMENTS, Purpose
 from .errors import EmbedderUnavailable as EmbedderUnavailable
-from .errors import misconfigured
+from .errors import Skipped, misconfigured
 
 if TYPE_CHECKING:
     from ....config.settings import Settings
-    from .fleet import Fleet
+    from .fleet import Fleet, Ledger
     from .loaded import Bind, LoadedModel
     from .names import ModelName
     from .vectors import Vectors
@@ -30,8 +32,17 @@ class Embeddings:
     Without `settings`, the environment is read as it is needed. numpy is loaded with the first model.
     """
 
-    def __init__(self, settings: Settings | None = None, fleet: Fleet | None = None) -> None:
-        self._given, self._fleet = settings, fleet
+    def __init__(
+        self, settings: Settings | None = None, fleet: Fleet | None = None, ledger: Ledger | None = None
+    ) -> None:
+        self._given, self._fleet, self._ledger = settings, fleet, ledger
+        self._tenant: str | None = None
+
+    def paid_by(self, tenant: str | None) -> Embeddings:
+        """The same, with remote calls counted as the tenant's, and refused once it has spent its `max_cost`."""
+        embeddings = copy.copy(self)
+        embeddings._tenant = tenant
+        return embeddings
 
     @property
     def default(self) -> str | None:
@@ -107,7 +118,16 @@ class Embeddings:
         named = (settings := self._settings).providers.get(name.provider)
         found = {} if named else environment(PROVIDERS[name.provider].variables)
         loaded = _shared(name, named or tuple(found.items()), lambda: RemoteModel(name, named, found))
-        return loaded, lambda remote: Metered(remote, name, settings, self._fleet)
+        charge = self._tenant_charge()
+        return loaded, lambda remote: Metered(remote, name, settings, self._fleet, charge)
+
+    def _tenant_charge(self) -> Callable[[str, Usage], None] | None:
+        """The cap is checked outside the model, whose record of failures all tenants share."""
+        if not self._tenant or not self._ledger:
+            return None
+        if (tenant := self._ledger.read_blocking(self._tenant)).max_cost and tenant.cost >= tenant.max_cost:
+            raise Skipped(f"The tenant has spent its ${tenant.max_cost:g} for this {tenant.period}.")
+        return partial(self._ledger.charge, self._tenant)
 
 
 def _shared(name: ModelName, address: Hashable, load: Callable[[], object]) -> LoadedModel:

@@ -5,7 +5,7 @@ run_even_if_full()
 
 -- The job that made a child's session has the session's name.
 local function parent_of(session)
-  local parent, scope = unpack(call('HMGET', key('job', session.id), 'parent', 'scope'))
+  local parent, scope = unpack(call('HMGET', key('job', select(2, split_name(session.id))), 'parent', 'scope'))
   return parent and scope == session.scope and load('job', parent) or nil
 end
 

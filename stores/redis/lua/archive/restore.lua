@@ -41,7 +41,7 @@ function RESTORE.job(id, fields, input)
   local group = counts_in_group(job) and job.group
   unmark_job(id, job.idempotency_key, group)
   call('ZADD', key('jobs'), job.serial, id)
-  for _, index in ipairs({'status', 'agent', 'mode', 'session', job.parent and 'parent' or 'group'}) do
+  for _, index in ipairs({'status', 'agent', 'mode', 'session', 'tenant', job.parent and 'parent' or 'group'}) do
     if job[index] then call('ZADD', key('by-' .. index, job[index]), job.serial, id) end
   end
   if job.idempotency_key then call('HSET', key('idempotency'), job.idempotency_key, id) end
@@ -65,7 +65,7 @@ function RESTORE.session(fields, keys, unread)
   if call('EXISTS', staged) == 1 then call('RENAME', staged, key('log', scope)) end
   if args.expires then call('ZADD', key('idle'), args.expires, name) end
   local fork_serial = call('EXISTS', key('by-session', name)) == 0 and call('HGET', key('session', name), 'fork_serial')
-  if fork_serial then call('ZADD', key('forks'), fork_serial, name) end
+  if fork_serial then call('ZADD', key('forks', (split_name(name))), fork_serial, name) end
   call('ZADD', key('archivable'), now + 1000, name) -- time for whoever wanted it to use it
   unmark('session', name)
   unmark('scope', scope)

@@ -20,13 +20,16 @@ for i = 1, #list, 2 do
   ancestor = call('HGET', key('job', ancestor), 'parent')
 end
 if job.group and args.tokens then budgets[#budgets + 1] = load_budget('group:' .. job.group) end
+if job.tenant and args.tokens then budgets[#budgets + 1] = load_budget('tenant:' .. job.tenant) end
 
 -- Whether the limit has no room for this job: `room` is used up, or is due to jobs that asked before it.
 -- It may pass those if `sweep_room`, which is what a sweep has for them, is enough for all. Otherwise one parked job
 -- would park every other, and leave the limit idle until the next sweep.
 local function must_wait(limit, amount, room, sweep_room)
   if limit == woken_for then return room <= 0 end
-  local waitlist, woken = key('waitlist', limit), number(call('GET', key('woken', limit)))
+  local waitlist, woken = waitlist_key(limit, job.tenant), number(call('GET', key('woken', limit)))
+  local turns = key('waitlist-turns', limit)
+  if call('ZCARD', turns) > (call('ZSCORE', turns, job.tenant or '') and 1 or 0) then return true end -- others wait
   local first = call('ZRANGE', waitlist, 0, 0, 'WITHSCORES')
   if first[2] and tonumber(first[2]) < waitlist_score(job, since) then
     local each = math.max(amount, number(call('HGET', key('job', first[1]), 'wait_amount')))

@@ -10,12 +10,14 @@ local backlog = {}
 local function report(mode, agent, most_crashes, listed)
   local within, beyond, first = 0, 0, {}
   for crashes = 0, tonumber(most_crashes) do
-    local lane = lane_key(mode, agent, crashes)
-    for _, id in ipairs(#first < listed and call('ZRANGE', lane, 0, listed - #first - 1) or {}) do
-      local times = call('HMGET', key('job', id), 'ready', 'created')
-      if times[1] then first[#first + 1] = {id, now - times[2]} else call('ZREM', lane, id) end
+    local name, count = lane_name(mode, agent, crashes), 0
+    for _, lane in ipairs({lane_key(name), format == '2' and key('tenant-jobs', name) or nil}) do
+      for _, id in ipairs(#first < listed and call('ZRANGE', lane, 0, listed - #first - 1) or {}) do
+        local times = call('HMGET', key('job', id), 'ready', 'created')
+        if times[1] then first[#first + 1] = {id, now - times[2]} else call('ZREM', lane, id) end
+      end
+      count = count + call('ZCARD', lane)
     end
-    local count = call('ZCARD', lane)
     if crashes <= tonumber(args.max_crashes) then within = within + count else beyond = beyond + count end
   end
   if within + beyond == 0 then

@@ -45,6 +45,7 @@ if args.spent then
       for _, total in ipairs(totals) do call('HINCRBY', total, name, args[name]) end
     end
   end
+  if job.tenant then add_spending(job.tenant, number(args.input) + number(args.output), args.nanodollars) end
 end
 for name, amounts in pairs(args) do
   local model = string.match(name, '^model:(.*)')

@@ -27,8 +27,8 @@ end
 -- A child's session lasts as long as its parent's. The fork has no parent, so it takes an ancestor's retention.
 local owner = source
 for _ = 1, 8 do -- deeper than children can nest
-  local parent = call('HGET', key('job', owner.id), 'parent')
-  local above = parent and load('session', call('HGET', key('job', parent), 'session') or '')
+  local parent, scope = unpack(call('HMGET', key('job', select(2, split_name(owner.id))), 'parent', 'scope'))
+  local above = parent and scope == owner.scope and load('session', call('HGET', key('job', parent), 'session') or '')
   if not above or number(owner.retention) > 0 then break end
   owner = above
 end

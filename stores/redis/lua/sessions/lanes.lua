@@ -2,31 +2,49 @@
 --
 -- A lane holds the ready jobs of one mode and agent that have crashed equally often, so a worker can run either all of
 -- a lane's jobs or none. It is sorted by priority, then with started jobs and children first, then by age.
+-- Each tenant has lanes of its own, and `tenant-jobs:<lane>` has all of theirs together.
 -- The first release's scripts know nothing of lanes. So a ready job may be missing from its lane, and an entry may
 -- name a job that is no longer ready. The job's own `ready` field is the truth.
 
 local PRIORITIES = {high = 0, normal = 1, low = 2}
 local PRIORITY_STEP = 2e15 -- scores stay below 2^53, where they are exact
 
-local function lane_key(mode, agent, crashes)
-  return key('lane', mode .. ':' .. crashes .. ':' .. agent)
+local function lane_name(mode, agent, crashes)
+  return mode .. ':' .. crashes .. ':' .. agent
+end
+
+local function lane_key(lane, tenant)
+  return key(tenant and 'tenant-lane' or 'lane', qualify(tenant, lane))
 end
 
 local function join_lane(job)
   local unstarted = (job.started or job.parent) and 0 or PRIORITY_STEP / 2
   local score = PRIORITIES[job.priority] * PRIORITY_STEP + unstarted + job.serial
-  call('ZADD', lane_key(job.mode, job.agent, job.crashes or 0), score, job.id)
+  local lane = lane_name(job.mode, job.agent, job.crashes or 0)
+  if job.tenant then
+    if call('EXISTS', lane_key(lane, job.tenant)) == 0 then join_roster(job.tenant, lane) end
+    call('ZADD', key('tenant-jobs', lane), score, job.id)
+  end
+  call('ZADD', lane_key(lane, job.tenant), score, job.id)
   call('ZADD', key('lanes', job.mode), 'GT', job.crashes or 0, job.agent)
 end
 
+local function drop_from_lane(id, lane, tenant)
+  call('ZREM', lane_key(lane, tenant), id)
+  if not tenant then return end
+  call('ZREM', key('tenant-jobs', lane), id)
+  if call('EXISTS', lane_key(lane, tenant)) == 0 then leave_roster(tenant, lane) end
+end
+
 local function leave_lane(job)
-  call('ZREM', lane_key(job.mode, job.agent, job.crashes or 0), job.id)
+  drop_from_lane(job.id, lane_name(job.mode, job.agent, job.crashes or 0), job.tenant)
 end
 
 -- Adds a job that the first release's scripts may have made ready. Returns its agent, if it is ready.
 local function join_lane_if_ready(id)
-  local f = call('HMGET', key('job', id), 'ready', 'mode', 'agent', 'crashes', 'priority', 'serial', 'started', 'parent')
+  local f = call('HMGET', key('job', id), 'ready', 'mode', 'agent', 'crashes', 'priority', 'serial', 'started', 'parent', 'tenant')
   if not f[1] then return end
+  if f[9] then return f[3] end -- the first release has never seen a tenant's job
   join_lane({id = id, mode = f[2], agent = f[3], crashes = f[4], priority = f[5], serial = f[6], started = f[7], parent = f[8]})
   return f[3]
 end

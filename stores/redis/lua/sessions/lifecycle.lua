@@ -4,6 +4,7 @@
 --   its delay                    timers               submit.lua       sweep.lua
 --   its session's earlier jobs   line:<scope>         join_session     leave_session of the job before it
 --   room in its group            held:<group>         join_group       admit_held_jobs
+--   a slot of its tenant's       tenant-held:<tenant> make_ready       admit_tenant_jobs
 --   a worker                     ready:<mode>:<rank>  make_ready       grant_lease
 --
 -- A job that pauses or loses its worker keeps its place in its session and group, and goes straight to `make_ready`.
@@ -15,11 +16,8 @@ local function set_status(job, status, reason)
   if job.status ~= status then
     if job.status then call('ZREM', key('by-status', job.status), job.id) end
     call('ZADD', key('by-status', status), job.serial, job.id)
-  end
-  if job.status ~= status and not feed_is_muted then
-    call('XADD', key('changes'), '*', 'job', job.id, 'session', job.session, 'status', status, 'reason', reason or '',
-      'parent', job.parent or '')
-    signal('changes')
+    if job.tenant then count_status(job, status) end
+    if not feed_is_muted then add_change(job, status, reason) end
   end
   update(job, {status = status, reason = reason or false})
   signal('job:' .. job.id)
@@ -48,15 +46,52 @@ local function dequeue(job)
   leave_lane(job)
 end
 
+local function hold_for_tenant(job)
+  local under_way = (job.started or job.parent) and 0 or 1 -- by priority, then as in a lane
+  call('ZADD', key('tenant-held', job.tenant), (2 * PRIORITIES[job.priority] + under_way) * 1e15 + job.serial, job.id)
+  set_status(job, 'queued', 'tenant_full')
+end
+
 -- A job that has events goes to rank 0, which is served first. `hints` counts the resends of its message.
-local function make_ready(job, reason)
-  call('ZREM', key('timers'), job.id)
+local function offer_to_workers(job, reason)
+  if job.tenant then take_slot(job) end
   call('SADD', key('modes'), job.mode)
   update(job, {ready = now, hints = false, rank = job.first and 0 or job.rank})
   set_status(job, 'queued', reason)
-  local by_lane = job.filter or all_workers_use_lanes() -- the first release reads no agent's messages
+  local by_lane = job.filter or job.tenant or all_workers_use_lanes() -- the first release reads no agent's messages
   if by_lane then join_lane(job) end
   enqueue(job, REPUBLISH_FIRST, by_lane and job.agent)
+end
+
+local function make_ready(job, reason)
+  call('ZREM', key('timers'), job.id)
+  if job.tenant and (call('EXISTS', key('tenant-held', job.tenant)) == 1 or not has_slot(job.tenant, 'admitted')) then
+    return hold_for_tenant(job)
+  end
+  offer_to_workers(job, reason)
+end
+
+local function admit_tenant_jobs(tenant)
+  while call('EXISTS', key('tenant-held', tenant)) == 1 and has_slot(tenant, 'admitted') do
+    if batch_full() then return defer('tenant', tenant) end
+    offer_to_workers(load('job', call('ZPOPMIN', key('tenant-held', tenant))[1]))
+  end
+end
+
+-- Last in a script, so that a job which gives up its slot and is ready at once competes with those that were held.
+function before_reply()
+  for tenant in pairs(freed_slots) do admit_tenant_jobs(tenant) end
+end
+
+-- Holds back a batch of a lane's ready jobs, for a tenant that is running all that it may.
+local function hold_surplus(tenant, lane)
+  for _, id in ipairs(call('ZRANGE', lane_key(lane, tenant), 0, BATCH_UNITS - 1)) do
+    local job = load('job', id)
+    dequeue(job)
+    free_slot(job)
+    update(job, {ready = false})
+    hold_for_tenant(job)
+  end
 end
 
 local function wake(job)
@@ -145,6 +180,7 @@ local function release_lease(job)
   call('UNLINK', key('draft', job.id))
   call('PEXPIRE', key('progress', job.id), 60000) -- for followers that are behind
   update(job, {token = false, worker = false})
+  free_slot(job)
 end
 
 local cancel -- declared here because `finish` and `cancel` call each other
@@ -184,6 +220,7 @@ local function finish(job, status, reason, error)
   end
   update(job, fields)
   set_status(job, status, reason)
+  if job.tenant then call('ZREM', key('tenant-held', job.tenant), job.id) end
   call('HINCRBY', key('counts'), 'jobs:' .. status, 1)
   signal('end:' .. job.id)
 

@@ -14,7 +14,9 @@ end
 
 -- From now on the first release refuses the namespace, since it would take an archived session for a new one.
 local function require_archive_format()
+  if has_archive then return end
   call('SET', format_key, 2)
+  call('HSET', key('archive'), 'used', 1)
   has_archive = true
 end
 
@@ -70,7 +72,7 @@ local function drop_session(name, scope, revision, with_notes)
   local latest = call('ZRANGE', key('by-session', name), -1, -1, 'WITHSCORES')[2]
   raise_newest(number(latest or call('HGET', key('session', name), 'fork_serial')))
   call('UNLINK', key('session', name))
-  for _, index in ipairs({'idle', 'archivable', 'forks'}) do call('ZREM', key(index), name) end
+  for _, index in ipairs({key('idle'), key('archivable'), key('forks', (split_name(name)))}) do call('ZREM', index, name) end
   drop_contents(scope, with_notes)
   drop_jobs(name, scope)
 end

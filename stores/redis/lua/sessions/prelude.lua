@@ -22,10 +22,21 @@ local format_key = string.gsub(prefix, 'v%d+:$', 'format')
 local format = call('GET', format_key)
 if format and tonumber(format) > FORMAT_VERSION then return {'newer_format', format} end
 
+-- A tenant's session, group, idempotency key or consumer is stored under a qualified name: see records/tenants.py.
+local function qualify(tenant, name)
+  return tenant and tenant .. '\31' .. name or name
+end
+
+-- The tenant, which is nil for the operator, and the name within it.
+local function split_name(stored)
+  local tenant, name = string.match(stored, '^(.+)\31(.*)')
+  return tenant, name or stored
+end
+
 -- Redis keeps a marker for each thing that has moved to the archive: a 'session', its 'scope', its 'files', a 'job' or
 -- an idempotency 'key'. So a name that is unknown needs no database, and one that is known is never used afresh.
 -- They are hashed into many small hashes, which Redis packs tightly.
-local has_archive = format == '2'
+local has_archive = format == '2' and call('HEXISTS', key('archive'), 'used') == 1
 
 local function marker(kind, name)
   local hash = redis.sha1hex(kind .. ':' .. name)
@@ -41,7 +52,10 @@ local function no_job(id)
   return archived('job', id) and {'archived', id} or {'no_job', id}
 end
 
+local before_reply -- lifecycle.lua defines it
+
 local function ok(...)
+  if before_reply then before_reply() end
   return {'ok', to_publish, deferred, ...}
 end
 

@@ -15,7 +15,7 @@ local purge_session -- declared here because it and `purge_jobs` call each other
 local function purge_job(id)
   local job = load('job', id)
   call('ZREM', key('jobs'), id)
-  for _, index in ipairs({'status', 'agent', 'mode', 'group', 'parent'}) do
+  for _, index in ipairs({'status', 'agent', 'mode', 'group', 'parent', 'tenant'}) do
     if job[index] then call('ZREM', key('by-' .. index, job[index]), id) end
   end
   if job.group then
@@ -66,6 +66,7 @@ function purge_session(name, scope)
   call('UNLINK', session.key, key('log', scope), key('large', scope), key('idempotency', scope), key('unread', scope),
     key('snapshot', scope))
   call('ZREM', key('archivable'), name)
+  call('ZREM', key('forks', (split_name(name))), name)
   discard(name, scope, session.revision and math.max(now, number(session.copying))) -- a copy may still be on its way
 end
 

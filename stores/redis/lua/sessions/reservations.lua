@@ -1,7 +1,8 @@
 -- What a job has reserved for a model call, and how it is released. admit.lua makes the reservations.
 --
--- A shared limit is named after the key that measures it: `pace:<model>`, or the budget of `job:<id>` or `group:<name>`.
--- An amount is in microseconds of a rate limit, in billionths of a job's budget, and in nanodollars of a group's.
+-- A shared limit is named after the key that measures it: `pace:<model>`, or the budget of `job:<id>`, `group:<name>`
+-- or `tenant:<name>`.
+-- An amount is in microseconds of a rate limit, in billionths of a job's budget, and in nanodollars of the others.
 
 local now_micros = tonumber(clock[1]) * 1e6 + tonumber(clock[2])
 local CLASS_STEP = 1e13 -- above any time in milliseconds
@@ -46,10 +47,30 @@ local function release_budgets(job)
   update(job, {budgets = false})
 end
 
+-- Tenants share a rate limit. Each has a waitlist of its own for it, and `waitlist-turns` has their order.
+local function is_shared_by_tenants(limit)
+  return format == '2' and string.find(limit, '^pace:')
+end
+
+local function waitlist_name(limit, tenant)
+  return qualify(is_shared_by_tenants(limit) and tenant or nil, limit)
+end
+
+local function waitlist_key(limit, tenant)
+  return key('waitlist', waitlist_name(limit, tenant))
+end
+
+local function drop_from_waitlist(limit, tenant, id)
+  call('ZREM', waitlist_key(limit, tenant), id)
+  if call('EXISTS', waitlist_key(limit, tenant)) == 1 then return end
+  call('DEL', key('waitlist-state', waitlist_name(limit, tenant)))
+  call('ZREM', key('waitlist-turns', limit), tenant or '')
+end
+
 -- Takes the job off its waitlist, or frees the room that a sweep woke it for.
 local function leave_waitlist(job)
   if not job.waitlist then return end
-  call('ZREM', key('waitlist', job.waitlist), job.id)
+  drop_from_waitlist(job.waitlist, job.tenant, job.id)
   local woken = key('woken', job.waitlist)
   if job.woken and call('DECRBY', woken, job.wait_amount) <= 0 then call('DEL', woken) end
   update(job, {woken = false})
@@ -68,6 +89,10 @@ local function waitlist_score(job, since)
 end
 
 local function join_waitlist(job)
-  call('ZADD', key('waitlist', job.waitlist), waitlist_score(job, tonumber(job.wait_since)), job.id)
+  call('ZADD', waitlist_key(job.waitlist, job.tenant), waitlist_score(job, tonumber(job.wait_since)), job.id)
+  if is_shared_by_tenants(job.waitlist) then
+    local turns = key('waitlist-turns', job.waitlist)
+    call('ZADD', turns, 'NX', call('ZRANGE', turns, 0, 0, 'WITHSCORES')[2] or 0, job.tenant or '')
+  end
   call('SADD', key('waitlists'), job.waitlist)
 end

@@ -4,7 +4,7 @@
 -- until it is done. If that caller dies, the task falls due, and sweeps do the rest. Between two batches, every key
 -- holds what the first release's scripts expect.
 
-local RESUME = {admit = admit_held_jobs, purge = purge_jobs}
+local RESUME = {admit = admit_held_jobs, purge = purge_jobs, tenant = admit_tenant_jobs}
 
 function RESUME.children(subject)
   local from_serial, id = string.match(subject, '^(%d+):(.*)')

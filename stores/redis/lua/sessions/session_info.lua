@@ -4,7 +4,7 @@
 local function index_fork(name, millis)
   local serial = call('INCR', key('serial'))
   call('HSET', key('session', name), 'fork_serial', serial, 'forked', millis)
-  call('ZADD', key('forks'), serial, name)
+  call('ZADD', key('forks', (split_name(name))), serial, name)
 end
 
 -- Indexes the session if it is a fork without jobs that the first release made.

@@ -1,4 +1,4 @@
--- Builds the `Standing` that a claim and a commit both return: the time, the usage, the group's budget and the inbox.
+-- Builds the `Standing` that a claim and a commit both return: the time, the usage, the shared budgets and the inbox.
 
 local USAGE = {'input', 'cached', 'cache_write', 'output', 'nanodollars', 'unpriced'}
 
@@ -17,5 +17,5 @@ local function standing(job)
   for i, member in ipairs(self_and_ancestors(job)) do usage[i] = call('HMGET', member, unpack(USAGE)) end
   local group = job.group and call('HMGET', key('group', job.group), 'nanodollars', 'max_cost') or {}
   local inbox = job.token and inbox_page(inbox_owner(job), 0) or {}
-  return {now, usage, group, inbox, job.carries and 1 or 0}
+  return {now, usage, group, inbox, job.carries and 1 or 0, job.tenant and {select(2, spending(job.tenant))} or {}}
 end

@@ -2,6 +2,10 @@
 
 if call('EXISTS', key('job', args.id)) == 1 or archived('job', args.id) then return ok(args.id) end -- a resend
 
+local tenant = split_name(args.session)
+local refused = tenant and refuse_tenant(tenant, args.new_tenant)
+if refused then return refused end
+
 local session = load('session', args.session) or {key = key('session', args.session)}
 local revision = not session.scope and archived('session', args.session)
 if revision then return {'archived', revision} end
@@ -29,11 +33,33 @@ if new_filter and args.if_busy ~= 'interrupt' and call('EXISTS', key('line', sco
   return {'filter_busy', args.session}
 end
 
+-- A child is the work of a job that was let in, so it is never refused.
+if tenant and not args.parent then
+  local queued, max_queued, agents, modes = unpack(call('HMGET', key('tenant', tenant), 'queued', 'max_queued', 'agents', 'modes'))
+  local agent = args.agent or handed_on(session, 'agent') or args.default_agent
+  local mode = args.mode or handed_on(session, 'mode') or args.default_mode
+  local function is_among(names, name)
+    return string.find('\n' .. names .. '\n', '\n' .. name .. '\n', 1, true)
+  end
+  if agents and not is_among(agents, agent) then return {'agent_forbidden', agent} end
+  -- A mode stays in the fleet's queues and metrics for good, so a tenant cannot make one up.
+  if not is_among(modes or args.known_modes, mode) and (modes or not ever_served('mode', mode)) then
+    return {'mode_forbidden', mode}
+  end
+  -- Each claim of the tenant's moves it in all of its rosters, so their number has a limit.
+  if not ever_served('agent', agent) and call('SCARD', key('rosters', tenant)) >= MAX_ROSTERS
+    and call('SISMEMBER', key('rosters', tenant), lane_name(mode, agent, 0)) == 0 then
+    return {'agent_forbidden', agent}
+  end
+  if max_queued and number(queued) >= tonumber(max_queued) then return {'queue_full', max_queued} end
+end
+
 if list[1] then
   call('SET', key('input', args.id), list[1]) -- the first write, so that a full Redis stores nothing of the job
 elseif call('PERSIST', key('input', args.id)) == 0 then
   return {'input_lost', args.id}
 end
+if tenant then create_tenant(tenant, args.new_tenant) end
 local session_fields = {
   scope = scope,
   open = number(session.open) + 1,
@@ -46,9 +72,12 @@ local new_fields = {
   serial = call('INCR', key('serial')), created = now, session = args.session, scope = scope, spec = args.spec,
   knowledge = session_fields.knowledge, filter = session_fields.filter, notebook = session_fields.notebook,
   priority = args.priority, rank = args.rank, group = args.group, parent = args.parent, notice = args.notice,
+  tenant = tenant,
 }
 for _, field in ipairs(INHERITED) do
   inherit(field, args[field], args['default_' .. field], session, args.id, new_fields, session_fields)
+  -- The name that would replace a mistaken one may not be allowed.
+  if tenant and call('HEXISTS', key('tenant', tenant), field .. 's') == 1 then new_fields[field .. '_source'] = nil end
 end
 update(session, session_fields)
 call('ZREM', key('idle'), args.session)
@@ -71,7 +100,7 @@ if args.idempotency_key then
 end
 
 call('ZADD', key('jobs'), job.serial, job.id)
-for _, index in ipairs({'agent', 'mode', 'session', job.parent and 'parent' or 'group'}) do
+for _, index in ipairs({'agent', 'mode', 'session', 'tenant', job.parent and 'parent' or 'group'}) do
   if job[index] then call('ZADD', key('by-' .. index, job[index]), job.serial, job.id) end
 end
 if counts_in_group(job) then

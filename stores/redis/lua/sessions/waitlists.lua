@@ -6,11 +6,11 @@
 local WAKE_BATCH = SWEEP_BATCH / 2 -- choosing a job costs about as much as waking it
 local WOKEN_MILLIS = 2000
 
-local function first_of_each_class(limit)
+local function first_of_each_class(name)
   local firsts = {}
   for class = 0, 5 do
     local from = class * CLASS_STEP
-    local entry = call('ZRANGEBYSCORE', key('waitlist', limit), from, from + CLASS_STEP - 1, 'WITHSCORES', 'LIMIT', 0, 1)
+    local entry = call('ZRANGEBYSCORE', key('waitlist', name), from, from + CLASS_STEP - 1, 'WITHSCORES', 'LIMIT', 0, 1)
     if entry[1] then
       firsts[#firsts + 1] = {id = entry[1], priority = math.floor(class / 2), new = class % 2 == 1, since = entry[2] - from}
     end
@@ -18,8 +18,8 @@ local function first_of_each_class(limit)
   return firsts
 end
 
-local function next_waiter(limit)
-  local firsts, state = first_of_each_class(limit), key('waitlist-state', limit)
+local function next_waiter(name)
+  local firsts, state = first_of_each_class(name), key('waitlist-state', name)
   local best, second, aged = firsts[1], firsts[2], nil
   -- Jobs at their first call join the others' round one at a time. So a flood is not all begun before any of it ends,
   -- and long jobs do not shut a new one out.
@@ -56,15 +56,25 @@ local function room_under(limit, waiter_id)
   return unreserved(budget) - woken
 end
 
--- Handles up to `most` of a waitlist's jobs, and returns how many.
+-- The tenant whose waitlist is next. Nil for the operator's, and for a budget's only one.
+local function next_tenant(limit)
+  local first = call('ZRANGE', key('waitlist-turns', limit), 0, 0)[1]
+  return first ~= '' and first or nil
+end
+
+local function first_waiter(limit)
+  return call('ZRANGE', waitlist_key(limit, next_tenant(limit)), 0, 0)[1]
+end
+
+-- Handles up to `most` of a limit's jobs, and returns how many.
 local function wake_waitlist(limit, most)
-  local waitlist, handled = key('waitlist', limit), 0
-  local first = call('ZRANGE', waitlist, 0, 0)[1]
+  local first, handled = first_waiter(limit), 0
   local room = first and room_under(limit, first) or 0
-  while room > 0 and handled < most and call('EXISTS', waitlist) == 1 do
-    local id = next_waiter(limit)
+  while room > 0 and handled < most and first_waiter(limit) do
+    local tenant = next_tenant(limit)
+    local id = next_waiter(waitlist_name(limit, tenant))
     local job = load('job', id)
-    call('ZREM', waitlist, id)
+    drop_from_waitlist(limit, tenant, id)
     if job and job.status == 'waiting' and job.waitlist == limit then
       update(job, {woken = 1})
       make_ready(job)
@@ -72,13 +82,14 @@ local function wake_waitlist(limit, most)
       call('SET', key('woken', limit), 0, 'NX', 'PX', WOKEN_MILLIS)
       call('INCRBY', key('woken', limit), job.wait_amount)
       room = room - job.wait_amount
+      if is_shared_by_tenants(limit) then
+        local cost = job.wait_amount / (tenant and place_of(tenant).weight or 1)
+        call('ZADD', key('waitlist-turns', limit), 'XX', 'INCR', cost, tenant or '')
+      end
     end
     handled = handled + 1
   end
-  if call('EXISTS', waitlist) == 0 then
-    call('SREM', key('waitlists'), limit)
-    call('DEL', key('waitlist-state', limit))
-  end
+  if not first_waiter(limit) then call('SREM', key('waitlists'), limit) end
   return handled
 end
 

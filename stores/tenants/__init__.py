@@ -1,0 +1,1 @@
+"""Tenants: the stores as one tenant sees them, and erasing one."""

@@ -1,0 +1,119 @@
+"""Erasing a tenant. Each step is safe to repeat, so a worker can take over an erasure whose caller has died."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import Counter
+from collections.abc import Sequence
+
+from ...records import ErasureReport, SessionInfo, StoreUnavailable
+from ...records.tenants import qualify, split_name
+from ..bundle import Stores
+from ..redis.tenants import ERASURE_LEASE_SECONDS
+from .stores import TenantStores, require_tenants
+
+SETTLE_SECONDS = 1.0
+"""The last pass begins no sooner than this after writes were shut out, so that one that was under way has landed."""
+
+_SESSIONS_AT_ONCE = 50
+_LEFTOVERS = (
+    "group",
+    "reserved:group",
+    "woken:group",
+    "waitlist:group",
+    "waitlist-state:group",
+    "unacknowledged",
+    "usage",
+)
+
+
+async def erase(stores: Stores, tenant: str) -> ErasureReport:
+    """Raises StoreUnavailable if a store is down. The tenant then stays shut, and workers do the rest."""
+    held = await require_tenants(stores.sessions).tenants.hold_erasure(tenant, None)
+    assert held
+    return await _Erasure(stores, tenant, held[0]).run()
+
+
+async def resume_erasures(stores: Stores) -> list[ErasureReport]:
+    """Finish those that have been abandoned."""
+    records, reports = require_tenants(stores.sessions).tenants, list[ErasureReport]()
+    while found := await records.abandoned_erasure():
+        reports.append(await _Erasure(stores, *found).run())
+    return reports
+
+
+class _Ended(Exception):
+    """Another process has finished the erasure."""
+
+
+class _Erasure:
+    """One process's work on an erasure."""
+
+    def __init__(self, stores: Stores, tenant: str, began: str) -> None:
+        self._stores, self._tenant, self._began = stores, tenant, began
+        self._sessions = require_tenants(stores.sessions)
+        self._records, self._own = self._sessions.tenants, TenantStores(stores, tenant, create=False, shared=())
+        self._counted = Counter[str]()
+
+    async def run(self) -> ErasureReport:
+        renewing = asyncio.create_task(self._renew())
+        try:
+            await self._remove_all()
+            await asyncio.sleep(SETTLE_SECONDS - await self._hold())
+            await self._remove_all()
+            await self._records.announce_erasure()
+            await asyncio.to_thread(self._stores.library.prune)
+            report = await self._records.end_erasure(self._tenant, self._began)
+        except _Ended:
+            report = None
+        finally:
+            renewing.cancel()
+        return report or ErasureReport(tenant=self._tenant, **self._counted)
+
+    async def _hold(self, **counts: int) -> float:
+        """Add to the report, and return the erasure's age in seconds."""
+        self._counted.update(counts)
+        if not (held := await self._records.hold_erasure(self._tenant, self._began, counts)):
+            raise _Ended
+        return held[1]
+
+    async def _renew(self) -> None:
+        while True:
+            await asyncio.sleep(ERASURE_LEASE_SECONDS / 3)
+            try:
+                await self._records.hold_erasure(self._tenant, self._began)
+            except StoreUnavailable:
+                continue
+
+    async def _remove_all(self) -> None:
+        await self._hold()
+        await self._records.cancel_jobs(self._tenant)
+        await self._remove_sessions()
+        for name in await asyncio.to_thread(self._own.library.names):
+            await asyncio.to_thread(self._stores.library.delete_stored, qualify(self._tenant, name))
+            await self._hold(collections=1)
+        for name in await self._records.notebooks(self._tenant):
+            await self._hold(notebooks=int(await asyncio.to_thread(self._own.drop_notebook, name)))
+        async for kind, name in self._records.scan(self._tenant, ("session", *_LEFTOVERS)):
+            if kind == "session":  # reserved for files, and never listed
+                await self._own.delete_session(split_name(name)[1])
+            else:
+                await self._records.unlink(kind, name)
+        await self._remove_deleted()
+
+    async def _remove_sessions(self) -> None:
+        below = None
+        while found := await self._sessions.list_sessions(below, _SESSIONS_AT_ONCE, self._tenant):
+            await self._delete([session for _, session in found])
+            below = found[-1][0]
+
+    async def _delete(self, sessions: Sequence[SessionInfo]) -> None:
+        """A child's session is newer than its parent's job, so it is counted before it goes with that one."""
+        await asyncio.gather(*(self._own.delete_session(session.id) for session in sessions))
+        await self._hold(sessions=len(sessions), jobs=sum(session.jobs for session in sessions))
+
+    async def _remove_deleted(self) -> None:
+        """What sessions that were deleted earlier have left for the workers, of which there may be none."""
+        await self._sessions.finish_deletions(self._tenant)
+        while scopes := await self._records.garbage():
+            await self._stores.collect(scopes)
