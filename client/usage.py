@@ -35,7 +35,7 @@ async def report_usage(store: SessionStore, by: object, since: object, until: ob
 
 
 async def _by_tenant(store: LuaSessionStore, first: date | None, last: date | None) -> list[UsageRow]:
-    """Each tenant's totals, and what is left of the fleet's. Those are read last, so that they are never the smaller."""
+    """Each tenant's totals, and what is left of the fleet's. Those are read last, so they are never the smaller."""
     names, rows = [tenant.name for tenant in await store.tenants.all()], list[UsageRow]()
     for start in range(0, len(names), _TENANTS_AT_ONCE):
         reads = (store.daily_usage(first, last, name) for name in names[start : start + _TENANTS_AT_ONCE])

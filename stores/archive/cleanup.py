@@ -57,3 +57,12 @@ def expire_due(archive: Archive, millis: int) -> bool:
             with archive.write() as connection:
                 connection.execute(update(SESSIONS).where(*this_copy).values(expires=None))
     return bool(due)
+
+
+def erase_tenant(archive: Archive, tenant: str) -> None:
+    """Delete the rows that are left of a tenant whose sessions have all been deleted."""
+    while left := archive.sessions(SESSIONS.c.tenant == tenant, limit=BATCH_UNITS):
+        for session in left:
+            archive.script("archive/expire", name=session.name, scope=session.scope, revision=session.revision)
+            archive.redis.call("ZADD", archive.redis.keys("archive-garbage"), "NX", 0, session.scope)
+            collect(archive, session.scope)

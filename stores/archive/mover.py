@@ -16,6 +16,7 @@ from sqlalchemy import exc, select
 
 from ...records import AirwingError
 from ...records.codec import dump
+from ...records.tenants import split_name
 from ..redis.blobs import RedisBlobStore
 from ..redis.replies import parse_hash
 from .archive import Archive, batches
@@ -177,6 +178,7 @@ class Mover:
             writer.add(NOTES, claim.scope, {"key": key.decode(), "data": value})
         row = {
             "name": claim.name,
+            "tenant": split_name(claim.name)[0] or "",
             "revision": claim.revision,
             "serial": int(claim.listing["serial"]),
             "listing": json.dumps(claim.listing),

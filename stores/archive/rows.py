@@ -50,6 +50,7 @@ def job_rows(job_id: str, fields: Mapping[str, str], given: bytes, ended: int | 
         "group_name": None if parent else fields.get("group"),
         "ended": ended,
         "parent": parent,
+        "tenant": fields.get("tenant"),
         "idempotency_key": fields.get("idempotency_key"),
         "fields": json.dumps(fields),
         "input": given,

@@ -68,14 +68,19 @@ def _serial_near(archive: Archive, connection: Connection, millis: int) -> int:
     return connection.scalar(latest.limit(1)) or 0
 
 
-def list_sessions(archive: Archive, below: int | None, limit: int) -> list[tuple[int, SessionInfo]]:
+def list_sessions(archive: Archive, below: int | None, limit: int, tenant: str | None) -> list[tuple[int, SessionInfo]]:
     def keep(rows: Sequence[Row[*tuple[Any, ...]]]) -> list[tuple[int, SessionInfo]]:
         known = archive.known("scope", [row.scope for row in rows])
         return [parse_session_info(json.loads(row.listing)) for row, k in zip(rows, known, strict=True) if k]
 
     c = SESSIONS.c
     return _pages(
-        archive, select(c.serial, c.scope, c.listing).where(*archive.where(SESSIONS)), c.serial, below, limit, keep
+        archive,
+        select(c.serial, c.scope, c.listing).where(*archive.where(SESSIONS, tenant=tenant or "")),
+        c.serial,
+        below,
+        limit,
+        keep,
     )
 
 

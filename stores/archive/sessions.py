@@ -23,10 +23,11 @@ from ...records import (
 )
 from ...records import transitions as t
 from ...records.errors import Archived
+from ...records.tenants import qualify, split_name
 from ..protocols.notes import MAX_NOTES, NoteEntry, NoteStoreFactory
 from ..protocols.refusals import refusal
 from ..redis.replies import parse_job
-from ..redis.scripts import run
+from ..redis.scripts import Named, run
 from ..redis.sessions import RedisSessionStore
 from . import cleanup, lookups, search
 from .archive import Archive, ArchivedSession
@@ -88,13 +89,13 @@ class TieredSessionStore(RedisSessionStore):
 
     # Jobs. One that is archived has ended, so it takes no change.
 
-    async def submit(self, submission: t.Submission) -> tuple[str, Sequence[t.Ready]]:
+    async def _submit(self, submission: t.Submission, of_tenant: Named) -> tuple[str, Sequence[t.Ready]]:
         def repeat(earlier: tuple[str, str]) -> tuple[str, Sequence[t.Ready]]:
             if earlier[1] != submission.fingerprint:
                 raise refusal("key_reused", earlier[0])
             return earlier[0], ()
 
-        submit = partial(self._restored, submission.session, partial(super().submit, submission))
+        submit = partial(self._restored, submission.session, partial(super()._submit, submission, of_tenant))
         return await self._either(
             submit, lambda _: lookups.job_of_key(self.archive, submission.idempotency_key or ""), repeat
         )
@@ -150,9 +151,11 @@ class TieredSessionStore(RedisSessionStore):
         live, archived = partial(self._find_live_jobs, query), partial(search.find_jobs, self.archive, query)
         return await self._merged(query.names, live(below, limit), partial(archived, below, limit), limit)
 
-    async def list_sessions(self, below: int | None, limit: int) -> list[tuple[int, SessionInfo]]:
-        archived = partial(search.list_sessions, self.archive, below, limit)
-        return await self._merged({}, self._list_live_sessions(below, limit), archived, limit)
+    async def list_sessions(
+        self, below: int | None, limit: int, tenant: str | None = None
+    ) -> list[tuple[int, SessionInfo]]:
+        archived = partial(search.list_sessions, self.archive, below, limit, tenant)
+        return await self._merged({}, self._list_live_sessions(below, limit, tenant), archived, limit)
 
     async def _merged(
         self,
@@ -204,10 +207,12 @@ class TieredSessionStore(RedisSessionStore):
 
     async def fork(self, source: str, target: str, length: int) -> None:
         # The fork of a child's session takes its retention from the sessions above, which must be in Redis for that.
-        name = source
-        while (job := await self.job(name)) and job.info.parent and (parent := await self.job(job.info.parent)):
-            name = parent.info.session
-            await self._restored(name, partial(super().session, name))
+        tenant, name = split_name(source)
+        while (job := await self.job(name)) and job.info.tenant == tenant and job.info.parent:
+            if not (parent := await self.job(job.info.parent)):
+                break
+            stored_name = qualify(tenant, name := parent.info.session)
+            await self._restored(stored_name, partial(super().session, stored_name))
         await self._restored(source, partial(super().fork, source, target, length))
 
     async def delete(self, name: str) -> Sequence[str]:
@@ -221,6 +226,10 @@ class TieredSessionStore(RedisSessionStore):
             for scope in scopes.copy():
                 scopes += await self._database.run(partial(cleanup.collect, self.archive, scope), None)
         return scopes
+
+    async def finish_deletions(self, tenant: str) -> None:
+        await super().finish_deletions(tenant)
+        await self._database.run(partial(cleanup.erase_tenant, self.archive, tenant), None)
 
     async def _delete_if_lost(self, name: str) -> bool:
         """Free the name of a session that the database answers for, and lacks."""

@@ -33,7 +33,7 @@ ARCHIVES = _table("archives", {}, {"id": Text})
 SESSIONS = _table(
     "sessions",
     {"scope": Text},
-    {"name": Text, "revision": BigInteger, "serial": BigInteger, "listing": Text, "data": Text},
+    {"name": Text, "tenant": Text, "revision": BigInteger, "serial": BigInteger, "listing": Text, "data": Text},
     {"expires": BigInteger, "parent_scope": Text},
 )
 JOBS = _table(
@@ -41,7 +41,7 @@ JOBS = _table(
     {"id": Text},
     {"scope": Text, "serial": BigInteger, "created": BigInteger, "fields": Text, "input": LargeBinary}
     | dict.fromkeys(("status", "agent", "mode", "session", "title"), Text),
-    {"group_name": Text, "ended": BigInteger, "parent": Text, "idempotency_key": Text},
+    {"group_name": Text, "ended": BigInteger, "parent": Text, "idempotency_key": Text, "tenant": Text},
 )
 TERMS = _table("job_terms", {"scope": Text, "job": Text, "term": Text}, {"serial": BigInteger})
 EVENTS = _table("events", {"scope": Text, "last": BigInteger}, {"first": BigInteger, "data": LargeBinary})
@@ -52,11 +52,12 @@ FILES = _table("files", {"scope": Text, "name": Text}, {"data": LargeBinary})
 OF_A_COPY = (SESSIONS, JOBS, TERMS, EVENTS, UNREAD, NOTES)
 """What each move of a session writes anew. Its files only ever grow in number."""
 
-for _name in ("name", "revision", "serial", "expires", "parent_scope"):
+for _name in ("name", "revision", "expires", "parent_scope"):
     _index(SESSIONS, _name)
+_index(SESSIONS, "tenant", "serial")
 for _name in ("scope", "serial", "idempotency_key"):
     _index(JOBS, _name)
-for _name in ("created", "status", "agent", "mode", "session", "group_name", "parent"):
+for _name in ("created", "status", "agent", "mode", "session", "group_name", "parent", "tenant"):
     _index(JOBS, _name, "serial")
 _index(JOBS, "ended")
 _index(TERMS, "term", "serial")

@@ -80,7 +80,8 @@ class LuaSessionStore(LuaFleetOperations, LuaListings, LuaSnapshots, LuaUsageKee
             submission, {"new_tenant": create and _nonce(), "known_modes": "\n".join(known_modes)}
         )
 
-    async def _submit(self, s: t.Submission, of_tenant: Named) -> tuple[str, Sequence[t.Ready]]:
+    async def _submit(self, submission: t.Submission, of_tenant: Named) -> tuple[str, Sequence[t.Ready]]:
+        s = submission
         named = {
             **of_tenant,
             "id": s.id,
@@ -231,7 +232,7 @@ class LuaSessionStore(LuaFleetOperations, LuaListings, LuaSnapshots, LuaUsageKee
         return [scope.decode() for scope in (*scopes, *later_scopes)]
 
     async def finish_deletions(self, tenant: str) -> None:
-        """For an erasure: do what earlier deletions have left to the sweeps."""
+        """For an erasure: do what earlier deletions have left to the sweeps. Only an archive needs `tenant`."""
         tasks = await self._connection.acall("ZRANGE", self._keys("deferred"), 0, -1)
         if tasks := [task for task in tasks if task.startswith((b"purge:", b"children:", b"interrupt:", b"admit:"))]:
             await finish(self._connection, tasks)

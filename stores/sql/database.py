@@ -86,6 +86,12 @@ class Database:
         """An INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
         return sqlite.insert(table) if self.is_sqlite else postgresql.insert(table)
 
+    def flush_deletions(self) -> None:
+        """On SQLite, overwrite deleted rows in the file and its write-ahead log. Postgres does so when it vacuums."""
+        if self.is_sqlite:
+            with self._faults(), self._engine.get().connect() as connection:
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+
     def close(self) -> None:
         """Close this process's idle connections. The next use opens new ones."""
         if engine := self._engine.peek():

@@ -117,3 +117,5 @@ class _Erasure:
         await self._sessions.finish_deletions(self._tenant)
         while scopes := await self._records.garbage():
             await self._stores.collect(scopes)
+        if database := self._stores.database:
+            await database.run(database.flush_deletions)

@@ -33,7 +33,7 @@ class _Budget(NamedTuple):
 
 @dataclass(kw_only=True)
 class JobLimits:
-    """Holds a job to its own limits, its ancestors', its group's and its tenant's, and stops it when the worker drains."""
+    """Holds a job to its own limits and to the budgets that it shares, and stops it when the worker drains."""
 
     own: Limits
     ancestors: Sequence[Limits]

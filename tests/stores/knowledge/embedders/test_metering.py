@@ -121,3 +121,24 @@ def test_a_call_has_a_span(server, monkeypatch):
     failed, span = exporter.get_finished_spans()
     assert failed.attributes["error.type"] == "rate_limited" and span.name == "embeddings small"
     assert (span.attributes["gen_ai.usage.input_tokens"], span.attributes["gen_ai.conversation.id"]) == (200, "traced")
+
+
+def test_a_tenant_pays_for_its_embeddings_outside_jobs_and_gets_none_past_its_cap(server, priced, serve):
+    client = serve(looking_up(3))
+    client.knowledge("handbook").set_embedding_model(MODEL)
+    client.knowledge("handbook").add("rules", "The rules.")
+    tenant, acme = client.tenant("acme", shared_knowledge=["handbook"]), client.for_tenant("acme")
+    acme.knowledge().set_embedding_model(MODEL)
+    before = tenant.info().cost
+    acme.knowledge().add_many({"a": "A car.", "b": "A dog."})
+    acme.knowledge("handbook").search("What are the rules?")
+    acme.submit("Go.", agent="seeker").result(30)
+    assert tenant.info().cost - before == pytest.approx(0.06)
+    assert [(row.tenant, row.cost) for row in client.usage(["tenant"])] == [("acme", tenant.info().cost)]
+
+    client.tenant("acme", max_cost=0.05)
+    sent = len(server.requests)
+    acme.knowledge().add("c", "A cat.")
+    hits = acme.knowledge().search("cat")
+    assert [hit.key for hit in hits] == ["c"] and "has spent" in hits.notice and len(server.requests) == sent
+    assert client.knowledge("handbook").search("regulations").notice is None
