@@ -75,7 +75,8 @@ async def test_a_flood_of_high_priority_does_not_delay_another_tenant_or_the_ope
     for tenant in ("a", "b", None, "c"):
         await slots.submit(tenant, priority="low")
         await running.popleft().succeed()
-        assert (holder := await slots.claim()).tenant == tenant
+        holder = await slots.claim()
+        assert holder.tenant == tenant
         await holder.succeed()
         running.append(await slots.claim())
 

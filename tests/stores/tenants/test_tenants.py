@@ -5,8 +5,6 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from airwing.client import Client, ConfigError, Conflict, Forbidden, InvalidInput, JobFailed, NotFound
-from airwing.records import WorkerInfo
-from airwing.stores import RedisSessionStore
 from airwing.stores.redis import scripts
 from airwing.stores.redis.connection import Script
 from airwing.stores.tenants.cursors import Cursors
@@ -147,8 +145,8 @@ def test_at_max_cost_jobs_fail_by_name_and_a_retry_goes_on_in_the_next_period(cl
 
 def test_the_scripts_months_are_the_calendars(connection):
     source = Script("sessions/prelude", "sessions/tenants", constants=scripts._CONSTANTS).source
-    source += "\nlocal months = {} for i, day in ipairs(list) do now = day * 86400000 months[i] = periods().month end return months"
-    days = [datetime(1999, 12, 1, tzinfo=UTC) + timedelta(number) for number in range(0, 40_000)]
+    source += "\nfor i, day in ipairs(list) do now = day * 86400000 list[i] = periods().month end return list"
+    days = [datetime(1999, 12, 1, tzinfo=UTC) + timedelta(number) for number in range(40_000)]
     numbers = [int(day.timestamp()) // 86_400 for day in days]
     months = connection.call("EVAL", source, 0, connection.keys.prefix, 0, *numbers)
     assert {month - 12 * day.year - day.month for month, day in zip(months, days, strict=True)} == {-3}
@@ -200,14 +198,15 @@ def test_only_a_keys_hash_is_stored_and_only_its_tenant_revokes_it(client, redis
     assert [client.tenant(name).revoke_key(key.id) for name in ("other", "acme", "acme")] == [False, True, False]
 
 
-def test_no_tenant_is_made_while_a_worker_of_the_first_release_runs(redis_server, namespace, connection):
-    worker = WorkerInfo(id="old", modes=(), agents=(), concurrency=1, running=0, started_at=datetime.now(UTC))
-    (store := RedisSessionStore(connection)).renew(worker, 60, [], {})
+def test_no_tenant_is_made_while_a_worker_of_the_first_release_runs(redis_server, namespace):
+    redis_server.redis.zadd(
+        heartbeats := f"{namespace}:v1:heartbeats", {"old": 1e15}
+    )  # all that its heartbeat has of ours
     acme = Client(redis_server.url, namespace=namespace, tenant="acme")
     for write in (lambda: acme.submit("Go."), lambda: acme.knowledge().add("a", "A.")):
         with pytest.raises(Conflict, match="upgraded"):
             write()
-    connection.thread.wait(store.leave("old"))
+    redis_server.redis.zrem(heartbeats, "old")
     acme.submit("Go.")
     assert redis_server.redis.get(f"{namespace}:format") == b"2"
     with pytest.raises(NotFound):  # and not Archived: format 2 need not have an archive

@@ -49,6 +49,12 @@ local function join_lane_if_ready(id)
   return f[3]
 end
 
+local function first_release_is_running()
+  for _, id in ipairs(call('ZRANGEBYSCORE', key('heartbeats'), now, '+inf')) do
+    if call('HEXISTS', key('claimed'), 'counted ' .. id) == 0 then return true end
+  end
+end
+
 -- False while a worker is live that claims jobs only by their id, as the first release does.
 local function all_workers_use_lanes()
   return call('ZCOUNT', key('heartbeats'), now, '+inf') <= call('ZCOUNT', key('schedulers'), now, '+inf')
