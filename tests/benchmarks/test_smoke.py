@@ -43,6 +43,13 @@ def test_the_sleepers_benchmark_parks_jobs_and_sees_no_sleep_end_early(benchmark
     assert rows[0][-1] == "5 asleep" and rows[-1][0] == "least" and "-" not in "".join(rows[-1][1:])
 
 
+def test_the_tenants_benchmark_floods_a_worker_and_weighs_two_tenants(benchmark_rows):
+    rows = benchmark_rows(
+        "tenants.py", "--flood", "900", "--others", "2", "--seconds", "0.2", "--shares", "60", "--tenants", "2"
+    )
+    assert len(rows) == 11 and all(float(row[1].replace(",", "")) > 0 for row in rows[4:])
+
+
 def test_the_long_sessions_benchmark_grows_a_session_and_takes_turns(benchmark_rows):
     few = ("--results", "20", "--turns", "1", "--cold", "1")
     row = benchmark_rows("long_sessions.py", "--cases", "navigator:small", *few)[-1]
