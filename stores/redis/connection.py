@@ -41,13 +41,14 @@ _CLUSTER_ERRORS = (exceptions.ClusterError, exceptions.AskError, exceptions.Clus
 
 
 class Script:
-    """The named files of `lua/`, joined into one script."""
+    """The named files of `lua/`, joined into one script, with each of `constants` replaced by its value."""
 
     def __init__(self, *names: str, constants: Mapping[str, int] | None = None) -> None:
         folder = files(__package__ or "") / "lua"
         constants = {"FORMAT_VERSION": FORMAT_VERSION, **(constants or {})}
-        head = "".join(f"local {name} = {value}\n" for name, value in constants.items())
-        self.source = head + "\n".join((folder / f"{name}.lua").read_text("utf-8") for name in names)
+        text = "\n".join((folder / f"{name}.lua").read_text("utf-8") for name in names)
+        # Written in, and not declared, since a Lua script may have only 200 local names.
+        self.source = re.sub(rf"\b({'|'.join(constants)})\b", lambda name: f"({constants[name[0]]})", text)
         self.sha = hashlib.sha1(self.source.encode(), usedforsecurity=False).hexdigest()
 
 

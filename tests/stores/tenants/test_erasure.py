@@ -65,6 +65,7 @@ def snapshot(server):
 
 
 def test_nothing_of_a_tenant_is_left_in_any_store(tmp_path_factory, tmp_path, namespace, database_url):
+    (tmp_path / "bucket").mkdir()
     options = {"blob_url": f"file://{tmp_path}/bucket", "data_dir": tmp_path / "data"}
     options |= {"document_store": "sql", "note_store": "sql"} if "postgres" in database_url else {}
     with (
