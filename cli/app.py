@@ -28,8 +28,10 @@ from .commands import (
     running,
     sessions,
     steering,
+    tenants,
     usage,
 )
+from .connection import with_tenant_option
 from .output.terminal import safe
 
 Command = Callable[..., None]
@@ -96,6 +98,8 @@ def _exit_with_message(error: Exception) -> NoReturn:
         r.NotFound: 4,
         r.Conflict: 5,
         r.StoreUnavailable: 6,
+        r.Forbidden: 7,
+        r.QueueFull: 8,
         TimeoutError: 124,
         r.AirwingError: 1,
         OSError: 1,
@@ -121,45 +125,47 @@ app = _typer(
 )
 
 
-def add(section: str, *commands: Command) -> None:
-    for command in commands:
+def add(section: str, *commands: Command, for_tenants: bool = True) -> None:
+    for command in map(with_tenant_option, commands) if for_tenants else commands:
         app.command(cls=_PlainHelpCommand, rich_help_panel=section)(command)
 
 
-def add_group(section: str, name: str, summary: str, /, *commands: Command, **renamed: Command) -> Typer:
+def _group(*commands: Command, for_tenants: bool = True, **renamed: Command) -> Typer:
     group = _typer()
-    for command_name, command in (renamed | {command.__name__: command for command in commands}).items():
-        group.command(command_name, cls=_PlainHelpCommand)(command)
-    app.add_typer(group, name=name, help=summary, rich_help_panel=section)
+    for name, command in (renamed | {command.__name__: command for command in commands}).items():
+        group.command(name, cls=_PlainHelpCommand)(with_tenant_option(command) if for_tenants else command)
     return group
 
 
-add(RUN, running.run, running.dev, running.worker, running.serve)
+def add_group(section: str, name: str, summary: str, group: Typer) -> None:
+    app.add_typer(group, name=name, help=summary, rich_help_panel=section)
+
+
+add(RUN, running.run)
+add(RUN, running.dev, running.worker, running.serve, for_tenants=False)
 add(JOBS, jobs.submit, jobs.jobs, jobs.show, jobs.watch, jobs.result)
-add_group(
-    JOBS, "groups", "Batches of jobs under shared caps.", groups.show, groups.wait, groups.cancel, set=groups.set_caps
-)
+_groups = _group(groups.show, groups.wait, groups.cancel, set=groups.set_caps)
+add_group(JOBS, "groups", "Batches of jobs under shared caps.", _groups)
 add(STEER, steering.approve, steering.deny, steering.answer, steering.resolve)
 add(STEER, steering.send, steering.cancel, jobs.retry)
 add(DATA, knowledge.ingest, knowledge.search, knowledge.grep)
-add_group(
-    DATA,
-    "collections",
-    "List, read, change and delete collections.",
-    *knowledge.COLLECTION_COMMANDS,
-    list=knowledge.list_collections,
-)
-_sessions = add_group(
-    DATA,
-    "sessions",
-    "List sessions, or read, fork, export or delete one.",
+_collections = _group(*knowledge.COLLECTION_COMMANDS, list=knowledge.list_collections)
+add_group(DATA, "collections", "List, read, change and delete collections.", _collections)
+_sessions = _group(
     *(sessions.events, sessions.todos, sessions.notes, sessions.files, sessions.read),
     *(download.download, sessions.fork, sessions.export, sessions.delete),
 )
-_sessions.callback(invoke_without_command=True, no_args_is_help=False)(sessions.list_sessions)
-add_group(DATA, "notebooks", "The notes that sessions share.", notebooks.recall, notebooks.save, notebooks.delete)
-add(FLEET, fleet.workers, fleet.queues, fleet.updates, usage.usage)
-add(FLEET, doctor.doctor, config.config, health.health, migrate.migrate)
+_sessions.callback(invoke_without_command=True, no_args_is_help=False)(with_tenant_option(sessions.list_sessions))
+add_group(DATA, "sessions", "List sessions, or read, fork, export or delete one.", _sessions)
+_notebooks = _group(notebooks.recall, notebooks.save, notebooks.delete)
+add_group(DATA, "notebooks", "The notes that sessions share.", _notebooks)
+add(FLEET, fleet.workers, fleet.queues, for_tenants=False)
+add(FLEET, fleet.updates, usage.usage)
+add(FLEET, doctor.doctor, config.config, health.health, migrate.migrate, for_tenants=False)
+_tenants = _group(tenants.show, tenants.erase, list=tenants.list_tenants, set=tenants.set_settings, for_tenants=False)
+_keys = _group(create=tenants.create_key, list=tenants.list_keys, revoke=tenants.revoke_key, for_tenants=False)
+_tenants.add_typer(_keys, name="keys", help="Make, list and revoke a tenant's keys for the HTTP API.")
+add_group(FLEET, "tenants", "Customers on one fleet: their caps, keys and erasure.", _tenants)
 
 
 def _print_version(wanted: bool) -> None:

@@ -27,15 +27,19 @@ class AgentTaskFailed(AirwingError):
 
 
 def agent_task(app: Any, *, client: Client | None = None, poll_seconds: float = 10, **task_options: Any) -> Any:
-    """Register a task on `app` whose result is a job's output: `task.s(prompt, **the keywords of submit)`.
+    """Register a task on `app` whose result is a job's output: `task.s(prompt, tenant=..., **submit's keywords)`.
 
     The task before it adds its result to the prompt. The task waits by retrying itself, at growing intervals of up
     to `poll_seconds`, so it holds no slot. `task_options` are those of `app.task`, such as `name` and `queue`.
     """
     check_positive("poll_seconds", poll_seconds)
 
-    def run_agent(task: Any, *parts: object, job_id: str | None = None, **options: Any) -> Any:
+    def run_agent(
+        task: Any, *parts: object, job_id: str | None = None, tenant: str | None = None, **options: Any
+    ) -> Any:
         request, jobs = task.request, client or Client()
+        if tenant is not None:
+            jobs = jobs.for_tenant(tenant)
         here = request.is_eager or request.called_directly  # with no worker, nothing could run a retry later
         outage = None
         try:
@@ -49,6 +53,8 @@ def agent_task(app: Any, *, client: Client | None = None, poll_seconds: float = 
                 raise
             outage = error
         args, kwargs = ((), {"job_id": job_id}) if job_id else (parts, options)
+        if tenant is not None:  # otherwise the message stays one that the first release's task can read
+            kwargs = kwargs | {"tenant": tenant}
         pause = min(_FIRST_POLL_SECONDS * 1.5 ** min(request.retries, 50), poll_seconds)
         # `expires` says how late the task may start. Kept, it would drop the rest of the chain while the job runs.
         raise task.retry(args, kwargs, exc=outage, countdown=pause, expires=None)

@@ -38,7 +38,7 @@ def download(
         output = "." if path is not None else f"files-{quote(name, safe='')}"
     saved: list[dict[str, str | int]] = []
     failed: list[str] = []
-    with connect() as client:
+    with connect(session=name) as client:
         session, folder = client.session(name), Path(output).expanduser()
         if path is None:
             for file in session.files():  # so that a refusal comes before anything is written

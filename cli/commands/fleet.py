@@ -53,6 +53,9 @@ def updates(
                 write_json(update, one_line=True)
             else:
                 status = update.status, STATUS_STYLES.get(update.status, "")
-                say((when(update.time), "dim"), f"  {update.job_id}  ", status, f"  {update.reason or ''}".rstrip())
+                more = "".join(
+                    f"  {part}" for part in (update.reason, update.tenant and f"tenant {update.tenant}") if part
+                )
+                say((when(update.time), "dim"), f"  {update.job_id}  ", status, more)
             if ack:
                 update.ack()

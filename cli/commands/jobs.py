@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import BadParameter, Option
 
-from ..connection import backend, connect
-from ..output.terminal import Part, status_of, warn, when, write, write_json
+from ..connection import backend, connect, live_workers
+from ..output.terminal import Row, status_of, warn, when, write, write_json
 from .fields import fields_option, parse_single_fields
 from .options import JobFlags, JobId, Json, LimitFlags, Prompt, Timeout, Wait, expand_flags, text_of
 from .paging import DEFAULT_LIMIT, Limit, list_newest
@@ -31,7 +31,7 @@ def submit(
 ) -> None:
     """Queue a job for the workers, and print its id."""
     prompt, options = text_of(prompt, "prompt"), flags.options(limits)
-    with connect() as client:
+    with connect(submits=True, session=flags.session) as client:
         if not force:
             _check_names(client, options)
         _report_submitted(client, client.submit(prompt, **options), wait, as_json)
@@ -42,7 +42,7 @@ def _check_names(client: "Client", options: "SubmitOptions") -> None:
     from ...records import InvalidInput
     from ...records.errors import unknown
 
-    workers = client.workers()
+    workers = live_workers(client)
     modes = {*backend(client).settings.all_modes(), *(mode for worker in workers for mode in worker.modes)}
     agents = {agent for worker in workers for agent in worker.agents}
     for what, name, known in (("mode", options.get("mode"), modes), ("agent", options.get("agent"), agents)):
@@ -85,15 +85,22 @@ def jobs(
 ) -> None:
     """List jobs, newest first."""
     (start, stop), fields = parse_period(since, until), parse_single_fields(metadata, "--metadata")
-    with connect() as client:
+    with connect(session=session) as client:
         named = partial(client.jobs, status=status, agent=agent, mode=mode, session=session, group=group, parent=parent)
         next_page = partial(named, since=start, until=stop, text=text, metadata=fields)
         list_newest(next_page, limit, as_json, "No jobs.", _job_row)
 
 
-def _job_row(job: "JobInfo") -> dict[str, Part]:
+def _job_row(job: "JobInfo") -> Row:
     created = when(job.created_at)[5:-3]
-    return {"job": job.id, "status": status_of(job), "agent": job.agent, "created": created, "prompt": job.title}
+    return {
+        "job": job.id,
+        "tenant": job.tenant,
+        "status": status_of(job),
+        "agent": job.agent,
+        "created": created,
+        "prompt": job.title,
+    }
 
 
 def show(

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from ...config.dev import running_dev
 from ...records import AirwingError, ConfigError, InvalidInput, NotFound
 from ...records.transitions import DEFAULT_AGENT
-from ..connection import backend, read_settings
+from ..connection import acting_client, backend, read_settings
 from ..devstack.stack import Feeder, check_agent, own_worker, redis_for, writable_data_dir
 from ..output.terminal import note
 
@@ -40,9 +40,10 @@ def run_job(
         from ...client import Client
         from ..output.following import follow, print_result
 
-        client = Client(url)
+        operator = Client(url)
+        client = acting_client(operator, options.get("session"), may_be_new=True)
         agent, mode = agent_and_mode(client, options, settings.default_mode)
-        if not any(agent in w.agents and mode in w.modes and not w.draining for w in client.workers()):
+        if not any(agent in w.agents and mode in w.modes and not w.draining for w in operator.workers()):
             worker = worker or stack.enter_context(own_worker(settings, url, settings.mode_config(mode).mode, verbose))
         elif model:
             raise ConfigError("A live worker will take this job, on its own model. Leave --model out, or stop it.")
@@ -51,7 +52,7 @@ def run_job(
             ingested = _ingest(client, paths, options.get("encoding"))
             options = {**options, "knowledge": [ingested, *(options.get("knowledge") or ())]}
         if worker:
-            check_agent(agent, [worker.ready(client)])
+            check_agent(agent, [worker.ready(operator)])
 
         job = client.submit(prompt, **options)
         stack.callback(_cancel, job)

@@ -1,11 +1,11 @@
 """Printing a listing that may take several pages."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
 from typer import Option
 
-from ..output.terminal import Part, listing, note
+from ..output.terminal import Row, listing, note
 
 if TYPE_CHECKING:
     from ...records import Page
@@ -17,7 +17,7 @@ Limit = Annotated[int, Option("--limit", "-n", metavar="N", min=1, help="How man
 
 
 def list_newest(
-    next_page: "Callable[..., Page[T]]", limit: int, as_json: bool, none: str, row: Callable[[T], Mapping[str, Part]]
+    next_page: "Callable[..., Page[T]]", limit: int, as_json: bool, none: str, row: Callable[[T], Row]
 ) -> None:
     from ...records.bounds import MAX_PAGE
 

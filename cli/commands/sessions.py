@@ -25,7 +25,7 @@ def list_sessions(context: Context, limit: Limit = DEFAULT_LIMIT, as_json: Json 
     if not context.invoked_subcommand:
         with connect() as client:
             list_newest(client.sessions, limit, as_json, "No sessions.", _session_row)
-    elif as_json or limit != DEFAULT_LIMIT:
+    elif as_json or limit != DEFAULT_LIMIT or context.params["tenant"] is not None:
         raise BadParameter(f"Put the options after `{context.invoked_subcommand}`.")
 
 
@@ -49,7 +49,7 @@ def events(
     as_json: Json = False,
 ) -> None:
     """Print the log of all the session's jobs, with the events' ids."""
-    with connect() as client:
+    with connect(session=name) as client:
         log = client.session(name).events(after)
 
     def row(event: "Event") -> dict[str, str]:
@@ -62,20 +62,20 @@ def events(
 
 def todos(name: Name, as_json: Json = False) -> None:
     """Print the agent's plan."""
-    with connect() as client:
+    with connect(session=name) as client:
         items = client.session(name).todos()
     listing(items, as_json, "No todos.", lambda todo: {"done": "[x]" if todo["done"] else "[ ]", "todo": todo["item"]})
 
 
 def notes(name: Name, as_json: Json = False) -> None:
     """Print the agent's notes, most important first."""
-    with connect() as client:
+    with connect(session=name) as client:
         list_notes(client.session(name).notes(), as_json)
 
 
 def files(name: Name, as_json: Json = False) -> None:
     """List the files in the workspace."""
-    with connect() as client:
+    with connect(session=name) as client:
         found = client.session(name).files()
 
     def row(file: "FileInfo") -> dict[str, str]:
@@ -91,7 +91,7 @@ def read(
     as_json: Json = False,
 ) -> None:
     """Print the text of a file in the workspace. `download` gives its bytes."""
-    with connect() as client:
+    with connect(session=name) as client:
         text = client.session(name).read_file(path, version)
     return write_json({"path": path, "text": text}) if as_json else write(text, end_line=False)
 
@@ -103,14 +103,14 @@ def fork(
     as_json: Json = False,
 ) -> None:
     """Start a new session from this one, and print its name."""
-    with connect() as client:
+    with connect(session=name) as client:
         made = client.session(name).fork(at, new_name)
     return write_json({"session": made.id}) if as_json else write(made.id)
 
 
 def export(name: Name, as_json: Annotated[bool, Option("--json", help="It is JSON either way.")] = True) -> None:
     """Print all that the session holds, as JSON."""
-    with connect() as client:
+    with connect(session=name) as client:
         write_json(client.session(name).export())
 
 
@@ -118,7 +118,7 @@ def delete(name: Name) -> None:
     """Delete the session, with its jobs, files and notes."""
     from ...stores.protocols.refusals import refusal
 
-    with connect() as client:
+    with connect(session=name) as client:
         if not client.session(name).delete():
             raise refusal("no_session", name)
     note("Deleted.")

@@ -1,4 +1,4 @@
-"""`airwing usage`: tokens and cost, by day, agent, mode and model."""
+"""`airwing usage`: tokens and cost, by day, agent, mode, model and tenant."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
@@ -17,14 +17,14 @@ if TYPE_CHECKING:
 def usage(
     by: Annotated[
         list[str] | None,
-        Option(metavar="NAMES", help="Any of day, agent, mode and model, with commas. By default, day,agent."),
+        Option(metavar="NAMES", help="Any of day, agent, mode, model and tenant, with commas. By default, day,agent."),
     ] = None,
     since: Annotated[str | None, time_option("From the start of this time's day:")] = None,
     until: Annotated[str | None, time_option("Only the days that begin before this time:")] = None,
     as_json: Json = False,
     as_csv: Annotated[bool, Option("--csv", help="Print CSV.")] = False,
 ) -> None:
-    """Sum tokens and cost by day, agent, mode or model."""
+    """Sum tokens and cost by day, agent, mode, model or tenant."""
     from ...records.usage_report import split_dimensions
 
     if as_json and as_csv:
@@ -50,7 +50,7 @@ def _write_csv(rows: Sequence["UsageRow"], dimensions: Sequence[str]) -> None:
 
 def _table_row(row: "UsageRow", dimensions: Sequence[str]) -> dict[str, Part]:
     counts = {"calls": row.calls, "input": row.input_tokens, "cached": row.cached_tokens, "output": row.output_tokens}
-    cells: dict[str, Part] = {name: str(getattr(row, name)) for name in dimensions}
+    cells: dict[str, Part] = {name: str(getattr(row, name) or "-") for name in dimensions}
     return cells | {name: f"{number:,}" for name, number in counts.items()} | {"cost": _cost(row)}
 
 

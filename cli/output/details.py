@@ -38,6 +38,7 @@ def show_job(job: Job, as_json: bool) -> None:
             ("Error", info.error),
             ("Why", why_queued(info)),
             ("Agent", f"{info.agent}, in mode {info.mode}"),
+            ("Tenant", info.tenant),
             ("Session", info.session),
             ("Parent", info.parent),
             ("Group", info.group),

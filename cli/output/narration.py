@@ -181,12 +181,14 @@ def how_to_decide(job_id: str, call: r.PendingCall) -> list[str]:
 
 def why_queued(info: r.JobInfo) -> str | None:
     """Why a queued job is not starting, or None if it is only waiting for a free slot."""
+    earlier = command_line("jobs", "--session", info.session, *(("--tenant", info.tenant) if info.tenant else ()))
     return {
         "no_worker": f"No live worker serves agent {info.agent} in mode {info.mode}. "
         f"The job waits for one: start `{command_line('worker', '--mode', info.mode)}` or `airwing dev`."
         + ("" if info.agent == DEFAULT_AGENT else _CUSTOM_AGENT_HINT),
-        "session_busy": f"The job waits for an earlier one: see `{command_line('jobs', '--session', info.session)}`.",
+        "session_busy": f"The job waits for an earlier one: see `{earlier}`.",
         "group_full": f"The job waits for room in group {info.group}.",
+        "tenant_full": f"The job waits for a slot: tenant {info.tenant} is at its max_running.",
         "delayed": "The job waits for its delay to pass.",
     }.get(info.reason or "")
 

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Part = str | tuple[str, str]
 """Text, or text and its style."""
+Row = Mapping[str, Part | None]
+"""A table's cells by column. A column that is None in every row is left out."""
 
 STATUS_STYLES = {"succeeded": "green", "failed": "red", "cancelled": "yellow", "waiting": "yellow", "running": "cyan"}
 
@@ -91,14 +93,18 @@ def write_json(data: object, *, one_line: bool = False) -> None:
     write(to_json(data, None if one_line else 2))
 
 
-def listing(items: Sequence[T], as_json: bool, none: str, row: Callable[[T], Mapping[str, Part]]) -> None:
+def listing(items: Sequence[T], as_json: bool, none: str, row: Callable[[T], Row]) -> None:
     """Print items as JSON or as a table. On a terminal, lines that are too long are truncated."""
     if as_json:
         return write_json(items)
     if not items:
         return note((none, "dim"))
     rows = [row(item) for item in items]
-    cells = [[styled((name.upper(), "dim")) for name in rows[0]], *([*map(_cell, row.values())] for row in rows)]
+    names = [name for name in rows[0] if any(row[name] is not None for row in rows)]
+    cells = [
+        [styled((name.upper(), "dim")) for name in names],
+        *([_cell(row[name] or "") for name in names] for row in rows),
+    ]
     widths = [max(cell.cell_len for cell in column) for column in zip(*cells, strict=True)]
     for line in cells:
         for cell, width in zip(line[:-1], widths, strict=False):
