@@ -68,6 +68,9 @@ def test_jobs_run_in_chains_and_chords_and_from_beat_and_hold_no_slot(apps, flee
     with pytest.raises(InvalidInput, match="Did you mean 'agent'"):
         run.delay("x", agnet="echo").get(60)
 
+    assert run.delay("ours", agent="echo", session="s", tenant="acme").get(60) == "OURS"
+    assert [job.title for job in client.jobs(tenant="acme", session="s")] == ["ours"]
+
     for _ in range(3):
         twice = run.apply_async(["once"], {"agent": "echo", "group": "delivered"}, task_id="delivered-thrice")
     assert twice.get(60) == "ONCE"
@@ -102,6 +105,8 @@ def test_an_eager_app_waits_in_place_and_other_apps_do_not_get_the_task():
         assert (run.delay("go", agent="a").get(), run("go", agent="a")) == ("one", "two")
         with pytest.raises(InvalidInput, match="Did you mean 'max_steps'"):
             run("go", limits={"max_step": 1})
+        with pytest.raises(InvalidInput, match="tenant"):  # an empty name must not mean the operator
+            run("go", tenant="")
     assert "think" not in Celery(set_as_current=False).tasks
 
 

@@ -31,6 +31,10 @@ def listens(port):
         return not probe.connect_ex(("127.0.0.1", port))
 
 
+def own_tasks(broker):
+    return [base64.b64decode(json.loads(message)["body"]) for message in broker.redis.lrange("celery", 0, -1)]
+
+
 class Browser(httpx2.Client):
     def send_form(self, path, **fields):
         return self.post(path, data={"csrfmiddlewaretoken": self.cookies["csrftoken"], **fields})
@@ -70,7 +74,7 @@ def desk(fleet, own_broker, launch):
     with Browser(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60) as browser:
         assert browser.get("/", follow_redirects=True).url.path == "/login/"
         browser.send_form("/login/", username="staff", password=seed.output().split()[-1])
-        browser.processes = [site, follower]
+        browser.processes, browser.keys = [site, follower], re.findall(r"awk_\w+", seed.output())
         yield browser
 
 
@@ -82,7 +86,7 @@ def test_the_support_desk(desk, fleet, redis_server, own_broker, launch, tmp_pat
     assert [(e["verdict"], e["by"]) for e in events if e["type"] == "call_decided"] == [("approved", "staff")]
     assert desk.converse(1, "And order 2?")[0] == "Sorry. This customer has no order 2."
     assert "Their reason: Too late" in desk.converse(2, "Refund order 2.", reason="Too late")[0]
-    jobs = fleet.client.jobs(session="ticket-1")
+    jobs = fleet.client.jobs(session="ticket-1", tenant="customer-1")
     assert len(jobs) == 2 and desk.get(f"/tickets/2/jobs/{jobs[0].id}/stream/").status_code == 404
 
     with closing(sqlite3.connect(tmp_path / "desk.sqlite3")) as database:
@@ -100,6 +104,38 @@ def test_the_support_desk(desk, fleet, redis_server, own_broker, launch, tmp_pat
     assert (mailer.output().count("needs you"), mailer.output().count("Re: ticket")) == (2, 3)
 
 
+def test_the_desks_customers_have_their_own_terms_keys_and_caps_and_one_is_erased(
+    desk, fleet, redis_server, namespace, own_broker, launch
+):
+    fleet.start()
+    operator, globex = fleet.client, fleet.client.for_tenant("customer-2")
+    assert len({*desk.keys}) == 2 and [key.scopes for key in operator.tenant("customer-2").keys()] == [
+        ("read", "submit")
+    ]
+    # What a customer could send with its key: another's ticket, another's order, and the metadata to match.
+    forged = globex.submit("Refund order 1.", agent="support", session="ticket-1", metadata={"customer": 1})
+    assert forged.result(60).output == "Sorry. This customer has no order 1."
+    assert globex.submit("Refunds?", agent="support", knowledge="terms").result(60).output.endswith("next invoice.")
+    for ticket in (1, 2):
+        assert desk.converse(ticket, "When are you open?")[0] == "The desk is open from 9 to 5 on weekdays."
+    assert desk.converse(1, "Hello.")[0].endswith("Which order is this about?")
+    wait_until(lambda: "Which order" in str(own_tasks(own_broker)))
+    assert len(own_tasks(own_broker)) == 3, "nobody is mailed about the forged ticket"
+
+    assert desk.send_form("/tickets/2/messages/", text="Refund order 2.").status_code == 302
+    wait_until(lambda: globex.jobs(status="waiting"), 60)
+    assert [desk.send_form("/tickets/2/messages/", text="Well?").status_code for _ in range(4)] == [302] * 3 + [429]
+
+    marks = re.compile("customer-2|next invoice|a lamp|ticket-2|Well")
+    assert len({*marks.findall(everything_in(redis_server.redis, namespace))}) == 5
+    erasure = launch(DESK / "manage.py", "erase_customer", "customer-2", **fleet.env)
+    assert erasure.wait(60) == 0 and "jobs=7, cancelled=4, sessions=3, collections=1" in erasure.output()
+    assert not marks.findall(everything_in(redis_server.redis, namespace))
+    assert desk.send_form("/tickets/2/messages/", text="Hello?").status_code == 404
+    assert [tenant.name for tenant in operator.tenants()] == ["customer-1"]
+    assert desk.converse(1, "When are you open?")[0].startswith("The desk is open")
+
+
 def test_the_support_desk_keeps_no_card_number(desk, fleet, redis_server, namespace, own_broker):
     """One comes by the prompt, one by a tool's result (the order's note), and one by the reason for a denial."""
     with span_collector() as collector:
@@ -109,12 +145,11 @@ def test_the_support_desk_keeps_no_card_number(desk, fleet, redis_server, namesp
         worker.send_signal(signal.SIGTERM)
         assert worker.wait(60) == 0
     wait_until(lambda: own_broker.redis.llen("celery") == 2)  # the alert and the reply
-    tasks = [base64.b64decode(json.loads(message)["body"]) for message in own_broker.redis.lrange("celery", 0, -1)]
     places = {
         "Redis": everything_in(redis_server.redis, namespace),
         "traces": str(collector.spans),
         "logs": "".join(process.output() for process in (worker, *desk.processes)),
-        "tasks": str(tasks),
+        "tasks": str(own_tasks(own_broker)),
         "pages": reply + desk.get("/tickets/1/").text,
     }
     cards = re.compile("4111 1111|5555-5555-5555|378282246310005")

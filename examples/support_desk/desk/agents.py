@@ -15,8 +15,8 @@ from .tasks import send_receipt
 
 
 def order_of(ctx, order_id):
-    """The customer comes from the job's metadata, which the model cannot change."""
-    order = Order.objects.select_for_update().filter(pk=order_id, customer=ctx.metadata["customer"]).first()
+    """The customer is the job's tenant, which neither the model nor the holder of a key can choose."""
+    order = Order.objects.select_for_update().filter(pk=order_id, customer__tenant=ctx.tenant).first()
     if not order:
         raise ToolError(f"This customer has no order {order_id}.")
     return order
@@ -56,7 +56,7 @@ def like_a_request():
 
 support = Agent(
     "support",
-    instructions="You answer a shop's customers. Search their documents for the terms, and look an order up first.",
+    instructions="You answer a shop's customers. Search their terms and the handbook, and look an order up first.",
     model=None if os.environ.get("AIRWING_MODEL") not in (None, "", "offline") else DemoModel(),
     tools=[find_order, refund],
     tool_groups=["knowledge"],

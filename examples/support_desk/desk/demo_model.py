@@ -24,10 +24,12 @@ class DemoModel:
 
 
 def next_step(mail, results):
-    if "search_knowledge" not in results:
-        return ToolCall("search_knowledge", {"query": f"refund {mail[:200]}", "top_k": 1})
-    if not (named := re.search(r"order #?(\d+)", mail, re.IGNORECASE)):
-        return "Thank you for writing. Which order is this about?"
+    named = re.search(r"order #?(\d+)", mail, re.IGNORECASE)
+    if not (search := results.get("search_knowledge")):
+        return ToolCall("search_knowledge", {"query": "refund" if named else mail[:200], "top_k": 1})
+    passage = search.content.splitlines()[-1].strip()
+    if not named:
+        return passage if "[1]" in search.content else "Thank you for writing. Which order is this about?"
     if not (order := results.get("find_order")):
         return ToolCall("find_order", {"order_id": int(named[1])})
     if order.is_error:
@@ -36,4 +38,4 @@ def next_step(mail, results):
         return ToolCall("refund", {"order_id": int(named[1]), "cents": json.loads(order.content)["refundable_cents"]})
     if refund.is_error:
         return f"Sorry, we cannot refund that. {refund.content}"
-    return f"{refund.content} Your terms say: {results['search_knowledge'].content.splitlines()[-1].strip()}"
+    return f"{refund.content} Your terms say: {passage}"

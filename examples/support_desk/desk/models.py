@@ -1,14 +1,17 @@
 from django.db import models
 
+from airwing.client import Client
+
 
 class Customer(models.Model):
     name = models.CharField(max_length=100)
     email = models.EmailField()
+    tenant = models.SlugField(unique=True, help_text="An id and not the name, since workers' logs outlast an erasure.")
 
     @property
-    def collection(self):
-        """What the agent may read about this customer, and about no other."""
-        return f"customer-{self.pk}"
+    def client(self):
+        """Sees this customer's jobs, sessions and knowledge, and no other's."""
+        return Client(tenant=self.tenant)
 
 
 class Order(models.Model):

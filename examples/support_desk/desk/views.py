@@ -1,4 +1,4 @@
-"""The staff's pages. A ticket is a session, and each of the customer's messages is a job in it."""
+"""The staff's pages. A customer is a tenant, a ticket is a session, and each message is a job in it."""
 
 import json
 import uuid
@@ -9,7 +9,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import path
 from django.views.decorators.http import require_POST
 
-from airwing.client import Client, Conflict, InvalidInput, NotFound
+from airwing.client import Conflict, Forbidden, InvalidInput, NotFound, QueueFull
 
 from .models import Ticket
 
@@ -22,7 +22,7 @@ def tickets(request):
 
 def ticket(request, pk):
     ticket = get_object_or_404(Ticket, pk=pk)
-    jobs = Client().jobs(session=ticket.session)
+    jobs = ticket.customer.client.jobs(session=ticket.session)
     return render(request, "ticket.html", {"ticket": ticket, "jobs": jobs[::-1], "form_key": uuid.uuid4().hex})
 
 
@@ -30,23 +30,23 @@ def ticket(request, pk):
 def message(request, pk):
     ticket = get_object_or_404(Ticket, pk=pk)
     try:
-        Client().submit(
+        ticket.customer.client.submit(
             request.POST.get("text", ""),
             agent="support",
             session=ticket.session,
-            knowledge=ticket.customer.collection,
-            metadata={"ticket": ticket.pk, "customer": ticket.customer_id},
+            knowledge=["terms", "handbook"],  # its own, and the one that all share
             idempotency_key=request.POST.get("form_key"),  # a double click makes one job
         )
-    except (InvalidInput, Conflict) as error:
+    except (InvalidInput, Conflict, Forbidden, QueueFull) as error:
         return refusal(error)
     return redirect("ticket", pk)
 
 
 def job_of(pk, job_id):
+    ticket = get_object_or_404(Ticket, pk=pk)
     try:
-        job = Client().job(job_id)
-        if job.info().metadata.get("ticket") == pk:
+        job = ticket.customer.client.job(job_id)
+        if job.info().session == ticket.session:
             return job
     except (NotFound, InvalidInput):
         pass
@@ -74,7 +74,8 @@ def decide(request, pk, job_id):
 
 
 def refusal(error):
-    return HttpResponse(str(error), status=409 if isinstance(error, Conflict) else 400, content_type="text/plain")
+    status = {Forbidden: 403, Conflict: 409, QueueFull: 429}.get(type(error), 400)
+    return HttpResponse(str(error), status=status, content_type="text/plain")
 
 
 urlpatterns = [
