@@ -3,6 +3,7 @@
 run_even_if_full()
 if call('HSET', key('workers'), args.id, args.info) == 1 then
   for name in string.gmatch(args.serves, '[^\n]+') do call('SADD', key('served'), name) end
+  call('HSETNX', key('claimed'), 'counted ' .. args.id, '') -- also tells it from a worker of the first release
 end
 call('ZADD', key('heartbeats'), now + args.lease, args.id)
 
