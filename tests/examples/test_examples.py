@@ -10,6 +10,7 @@ import socket
 import sqlite3
 import uuid
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import httpx2
@@ -29,10 +30,6 @@ DESK = EXAMPLES / "support_desk"
 def listens(port):
     with socket.socket() as probe:
         return not probe.connect_ex(("127.0.0.1", port))
-
-
-def own_tasks(broker):
-    return [base64.b64decode(json.loads(message)["body"]) for message in broker.redis.lrange("celery", 0, -1)]
 
 
 class Browser(httpx2.Client):
@@ -79,7 +76,7 @@ def desk(fleet, own_broker, launch):
 
 
 @pytest.mark.parametrize("pool", ["threads", "prefork"])
-def test_the_support_desk(desk, fleet, redis_server, own_broker, launch, tmp_path, pool):
+def test_the_support_desk(desk, fleet, redis_server, namespace, own_broker, launch, tmp_path, pool):
     fleet.start(*(["--pool", pool, "--concurrency", "1"] if pool == "prefork" else []), celery=pool == "prefork")
     reply, events = desk.converse(1, "Please refund order 1.", approve="")
     assert reply == events[-1]["output"] == "Refunded $49.00. Your terms say: Refunds reach your card within 3 days."
@@ -102,38 +99,37 @@ def test_the_support_desk(desk, fleet, redis_server, own_broker, launch, tmp_pat
     wait_until(lambda: mailer.output().count("Subject:") == 6, 60)
     assert "We have refunded $49.00 for a kettle." in mailer.output()
     assert (mailer.output().count("needs you"), mailer.output().count("Re: ticket")) == (2, 3)
+    if pool == "threads":
+        stored = partial(everything_in, redis_server.redis, namespace)
+        check_customers_are_kept_apart_and_one_is_erased(desk, fleet, launch, mailer, stored)
 
 
-def test_the_desks_customers_have_their_own_terms_keys_and_caps_and_one_is_erased(
-    desk, fleet, redis_server, namespace, own_broker, launch
-):
-    fleet.start()
+def check_customers_are_kept_apart_and_one_is_erased(desk, fleet, launch, mailer, stored):
+    """Goes on with a desk that is running, since starting one takes most of a test's time."""
     operator, globex = fleet.client, fleet.client.for_tenant("customer-2")
-    assert len({*desk.keys}) == 2 and [key.scopes for key in operator.tenant("customer-2").keys()] == [
-        ("read", "submit")
-    ]
+    (key,) = operator.tenant("customer-2").keys()
+    assert len({*desk.keys}) == 2 and key.scopes == ("read", "submit")
     # What a customer could send with its key: another's ticket, another's order, and the metadata to match.
     forged = globex.submit("Refund order 1.", agent="support", session="ticket-1", metadata={"customer": 1})
     assert forged.result(60).output == "Sorry. This customer has no order 1."
     assert globex.submit("Refunds?", agent="support", knowledge="terms").result(60).output.endswith("next invoice.")
     for ticket in (1, 2):
         assert desk.converse(ticket, "When are you open?")[0] == "The desk is open from 9 to 5 on weekdays."
-    assert desk.converse(1, "Hello.")[0].endswith("Which order is this about?")
-    wait_until(lambda: "Which order" in str(own_tasks(own_broker)))
-    assert len(own_tasks(own_broker)) == 3, "nobody is mailed about the forged ticket"
+    wait_until(lambda: mailer.output().count("from 9 to 5") == 2, 60)
+    assert "no order 1" not in mailer.output(), "nobody is mailed about the forged ticket"
 
     assert desk.send_form("/tickets/2/messages/", text="Refund order 2.").status_code == 302
     wait_until(lambda: globex.jobs(status="waiting"), 60)
     assert [desk.send_form("/tickets/2/messages/", text="Well?").status_code for _ in range(4)] == [302] * 3 + [429]
 
     marks = re.compile("customer-2|next invoice|a lamp|ticket-2|Well")
-    assert len({*marks.findall(everything_in(redis_server.redis, namespace))}) == 5
+    assert len({*marks.findall(stored())}) == 5
     erasure = launch(DESK / "manage.py", "erase_customer", "customer-2", **fleet.env)
-    assert erasure.wait(60) == 0 and "jobs=7, cancelled=4, sessions=3, collections=1" in erasure.output()
-    assert not marks.findall(everything_in(redis_server.redis, namespace))
+    assert erasure.wait(60) == 0 and "jobs=8, cancelled=4, sessions=3, collections=1" in erasure.output()
+    assert not marks.findall(stored())
     assert desk.send_form("/tickets/2/messages/", text="Hello?").status_code == 404
     assert [tenant.name for tenant in operator.tenants()] == ["customer-1"]
-    assert desk.converse(1, "When are you open?")[0].startswith("The desk is open")
+    assert desk.converse(1, "Hello.")[0].endswith("Which order is this about?")
 
 
 def test_the_support_desk_keeps_no_card_number(desk, fleet, redis_server, namespace, own_broker):
@@ -145,11 +141,12 @@ def test_the_support_desk_keeps_no_card_number(desk, fleet, redis_server, namesp
         worker.send_signal(signal.SIGTERM)
         assert worker.wait(60) == 0
     wait_until(lambda: own_broker.redis.llen("celery") == 2)  # the alert and the reply
+    tasks = [base64.b64decode(json.loads(message)["body"]) for message in own_broker.redis.lrange("celery", 0, -1)]
     places = {
         "Redis": everything_in(redis_server.redis, namespace),
         "traces": str(collector.spans),
         "logs": "".join(process.output() for process in (worker, *desk.processes)),
-        "tasks": str(own_tasks(own_broker)),
+        "tasks": str(tasks),
         "pages": reply + desk.get("/tickets/1/").text,
     }
     cards = re.compile("4111 1111|5555-5555-5555|378282246310005")
