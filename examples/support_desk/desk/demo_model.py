@@ -29,7 +29,8 @@ def next_step(mail, results):
         return ToolCall("search_knowledge", {"query": "refund" if named else mail[:200], "top_k": 1})
     passage = search.content.splitlines()[-1].strip()
     if not named:
-        return passage if "[1]" in search.content else "Thank you for writing. Which order is this about?"
+        found = re.search(r"\[\d+\]", search.content)  # a hit has a number, by which it can be cited
+        return passage if found else "Thank you for writing. Which order is this about?"
     if not (order := results.get("find_order")):
         return ToolCall("find_order", {"order_id": int(named[1])})
     if order.is_error:
