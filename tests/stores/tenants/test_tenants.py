@@ -201,8 +201,9 @@ def test_only_a_keys_hash_is_stored_and_only_its_tenant_revokes_it(client, redis
 
 
 def test_no_tenant_is_made_while_a_worker_of_the_first_release_runs(redis_server, namespace, connection):
-    worker = WorkerInfo(id="old", modes=(), agents=(), concurrency=1, running=0, started_at=datetime.now(UTC))
-    (store := RedisSessionStore(connection)).renew(worker, 60, [], {})
+    worker = WorkerInfo(id="new", modes=(), agents=(), concurrency=1, running=0, started_at=datetime.now(UTC))
+    (store := RedisSessionStore(connection)).renew(worker, 60, [], {})  # no scheduler, as the worker of `run`
+    redis_server.redis.zadd(f"{namespace}:v1:heartbeats", {"old": 10**14})  # the first release's heartbeat
     acme = Client(redis_server.url, namespace=namespace, tenant="acme")
     for write in (lambda: acme.submit("Go."), lambda: acme.knowledge().add("a", "A.")):
         with pytest.raises(Conflict, match="upgraded"):
