@@ -14,7 +14,7 @@ local function lane_name(mode, agent, crashes)
 end
 
 local function lane_key(lane, tenant)
-  return key(tenant and 'tenant-lane' or 'lane', qualify(tenant, lane))
+  return tenant and key('tenant-lane', qualify(tenant, lane)) or key('lane', lane)
 end
 
 local function join_lane(job)
@@ -47,6 +47,12 @@ local function join_lane_if_ready(id)
   if f[9] then return f[3] end -- the first release has never seen a tenant's job
   join_lane({id = id, mode = f[2], agent = f[3], crashes = f[4], priority = f[5], serial = f[6], started = f[7], parent = f[8]})
   return f[3]
+end
+
+local function first_release_is_running()
+  for _, id in ipairs(call('ZRANGEBYSCORE', key('heartbeats'), now, '+inf')) do
+    if call('HEXISTS', key('claimed'), 'counted ' .. id) == 0 then return true end
+  end
 end
 
 -- False while a worker is live that claims jobs only by their id, as the first release does.
