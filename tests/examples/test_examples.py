@@ -10,6 +10,7 @@ import socket
 import sqlite3
 import uuid
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import httpx2
@@ -70,19 +71,19 @@ def desk(fleet, own_broker, launch):
     with Browser(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60) as browser:
         assert browser.get("/", follow_redirects=True).url.path == "/login/"
         browser.send_form("/login/", username="staff", password=seed.output().split()[-1])
-        browser.processes = [site, follower]
+        browser.processes, browser.keys = [site, follower], re.findall(r"awk_\w+", seed.output())
         yield browser
 
 
 @pytest.mark.parametrize("pool", ["threads", "prefork"])
-def test_the_support_desk(desk, fleet, redis_server, own_broker, launch, tmp_path, pool):
+def test_the_support_desk(desk, fleet, redis_server, namespace, own_broker, launch, tmp_path, pool):
     fleet.start(*(["--pool", pool, "--concurrency", "1"] if pool == "prefork" else []), celery=pool == "prefork")
     reply, events = desk.converse(1, "Please refund order 1.", approve="")
     assert reply == events[-1]["output"] == "Refunded $49.00. Your terms say: Refunds reach your card within 3 days."
     assert [(e["verdict"], e["by"]) for e in events if e["type"] == "call_decided"] == [("approved", "staff")]
     assert desk.converse(1, "And order 2?")[0] == "Sorry. This customer has no order 2."
     assert "Their reason: Too late" in desk.converse(2, "Refund order 2.", reason="Too late")[0]
-    jobs = fleet.client.jobs(session="ticket-1")
+    jobs = fleet.client.jobs(session="ticket-1", tenant="customer-1")
     assert len(jobs) == 2 and desk.get(f"/tickets/2/jobs/{jobs[0].id}/stream/").status_code == 404
 
     with closing(sqlite3.connect(tmp_path / "desk.sqlite3")) as database:
@@ -98,6 +99,37 @@ def test_the_support_desk(desk, fleet, redis_server, own_broker, launch, tmp_pat
     wait_until(lambda: mailer.output().count("Subject:") == 6, 60)
     assert "We have refunded $49.00 for a kettle." in mailer.output()
     assert (mailer.output().count("needs you"), mailer.output().count("Re: ticket")) == (2, 3)
+    if pool == "threads":
+        stored = partial(everything_in, redis_server.redis, namespace)
+        check_customers_are_kept_apart_and_one_is_erased(desk, fleet, launch, mailer, stored)
+
+
+def check_customers_are_kept_apart_and_one_is_erased(desk, fleet, launch, mailer, stored):
+    """Goes on with a desk that is running, since starting one takes most of a test's time."""
+    operator, globex = fleet.client, fleet.client.for_tenant("customer-2")
+    (key,) = operator.tenant("customer-2").keys()
+    assert len({*desk.keys}) == 2 and key.scopes == ("read", "submit")
+    # What a customer could send with its key: another's ticket, another's order, and the metadata to match.
+    forged = globex.submit("Refund order 1.", agent="support", session="ticket-1", metadata={"customer": 1})
+    assert forged.result(60).output == "Sorry. This customer has no order 1."
+    assert globex.submit("Refunds?", agent="support", knowledge="terms").result(60).output.endswith("next invoice.")
+    for ticket in (1, 2):
+        assert desk.converse(ticket, "When are you open?")[0] == "The desk is open from 9 to 5 on weekdays."
+    wait_until(lambda: mailer.output().count("from 9 to 5") == 2, 60)
+    assert "no order 1" not in mailer.output(), "nobody is mailed about the forged ticket"
+
+    assert desk.send_form("/tickets/2/messages/", text="Refund order 2.").status_code == 302
+    wait_until(lambda: globex.jobs(status="waiting"), 60)
+    assert [desk.send_form("/tickets/2/messages/", text="Well?").status_code for _ in range(4)] == [302] * 3 + [429]
+
+    marks = re.compile("customer-2|next invoice|a lamp|ticket-2|Well")
+    assert len({*marks.findall(stored())}) == 5
+    erasure = launch(DESK / "manage.py", "erase_customer", "customer-2", **fleet.env)
+    assert erasure.wait(60) == 0 and "jobs=8, cancelled=4, sessions=3, collections=1" in erasure.output()
+    assert not marks.findall(stored())
+    assert desk.send_form("/tickets/2/messages/", text="Hello?").status_code == 404
+    assert [tenant.name for tenant in operator.tenants()] == ["customer-1"]
+    assert desk.converse(1, "Hello.")[0].endswith("Which order is this about?")
 
 
 def test_the_support_desk_keeps_no_card_number(desk, fleet, redis_server, namespace, own_broker):

@@ -14,7 +14,7 @@ local function lane_name(mode, agent, crashes)
 end
 
 local function lane_key(lane, tenant)
-  return key(tenant and 'tenant-lane' or 'lane', qualify(tenant, lane))
+  return tenant and key('tenant-lane', qualify(tenant, lane)) or key('lane', lane)
 end
 
 local function join_lane(job)
