@@ -190,6 +190,14 @@ def _api_key(given: SecretStr) -> SecretStr:
     return SecretStr(key)
 
 
+def _origins(given: tuple[str, ...]) -> tuple[str, ...]:
+    """As a browser writes them in `Origin`, since any other spelling would never match."""
+    origins = tuple(re.sub(r"^(http:.*):80$|^(https:.*):443$", r"\1\2", each.lower().rstrip("/")) for each in given)
+    if not all(re.fullmatch(r"\*|[a-z][a-z0-9+.-]*://([a-z0-9_.-]+|\[[0-9a-f:]+\])(:\d+)?", each) for each in origins):
+        raise ValueError("each must be * or an origin such as https://app.example.com, with no path or wildcard")
+    return origins
+
+
 def _lower(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
@@ -259,6 +267,7 @@ class Settings(BaseSettings):
     sandbox_output_kb: Annotated[int, Field(ge=1, le=16_384)] = 256
 
     api_keys: Annotated[tuple[SecretStr, ...], NoDecode, BeforeValidator(split_list)] = ()
+    cors_origins: Annotated[Names, AfterValidator(_origins)] = ()
 
     database_url: Annotated[SecretStr | None, BlankIsNone] = None
     archive_after_seconds: Seconds = 3_600

@@ -1,15 +1,24 @@
-"""Authentication: an API key or, where no keys are set, a request from this machine."""
+"""Authentication: a tenant's key, the operator's or, where the operator has none, a request from this machine."""
 
 from __future__ import annotations
 
 import hashlib
 import hmac
 from collections.abc import Sequence
+from contextlib import suppress
+from urllib.parse import unquote
 
 from starlette.requests import HTTPConnection
 
+from ..client import AsyncClient
+from ..client.tenant import KEY_PREFIX, client_for_key, find_key, has_tenants
+from ..records import Forbidden, InvalidInput
 from .addresses import is_local_host, is_loopback
-from .errors import ApiError
+from .callers import OPERATOR, Caller
+from .errors import ApiError, unauthorized
+from .guesses import GuessThrottle
+
+TENANT_HEADER = "Airwing-Tenant"
 
 # These hold no data, and a browser or a probe must reach them before it has a key.
 _PUBLIC_PATHS = ("/", "/docs", "/openapi.json", "/healthz", "/readyz")
@@ -24,28 +33,63 @@ def route_of(request: HTTPConnection) -> str:
     return request.scope["path"].removeprefix(request.scope.get("root_path", ""))
 
 
-class Access:
-    """Checks the API key or, where there are no keys, that a request is local and same-origin."""
+def bearer_of(request: HTTPConnection) -> str:
+    """The key that the request brings. Two headers that differ bring none, since either might be the one meant."""
+    headers = set(request.headers.getlist("authorization"))
+    scheme, _, key = (headers.pop() if len(headers) == 1 else "").partition(" ")
+    return key.strip() if scheme.lower() == "bearer" else ""
 
-    def __init__(self, keys: Sequence[str]) -> None:
+
+class Access:
+    """Finds out who makes a request. Without the operator's keys, it must also be local and same-origin."""
+
+    def __init__(self, client: AsyncClient, keys: Sequence[str]) -> None:
+        self._client, self._guesses = client, GuessThrottle()
         self._digests = [hashlib.sha256(key.encode()).digest() for key in keys]
 
-    def check(self, request: HTTPConnection) -> None:
-        guarded = not is_public(route_of(request))
+    async def identify(self, request: HTTPConnection) -> Caller:
         if not self._digests:
             _check_local(request)
-            if guarded:
-                _check_same_origin(request)
-        elif guarded:
-            self._check_key(request.headers.get("authorization", ""))
+        if is_public(route := route_of(request)):
+            return Caller(self._client)
+        if not self._digests:
+            _check_same_origin(request)
+        caller = await self._authenticate(request)
+        if (tenant := _tenant_named(request)) and tenant != caller.tenant:
+            if caller.key:
+                raise Forbidden(f"Only the operator can act as another tenant. Leave out the header {TENANT_HEADER}.")
+            caller = Caller(self._client.for_tenant(tenant), tenant)
+        if not route.startswith("/v1/"):  # also covers what an application mounts here, which `authorize` never sees
+            caller.require(OPERATOR)
+        return caller
 
-    def _check_key(self, header: str) -> None:
-        scheme, _, key = header.partition(" ")
-        # Constant time: the digests have equal length, and all of them are compared.
-        given = hashlib.sha256(key.strip().encode("latin-1")).digest()
-        if not sum(hmac.compare_digest(given, digest) for digest in self._digests) or scheme.lower() != "bearer":
-            message = "Send one of the server's AIRWING_API_KEYS in the header `Authorization: Bearer KEY`."
-            raise ApiError(401, "unauthorized", message, {"WWW-Authenticate": "Bearer"})
+    async def _authenticate(self, request: HTTPConnection) -> Caller:
+        secret = bearer_of(request)
+        if await self._is_operator(request, secret):
+            return Caller(self._client)
+        if secret.startswith(KEY_PREFIX) and (key := await find_key(self._client, secret)):
+            return Caller(client_for_key(self._client, key), key.tenant, key)
+        if secret:
+            await self._guesses.hold()
+        raise unauthorized("Send a valid key in the header `Authorization: Bearer KEY`.")
+
+    async def _is_operator(self, request: HTTPConnection, secret: str) -> bool:
+        if self._digests:
+            # Constant time: the digests have equal length, and all of them are compared.
+            given = hashlib.sha256(secret.encode("latin-1")).digest()
+            return bool(sum(hmac.compare_digest(given, digest) for digest in self._digests))
+        # The header is ignored only where it cannot be a tenant's key that is mistyped, blank or revoked.
+        sent = " ".join(request.headers.getlist("authorization"))
+        return "authorization" not in request.headers or not (KEY_PREFIX in sent or await has_tenants(self._client))
+
+
+def _tenant_named(request: HTTPConnection) -> str | None:
+    if not (given := request.headers.getlist(TENANT_HEADER)):
+        return None
+    if len(given) == 1 and given[0] and given[0].isascii():
+        with suppress(UnicodeDecodeError):
+            return unquote(given[0], errors="strict")
+    raise InvalidInput(f"Send {TENANT_HEADER} once, with a tenant's name in percent-encoded UTF-8.")
 
 
 def _check_local(request: HTTPConnection) -> None:

@@ -2,18 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import asyncio
+from collections import Counter
+from collections.abc import Generator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from .access import Access, route_of
+from ..client import AsyncClient
+from .access import Access, bearer_of, route_of
+from .callers import CALLER, Caller
 from .errors import ApiError, to_api_error
 from .names import routable_path
+from .pruning import Pruner
+from .revocation import while_valid
+from .streams import error_frame
 
 MAX_BODY_BYTES = 64 << 20
 MAX_OPEN_REQUESTS = 5_000
+MAX_OPEN_PER_TENANT = 500
+_LAST_FRAME_SECONDS = 1.0
 
 _CONTENT_SECURITY_POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; "
@@ -31,42 +41,64 @@ _HEADERS = {
 class GateMiddleware:
     """Checks access and limits, adds the security headers, and turns exceptions into error responses."""
 
-    def __init__(self, app: ASGIApp, keys: Sequence[str]) -> None:
-        self._app, self._access = app, Access(keys)
-        self._open_requests = 0
+    def __init__(self, app: ASGIApp, client: AsyncClient, keys: Sequence[str]) -> None:
+        self._app, self._client, self._access, self._pruner = app, client, Access(client, keys), Pruner(client)
+        self._open_requests, self._open_by_tenant = 0, Counter[str | None]()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self._pruner.ensure_running()
         if scope["type"] != "http":
             await self._app(scope, receive, send)
             return
-        started = False
+        started, streaming, caller = False, False, None
 
         async def reply(message: Message) -> None:
-            nonlocal started
+            nonlocal started, streaming
             if message["type"] == "http.response.start":
                 started, headers = True, MutableHeaders(scope=message)
                 headers.update(_HEADERS)
                 headers["Cache-Control"] = "no-cache" if "etag" in headers else "no-store"
+                streaming = headers.get("content-type", "").startswith("text/event-stream")
+            elif not message.get("more_body"):
+                streaming = False
             await send(message)
 
-        self._open_requests += 1
         try:
             scope["path"] = routable_path(scope)
-            self._admit(HTTPConnection(scope))
-            await self._app(scope, _capped(receive), reply)
+            request = HTTPConnection(scope)
+            caller = scope[CALLER] = await self._access.identify(request)
+            with self._admitted(request, caller):
+                async with while_valid(self._client, bearer_of(request)) if caller.key else nullcontext():
+                    await self._app(scope, _capped(receive), reply)
         except Exception as error:
-            api_error = to_api_error(error)
+            api_error = to_api_error(error, caller)
             if not started:
                 await api_error.response()(scope, receive, reply)
-        finally:
-            self._open_requests -= 1
+            elif streaming:
+                with suppress(TimeoutError, OSError):  # the reader may have stopped reading, or gone
+                    async with asyncio.timeout(_LAST_FRAME_SECONDS):
+                        await send({"type": "http.response.body", "body": error_frame(api_error)})
 
-    def _admit(self, request: HTTPConnection) -> None:
-        self._access.check(request)
+    @contextmanager
+    def _admitted(self, request: HTTPConnection, caller: Caller) -> Generator[None]:
+        """Counts an open request. Those with a wrong key never get here, so they cannot fill the server."""
+        tenant = caller.tenant if caller.key else None
+        if tenant and self._open_by_tenant[tenant] >= MAX_OPEN_PER_TENANT:
+            message = f"This tenant has {MAX_OPEN_PER_TENANT:,} requests open on this server. Close some streams."
+            raise ApiError(429, "too_many_requests", message)
         # A full server is not ready, but it is alive: a restart would cut off every stream.
-        if self._open_requests > MAX_OPEN_REQUESTS and route_of(request) != "/healthz":
+        if self._open_requests >= MAX_OPEN_REQUESTS and route_of(request) != "/healthz":
             raise ApiError(503, "overloaded", f"This server has {MAX_OPEN_REQUESTS:,} requests open. Start another.")
         _check_size(int(request.headers.get("content-length", 0)))
+        self._open_requests += 1
+        self._open_by_tenant[tenant] += 1
+        try:
+            yield
+        finally:
+            self._open_requests -= 1
+            self._open_by_tenant[tenant] -= 1
+            if not self._open_by_tenant[tenant]:
+                del self._open_by_tenant[tenant]
 
 
 def _capped(receive: Receive) -> Receive:

@@ -27,7 +27,10 @@ def create_app(client: AsyncClient | None = None) -> FastAPI:
         raise ConfigError(f"The server needs {' and '.join(missing)}. Install Airwing with its extra `web`.")
     from .app import build_app
 
-    return build_app(client or AsyncClient(), _keys())
+    keys, origins = _keys(), load_settings().cors_origins
+    if origins and not keys:
+        raise ConfigError("AIRWING_CORS_ORIGINS needs AIRWING_API_KEYS, or those sites' pages would be the operator.")
+    return build_app(client or AsyncClient(), keys, origins)
 
 
 def serve(host: str, port: int) -> None:

@@ -13,7 +13,9 @@ from fastapi.responses import StreamingResponse
 from fastapi.sse import format_sse_event
 
 from ..records import Event
-from .errors import to_api_error
+from .callers import Caller
+from .disclosure import shown_record
+from .errors import ApiError, to_api_error
 
 KEEPALIVE_SECONDS = 15.0
 _STOP_CHECK_SECONDS = 1.0
@@ -27,12 +29,16 @@ async def wait_for_task(task: asyncio.Future[Any], seconds: float, stopping: thr
     return task.done()
 
 
-def stream(events: AsyncIterator[Event], stopping: threading.Event) -> StreamingResponse:
+def stream(events: AsyncIterator[Event], stopping: threading.Event, caller: Caller) -> StreamingResponse:
     headers = {"X-Accel-Buffering": "no"}  # or nginx holds events back
-    return StreamingResponse(_frames(events, stopping), headers=headers, media_type="text/event-stream")
+    return StreamingResponse(_frames(events, stopping, caller), headers=headers, media_type="text/event-stream")
 
 
-async def _frames(events: AsyncIterator[Event], stopping: threading.Event) -> AsyncGenerator[bytes]:
+def error_frame(error: ApiError) -> bytes:
+    return format_sse_event(event="stream_error", data_str=error.json())
+
+
+async def _frames(events: AsyncIterator[Event], stopping: threading.Event, caller: Caller) -> AsyncGenerator[bytes]:
     yield format_sse_event(comment="open", retry=1_000)
     while not stopping.is_set():
         next_event = asyncio.ensure_future(anext(events, None))
@@ -43,11 +49,13 @@ async def _frames(events: AsyncIterator[Event], stopping: threading.Event) -> As
                 yield format_sse_event(comment="alive")
             event = next_event.result()
         except Exception as error:
-            yield format_sse_event(event="stream_error", data_str=to_api_error(error).json())
+            yield error_frame(to_api_error(error, caller))
             return
         finally:
             next_event.cancel()
         if event is None:
             return
         # ASCII only, since some readers split lines at U+2028 and the like.
-        yield format_sse_event(event=event.type, id=event.id, data_str=json.dumps(event.to_dict()))
+        yield format_sse_event(
+            event=event.type, id=event.id, data_str=json.dumps(shown_record(caller, event.to_dict()))
+        )

@@ -8,6 +8,7 @@ from airwing.client.client import backend_of
 from airwing.records import ModelReply, StoreUnavailable, ToolCall
 from airwing.testing.scripted import ScriptedModel
 from airwing.web import streams
+from airwing.web.callers import Caller
 from airwing.workers import Agent
 from support.redis_server import wait_until
 
@@ -91,5 +92,5 @@ async def test_a_fault_in_mid_stream_is_its_last_frame():
         raise StoreUnavailable("Redis is gone.")
         yield
 
-    frames = [frame async for frame in streams.stream(events(), threading.Event()).body_iterator]
+    frames = [frame async for frame in streams.stream(events(), threading.Event(), Caller(None)).body_iterator]
     assert frames[-1].startswith(b'event: stream_error\ndata: {"error": {"code": "store_unavailable"')

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, SkipValidation
 
 from ...client import AsyncClient
 from ...records import InvalidInput, bounds
+from ..callers import Caller, caller_of
 
 Fields = dict[str, SkipValidation[bool | int | float | str | list[bool | int | float | str]]]
 """A document's metadata, or a filter on it. `check_metadata` checks the values, with a clearer error than a union's."""
@@ -19,11 +20,17 @@ Fields = dict[str, SkipValidation[bool | int | float | str | list[bool | int | f
 T = TypeVar("T")
 
 
+async def _caller(request: Request) -> Caller:
+    return caller_of(request)
+
+
 async def _client(request: Request) -> AsyncClient:
-    return request.app.state.client
+    return caller_of(request).client
 
 
+AppCaller = Annotated[Caller, Depends(_caller)]
 AppClient = Annotated[AsyncClient, Depends(_client)]
+"""The caller's own client. A tenant's sees that tenant alone."""
 Limit = Annotated[int, Query(ge=1, le=bounds.MAX_PAGE, description="The most items on a page.")]
 Cursor = Annotated[str | None, Query(description="The `cursor` of the page before.")]
 

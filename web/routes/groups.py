@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from fastapi import APIRouter
 
 from ...records import GroupInfo
+from ..callers import needs
 from ..names import Name
 from .common import AppClient, Body
 
@@ -28,18 +29,18 @@ class GroupChange(Body):
     max_running: int | None = None
 
 
-@router.get("")
+@router.get("", openapi_extra=needs("read"))
 async def get_group(client: AppClient, group: Name) -> GroupInfo:
     return await (await client.group(group)).info()
 
 
-@router.patch("")
+@router.patch("", openapi_extra=needs("manage"))
 async def update_group(client: AppClient, group: Name, body: GroupChange) -> GroupInfo:
     """A cap that is given replaces the one that the group had. The group need not have jobs yet."""
     return await (await client.group(group, body.max_cost, body.max_running)).info()
 
 
-@router.post("/cancel")
+@router.post("/cancel", openapi_extra=needs("submit"))
 async def cancel_group(client: AppClient, group: Name) -> Cancelled:
     """Cancel the group's unfinished jobs, and count them."""
     return Cancelled(await (await client.group(group)).cancel())

@@ -9,7 +9,9 @@ from ...client import AsyncClient
 from ...client.client import backend_of
 from ...records import JobInfo, JobStatus, bounds
 from ...stores.protocols.waits import wait_keeper_of
-from .common import AppClient, Cursor, Limit, Page, not_a_cursor
+from ..callers import needs
+from ..disclosure import shown_job
+from .common import AppCaller, AppClient, Cursor, Limit, Page, not_a_cursor
 
 MAX_SEARCHED_JOBS = 2_000
 
@@ -19,8 +21,8 @@ _STATUSES = (JobStatus.WAITING, JobStatus.RUNNING)
 router = APIRouter(tags=["Jobs"])
 
 
-@router.get("/inbox")
-async def list_inbox(client: AppClient, limit: Limit = 100, cursor: Cursor = None) -> Page[JobInfo]:
+@router.get("/inbox", openapi_extra=needs("read"))
+async def list_inbox(client: AppClient, caller: AppCaller, limit: Limit = 100, cursor: Cursor = None) -> Page[JobInfo]:
     """The waiting and running jobs that have `pending` calls, children included.
 
     One request looks at up to 2,000 jobs, so a page can be short or empty and still have a `cursor`.
@@ -33,7 +35,7 @@ async def list_inbox(client: AppClient, limit: Limit = 100, cursor: Cursor = Non
     for status in _STATUSES[_STATUSES.index(first) :]:
         while (room := limit - len(found)) and unread:
             jobs = await _read_page(client, status, inner_cursor or None, min(unread, bounds.MAX_PAGE), room)
-            found |= {job.id: job for job in jobs if job.pending}
+            found |= {job.id: shown_job(caller, job) for job in jobs if job.pending}
             unread -= len(jobs)
             if not (inner_cursor := jobs.cursor or ""):
                 break

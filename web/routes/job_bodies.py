@@ -87,6 +87,8 @@ class JobFilter(Body, strict=False):  # a query is all text
     mode: str | None = None
     session: str | None = None
     group: str | None = None
+    tenant: str | None = None
+    """For the operator, who otherwise gets the jobs of every tenant."""
     parent: str | None = None
     """Lists the children of the job with this id."""
     since: str | None = None
@@ -128,7 +130,7 @@ class Decision(Body):
     """What the decisions on a pending call share."""
 
     by: str | None = None
-    """Who decided, for the log. It is not checked."""
+    """Who decided, for the log. It is not checked. With a tenant's key, the key's name is logged instead."""
 
 
 class Approval(Decision):

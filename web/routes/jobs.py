@@ -16,10 +16,12 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 from ...records import JobInfo, JobResult
 from ...records.log import position_of
 from ...stores.queue.submission import SubmitOptions
+from ..callers import Caller, needs
+from ..disclosure import shown_job
 from ..errors import ApiError
 from ..names import Name
 from ..streams import stream, wait_for_task
-from .common import AppClient, Page
+from .common import AppCaller, AppClient, Page
 from .job_bodies import Answer, Approval, Denial, JobFilter, NewJob, NewMessage, Resolution, Retry
 from .uploads import FORM_SCHEMA, FormRoute, read_form
 
@@ -58,43 +60,53 @@ def _callers_trace(request: Request) -> Generator[None]:
         context.detach(token)
 
 
-async def submit_form(client: AppClient, request: Request) -> JobInfo:
-    body, files = await read_form(request)
+async def _submit(caller: Caller, request: Request, prompt: str, options: SubmitOptions) -> JobInfo:
+    if options.get("session") and options.get("retention") is not None:  # a short one deletes the session
+        caller.require("manage", "Setting the `retention` of a named session")
     with _callers_trace(request):
-        job = await client.submit(body.prompt, **(body.options() | SubmitOptions(files=files or None)))
-    return await job.info()
+        job = await caller.client.submit(prompt, **options)
+    return shown_job(caller, await job.info())
+
+
+async def submit_form(caller: AppCaller, request: Request) -> JobInfo:
+    body, files = await read_form(request)
+    return await _submit(caller, request, body.prompt, body.options() | SubmitOptions(files=files or None))
 
 
 router.add_api_route(
-    "/jobs", submit_form, methods=["POST"], status_code=201, include_in_schema=False, route_class_override=FormRoute
+    "/jobs",
+    submit_form,
+    methods=["POST"],
+    status_code=201,
+    include_in_schema=False,
+    openapi_extra=needs("submit"),
+    route_class_override=FormRoute,
 )
 
 
 @router.post(
     "/jobs",
     status_code=201,
-    openapi_extra={"requestBody": {"content": {"multipart/form-data": {"schema": FORM_SCHEMA}}}},
+    openapi_extra=needs("submit") | {"requestBody": {"content": {"multipart/form-data": {"schema": FORM_SCHEMA}}}},
 )
-async def submit_job(client: AppClient, request: Request, body: NewJob) -> JobInfo:
+async def submit_job(caller: AppCaller, request: Request, body: NewJob) -> JobInfo:
     """Queue a job, given as JSON or as a multipart form with files. A `traceparent` header continues into it."""
-    with _callers_trace(request):
-        job = await client.submit(body.prompt, **body.options())
-    return await job.info()
+    return await _submit(caller, request, body.prompt, body.options())
 
 
-@router.get("/jobs")
-async def list_jobs(client: AppClient, filters: Annotated[JobFilter, Query()]) -> Page[JobInfo]:
+@router.get("/jobs", openapi_extra=needs("read"))
+async def list_jobs(client: AppClient, caller: AppCaller, filters: Annotated[JobFilter, Query()]) -> Page[JobInfo]:
     """Newest first."""
     jobs = await client.jobs(**filters.arguments())
-    return Page(jobs, jobs.cursor)
+    return Page([shown_job(caller, job) for job in jobs], jobs.cursor)
 
 
-@router.get("/jobs/{id}")
-async def get_job(client: AppClient, id: Name) -> JobInfo:
-    return await client.job(id).info()
+@router.get("/jobs/{id}", openapi_extra=needs("read"))
+async def get_job(client: AppClient, caller: AppCaller, id: Name) -> JobInfo:
+    return shown_job(caller, await client.job(id).info())
 
 
-@router.get("/jobs/{id}/result")
+@router.get("/jobs/{id}/result", openapi_extra=needs("read"))
 async def get_result(
     client: AppClient,
     request: Request,
@@ -124,9 +136,11 @@ async def get_result(
         200: {"description": "Each event's `data` is JSON.", "content": {"text/event-stream": {}}},
         204: {"description": "The job has ended, and no event is left."},
     },
+    openapi_extra=needs("read"),
 )
 async def stream_events(
     client: AppClient,
+    caller: AppCaller,
     request: Request,
     id: Name,
     after: Annotated[str | None, Query(description="Start after the event with this id.")] = None,
@@ -143,10 +157,10 @@ async def stream_events(
             following = await anext(job.events(after, follow=False), None)
             if following is None or following.id == after:
                 return Response(status_code=204)  # the one answer after which an EventSource does not reconnect
-    return stream(job.events(after, deltas, follow), request.app.state.stopping)
+    return stream(job.events(after, deltas, follow), request.app.state.stopping, caller)
 
 
-@router.get("/jobs/{id}/context")
+@router.get("/jobs/{id}/context", openapi_extra=needs("read"))
 async def get_context(
     client: AppClient,
     id: Name,
@@ -156,55 +170,63 @@ async def get_context(
     return View(**(await client.job(id).context(step)).to_dict())
 
 
-@router.post("/jobs/{id}/cancel")
-async def cancel_job(client: AppClient, id: Name) -> JobInfo:
+@router.post("/jobs/{id}/cancel", openapi_extra=needs("submit"))
+async def cancel_job(client: AppClient, caller: AppCaller, id: Name) -> JobInfo:
     """End the job and its children now. A job that has ended stays as it is."""
     job = client.job(id)
     await job.cancel()
-    return await job.info()
+    return shown_job(caller, await job.info())
 
 
-@router.post("/jobs/{id}/retry", status_code=201)
-async def retry_job(client: AppClient, request: Request, id: Name, body: Retry | None = None) -> JobInfo:
+@router.post("/jobs/{id}/retry", status_code=201, openapi_extra=needs("submit"))
+async def retry_job(
+    client: AppClient, caller: AppCaller, request: Request, id: Name, body: Retry | None = None
+) -> JobInfo:
     """Make a new job that goes on from where this one failed or was cancelled."""
     with _callers_trace(request):
         job = await client.job(id).retry(body.limits.record() if body and body.limits else None)
-    return await job.info()
+    return shown_job(caller, await job.info())
 
 
-@router.post("/jobs/{id}/messages", status_code=204)
+@router.post("/jobs/{id}/messages", status_code=204, openapi_extra=needs("submit"))
 async def send_message(client: AppClient, id: Name, body: NewMessage) -> None:
     """Steer the job. The model reads the text before its next step."""
     await client.job(id).send(body.text)
 
 
-@router.post("/jobs/{id}/calls/{call_id}/approve", status_code=204)
-async def approve_call(client: AppClient, id: Name, call_id: Name, body: Approval | None = None) -> None:
+@router.post("/jobs/{id}/calls/{call_id}/approve", status_code=204, openapi_extra=needs("decide"))
+async def approve_call(
+    client: AppClient, caller: AppCaller, id: Name, call_id: Name, body: Approval | None = None
+) -> None:
     """Let a pending call run. A repeated decision does nothing, and a conflicting one is refused."""
     body = body or Approval()
-    await client.job(id).approve(call_id, body.by, arguments=body.arguments)
+    await client.job(id).approve(call_id, caller.decider(body.by), arguments=body.arguments)
 
 
 @router.post(
     "/jobs/{id}/calls/{call_id}/deny",
     status_code=204,
     responses={200: {"description": "The call was denied already, with another reason.", "model": EarlierDenial}},
+    openapi_extra=needs("decide"),
 )
-async def deny_call(client: AppClient, id: Name, call_id: Name, body: Denial | None = None) -> Response:
+async def deny_call(
+    client: AppClient, caller: AppCaller, id: Name, call_id: Name, body: Denial | None = None
+) -> Response:
     """Refuse a pending call, or decline to answer a question."""
     body = body or Denial()
-    if earlier := await client.job(id).deny(call_id, body.reason, body.by):
-        return JSONResponse(asdict(EarlierDenial(earlier.by, earlier.text)))
+    if earlier := await client.job(id).deny(call_id, body.reason, caller.decider(body.by)):
+        told = EarlierDenial(earlier.by, earlier.text) if "read" in caller.scopes else EarlierDenial(None, "")
+        return JSONResponse(asdict(told))
     return Response(status_code=204)
 
 
-@router.post("/jobs/{id}/calls/{call_id}/answer", status_code=204)
-async def answer_call(client: AppClient, id: Name, call_id: Name, body: Answer) -> None:
+@router.post("/jobs/{id}/calls/{call_id}/answer", status_code=204, openapi_extra=needs("decide"))
+async def answer_call(client: AppClient, caller: AppCaller, id: Name, call_id: Name, body: Answer) -> None:
     """Answer a pending question."""
-    await client.job(id).answer(call_id, body.text, body.by)
+    await client.job(id).answer(call_id, body.text, caller.decider(body.by))
 
 
-@router.post("/jobs/{id}/calls/{call_id}/resolve", status_code=204)
+@router.post("/jobs/{id}/calls/{call_id}/resolve", status_code=204, openapi_extra=needs("decide"))
 async def resolve_call(client: AppClient, id: Name, call_id: Name, body: Resolution) -> None:
     """Give the result of a call that waits for a callback. A repeat does nothing, and another result is refused."""
     await client.job(id).resolve(call_id, body.result, body.is_error)

@@ -11,7 +11,7 @@ from fastapi import APIRouter, Depends, Query, Request
 from pydantic import Field
 
 from ...client.client import backend_of
-from ...records import ConfigError, InvalidInput, NotFound, bounds
+from ...records import ConfigError, Forbidden, InvalidInput, NotFound, bounds
 from ...records.errors import unknown
 from ...records.knowledge import Document, Hit
 from ...records.metadata import Where, check_where
@@ -19,8 +19,9 @@ from ...stores.knowledge.embedders.service import Embeddings
 from ...stores.knowledge.readers.extract import Unreadable
 from ...stores.knowledge.readers.formats import read_document
 from ...stores.knowledge.store import LANGUAGES
+from ..callers import Caller, needs
 from ..names import Name
-from .common import AppClient, Body, Cursor, Fields, Limit, Page, offset_of, page_by_name
+from .common import AppCaller, AppClient, Body, Cursor, Fields, Limit, Page, offset_of, page_by_name
 from .job_bodies import EncodedFile
 
 MAX_COUNTED_LINES = 1_000
@@ -133,20 +134,22 @@ async def _where(
 WhereQuery = Annotated[Where | None, Depends(_where)]
 
 
-@router.get("")
+@router.get("", openapi_extra=needs("read"))
 async def list_collections(client: AppClient, limit: Limit = 100, cursor: Cursor = None) -> Page[str]:
     return page_by_name(await client.collections(), limit, cursor)
 
 
-@router.get("/{collection}")
+@router.get("/{collection}", openapi_extra=needs("read"))
 async def get_collection(client: AppClient, collection: Name) -> Collection:
     """The first write makes a collection. Until then it reads as empty."""
     store = client.knowledge(collection)
     return Collection(collection, await store.language(), await store.embedding_model())
 
 
-@router.patch("/{collection}")
-async def update_collection(client: AppClient, collection: Name, body: CollectionChange) -> Collection:
+@router.patch("/{collection}", openapi_extra=needs("manage"))
+async def update_collection(
+    client: AppClient, caller: AppCaller, collection: Name, body: CollectionChange
+) -> Collection:
     """A change of language rebuilds every index. After a change of model, workers embed the documents again."""
     store, sets_model = client.knowledge(collection), "embedding_model" in body.model_fields_set
     if body.language is None and not sets_model:
@@ -154,33 +157,38 @@ async def update_collection(client: AppClient, collection: Name, body: Collectio
     if body.language is not None and body.language.lower() not in LANGUAGES:  # before the model is changed
         raise InvalidInput(unknown("language", body.language.lower(), LANGUAGES))
     if sets_model:
-        _check_allowed(body.embedding_model, Embeddings(backend_of(client).settings))
+        _check_allowed(caller, body.embedding_model, Embeddings(backend_of(client).settings))
         try:
             await store.set_embedding_model(body.embedding_model)
         except ConfigError as error:  # the provider has refused the caller's model
+            if caller.key:  # the model is the operator's own, and the message has its address
+                raise
             raise InvalidInput(str(error)) from None
     if body.language is not None:
         await store.set_language(body.language)
     return await get_collection(client, collection)
 
 
-def _check_allowed(model: str | None, embeddings: Embeddings) -> None:
+def _check_allowed(caller: Caller, model: str | None, embeddings: Embeddings) -> None:
     """Any other name would have this server and the workers import a module, read a folder or download a model."""
-    if model is None or embeddings.is_remote(model):
+    if model is None or (not caller.key and embeddings.is_remote(model)):
         return
     if not (own := embeddings.default) or model.strip() not in (own, embeddings.canonical(own)):
+        # A hosted model is also the operator's to choose: it picks an endpoint, and spends on the operator's account.
+        if caller.key:
+            raise Forbidden("With a tenant's key, `embedding_model` is null or the one that new collections get.")
         raise InvalidInput(
             "Over HTTP, `embedding_model` is null, a hosted provider:NAME or the server's AIRWING_EMBEDDING_MODEL. "
             "Set any other with `airwing collections model`."
         )
 
 
-@router.delete("/{collection}", status_code=204)
+@router.delete("/{collection}", status_code=204, openapi_extra=needs("manage"))
 async def delete_collection(client: AppClient, collection: Name) -> None:
     await client.knowledge(collection).delete()
 
 
-@router.get("/{collection}/search")
+@router.get("/{collection}/search", openapi_extra=needs("read"))
 async def search_collection(
     client: AppClient,
     collection: Name,
@@ -193,7 +201,7 @@ async def search_collection(
     return Hits(hits, hits.notice)
 
 
-@router.get("/{collection}/grep")
+@router.get("/{collection}/grep", openapi_extra=needs("read"))
 async def grep_collection(
     client: AppClient,
     collection: Name,
@@ -214,7 +222,7 @@ async def grep_collection(
     return Matches(hits, str(end) if end < total else None, total if total <= end + MAX_COUNTED_LINES else None)
 
 
-@router.get("/{collection}/documents")
+@router.get("/{collection}/documents", openapi_extra=needs("read"))
 async def list_documents(
     client: AppClient, collection: Name, where: WhereQuery, limit: Limit = 100, cursor: Cursor = None
 ) -> Page[str]:
@@ -222,26 +230,26 @@ async def list_documents(
     return page_by_name(await client.knowledge(collection).keys(where), limit, cursor)
 
 
-@router.post("/{collection}/documents")
+@router.post("/{collection}/documents", openapi_extra=needs("manage"))
 async def add_documents(client: AppClient, collection: Name, body: NewDocuments) -> Added:
     """Add or replace documents, and count those that changed. If one is refused, none is stored."""
     documents = await asyncio.to_thread(lambda: [each.document(each.key) for each in body.documents])
     return Added(await client.knowledge(collection).add_many(documents))
 
 
-@router.get("/{collection}/documents/{key}")
+@router.get("/{collection}/documents/{key}", openapi_extra=needs("read"))
 async def get_document(client: AppClient, collection: Name, key: Name) -> DocumentText:
     if (text := await client.knowledge(collection).get(key)) is None:
         raise NotFound(f"The collection {collection!r} has no document {key!r:.200}.")
     return DocumentText(key, text, dict(await client.knowledge(collection).metadata(key) or {}))
 
 
-@router.put("/{collection}/documents/{key}", status_code=204)
+@router.put("/{collection}/documents/{key}", status_code=204, openapi_extra=needs("manage"))
 async def put_document(client: AppClient, collection: Name, key: Name, body: Content) -> None:
     """Add a document, or replace the one under this key. The next search sees it."""
     await client.knowledge(collection).add_many([await asyncio.to_thread(body.document, key)])
 
 
-@router.delete("/{collection}/documents/{key}", status_code=204)
+@router.delete("/{collection}/documents/{key}", status_code=204, openapi_extra=needs("manage"))
 async def delete_document(client: AppClient, collection: Name, key: Name) -> None:
     await client.knowledge(collection).remove(key)

@@ -10,8 +10,10 @@ from fastapi import APIRouter, Query, Response
 from ...client.session import read_original
 from ...context import FileInfo
 from ...stores.protocols.notes import NoteEntry
+from ..callers import needs
+from ..disclosure import shown_record
 from ..names import Name
-from .common import AppClient, Body, Cursor, Limit, Page, page_by_name, page_in_order
+from .common import AppCaller, AppClient, Body, Cursor, Limit, Page, page_by_name, page_in_order
 from .downloads import attachment
 
 router = APIRouter(prefix="/sessions/{session}", tags=["Sessions"])
@@ -43,16 +45,17 @@ class Fork(Body):
     """By default, a new id."""
 
 
-@router.get("/events")
+@router.get("/events", openapi_extra=needs("read"))
 async def list_session_events(
-    client: AppClient, session: Name, limit: Limit = 100, cursor: Cursor = None
+    client: AppClient, caller: AppCaller, session: Name, limit: Limit = 100, cursor: Cursor = None
 ) -> Page[dict[str, Any]]:
     """The log so far, of all the session's jobs. Any event's `id` works as a cursor."""
     events = await client.session(session).events(cursor, limit + 1)
-    return Page([event.to_dict() for event in events[:limit]], events[limit - 1].id if len(events) > limit else None)
+    shown = [shown_record(caller, event.to_dict()) for event in events[:limit]]
+    return Page(shown, events[limit - 1].id if len(events) > limit else None)
 
 
-@router.get("/todos")
+@router.get("/todos", openapi_extra=needs("read"))
 async def list_todos(
     client: AppClient, session: Name, limit: Limit = 100, cursor: Cursor = None
 ) -> Page[dict[str, Any]]:
@@ -60,7 +63,7 @@ async def list_todos(
     return page_in_order(await client.session(session).todos(), limit, cursor)
 
 
-@router.get("/notes")
+@router.get("/notes", openapi_extra=needs("read"))
 async def list_session_notes(
     client: AppClient, session: Name, limit: Limit = 100, cursor: Cursor = None
 ) -> Page[NoteEntry]:
@@ -68,13 +71,13 @@ async def list_session_notes(
     return page_in_order(await client.session(session).notes(), limit, cursor)
 
 
-@router.get("/files")
+@router.get("/files", openapi_extra=needs("read"))
 async def list_files(client: AppClient, session: Name, limit: Limit = 100, cursor: Cursor = None) -> Page[FileInfo]:
     """The latest version of each file in the workspace."""
     return page_by_name(await client.session(session).files(), limit, cursor, lambda file: file.path)
 
 
-@router.get("/files/{path}")
+@router.get("/files/{path}", openapi_extra=needs("read"))
 async def read_file(client: AppClient, session: Name, path: Name, version: Version = None) -> FileText:
     """The text of a file of the workspace, which is never a file on the server."""
     return FileText(path, await client.session(session).read_file(path, version))
@@ -84,6 +87,7 @@ async def read_file(client: AppClient, session: Name, path: Name, version: Versi
     "/files/{path}/content",
     response_class=Response,
     responses={200: {"description": "The file.", "content": {"*/*": {}}}},
+    openapi_extra=needs("read"),
 )
 async def download_file(client: AppClient, session: Name, path: Name, version: Version = None) -> Response:
     """A file's own bytes, as an attachment."""
@@ -91,20 +95,21 @@ async def download_file(client: AppClient, session: Name, path: Name, version: V
     return attachment(file.path, data, file.media_type)
 
 
-@router.post("/fork", status_code=201)
+@router.post("/fork", status_code=201, openapi_extra=needs("read", "submit"))
 async def fork_session(client: AppClient, session: Name, body: Fork | None = None) -> Session:
     """Make a session from the start of this one's log. Submit a job to it to go on from there."""
     body = body or Fork()
     return Session((await client.session(session).fork(body.at, body.name)).id)
 
 
-@router.get("/export")
-async def export_session(client: AppClient, session: Name) -> dict[str, Any]:
+@router.get("/export", openapi_extra=needs("read"))
+async def export_session(client: AppClient, caller: AppCaller, session: Name) -> dict[str, Any]:
     """Everything that the session holds: jobs, events, unread messages, state, notes and files."""
-    return await client.session(session).export()
+    export = await client.session(session).export()
+    return export | {part: [shown_record(caller, each) for each in export[part]] for part in ("jobs", "events")}
 
 
-@router.delete("", status_code=204)
+@router.delete("", status_code=204, openapi_extra=needs("manage"))
 async def delete_session(client: AppClient, session: Name) -> None:
     """Delete the session with its jobs, their children, its files and its own notes."""
     await client.session(session).delete()

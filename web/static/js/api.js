@@ -54,9 +54,10 @@ export function typedJson(text, what, example) {
 
 const unreachable = () => new ApiError(0, { code: "unreachable", message: "The server does not answer." });
 
-async function request(method, route, { query, body, signal } = {}) {
+async function request(method, route, { query, body, signal, tenant } = {}) {
   const headers = {};
   if (key.get()) headers.Authorization = `Bearer ${String.fromCharCode(...new TextEncoder().encode(key.get()))}`;
+  if (tenant) headers["Airwing-Tenant"] = encodeURIComponent(tenant);
   if (body) headers["Content-Type"] = "application/json";
   const response = await fetch(`v1/${route}${queryString(query)}`, {
     method,
@@ -75,20 +76,27 @@ async function call(method, route, options) {
   return text ? parse(text) : null;
 }
 
-export const get = (route, query) => call("GET", route, { query });
-export const blob = async (route, query) => (await request("GET", route, { query })).blob();
-export const post = (route, body) => call("POST", route, { body });
-export const patch = (route, body) => call("PATCH", route, { body });
-
-/** The items of a list, page after page, up to `most`. `more` says whether it goes on. */
-export async function list(route, query = {}, most = Infinity) {
-  let [items, cursor] = [[], null];
-  do {
-    const page = await get(route, { ...query, cursor, limit: Math.min(most - items.length, 1000) });
-    [items, cursor] = [items.concat(page.items), page.cursor];
-  } while (cursor && items.length < most);
-  return Object.assign(items, { more: Boolean(cursor) });
+/** Requests that are made as `tenant`. Its sessions and collections are named within it, so the operator must say. */
+export function asTenant(tenant) {
+  const get = (route, query) => call("GET", route, { query, tenant });
+  return {
+    get,
+    blob: async (route, query) => (await request("GET", route, { query, tenant })).blob(),
+    post: (route, body) => call("POST", route, { body, tenant }),
+    patch: (route, body) => call("PATCH", route, { body, tenant }),
+    /** The items of a list, page after page, up to `most`. `more` says whether it goes on. */
+    async list(route, query = {}, most = Infinity) {
+      let [items, cursor] = [[], null];
+      do {
+        const page = await get(route, { ...query, cursor, limit: Math.min(most - items.length, 1000) });
+        [items, cursor] = [items.concat(page.items), page.cursor];
+      } while (cursor && items.length < most);
+      return Object.assign(items, { more: Boolean(cursor) });
+    },
+  };
 }
+
+export const { get, post, list } = asTenant(null);
 
 /**
  * Hands a job's events to `onEvents`, a batch at a time, to its end; and resumes when the stream breaks.

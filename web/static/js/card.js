@@ -5,11 +5,11 @@ import { fill, h } from "./dom.js";
 import { capital, moment, revealed } from "./format.js";
 import { guarded } from "./guard.js";
 import { icon } from "./icons.js";
+import { may, me, tenantOf } from "./me.js";
 import { toast } from "./notices.js";
 import { form, pairs, text } from "./parts.js";
 import { jobHref } from "./routes.js";
 
-const BY = "console";
 const VERDICTS = { approve: "approved", deny: "denied", answer: "answered" };
 
 // Each outcome's class of colour, icon and words.
@@ -36,10 +36,15 @@ export function callCard(job, call, { linked, onDecided }) {
   async function decide(verb, body = {}) {
     if (controls.ariaBusy || !card.open) return;
     controls.ariaBusy = "true";
+    const by = me?.key ?? "console";
     try {
-      const earlier = await post(path`jobs/${job.id}/calls/${call.id}/${verb}`, { ...body, by: BY });
+      const earlier = await post(path`jobs/${job.id}/calls/${call.id}/${verb}`, { ...body, by });
       if (node.contains(document.activeElement)) node.closest("main").focus({ preventScroll: true });
-      onDecided({ verdict: VERDICTS[verb], by: earlier ? earlier.by : BY, text: body.text ?? (earlier ?? body).reason });
+      onDecided({
+        verdict: VERDICTS[verb],
+        by: earlier ? earlier.by : by,
+        text: body.text ?? (earlier ?? body).reason,
+      });
       const late = earlier ? ". Somebody had done so already, and the model is told their reason." : "";
       toast([`${look(VERDICTS[verb])[2]} ${subject} for `, ofJob(), late]);
     } catch (error) {
@@ -61,7 +66,7 @@ export function callCard(job, call, { linked, onDecided }) {
     if (hadFocus) outcome.focus({ preventScroll: true });
   }
 
-  const controls = asks ? questionControls(decide) : approvalControls(decide);
+  const controls = (may("decide") ? (asks ? questionControls : approvalControls) : noControls)(decide);
   controls.addEventListener("keydown", ignoreHeldEnter, { capture: true });
   const outcome = h("p", { hidden: true, tabindex: -1, onkeydown: ignoreTyping });
   const { question } = call.arguments;
@@ -75,6 +80,7 @@ export function callCard(job, call, { linked, onDecided }) {
         "div",
         h("h2", h("bdi", job.agent), asks ? " has a question" : [" wants to call ", h("code", call.name)]),
         linked && h("p.line", job.parent && "Child job · ", h("a", { href: jobHref(job.id) }, job.title)),
+        linked && tenantOf(job) && h("p.line", "Tenant ", h("bdi", job.tenant)),
         call.expires_at && h("p", `Expires ${moment(call.expires_at)}`),
       ),
     ),
@@ -86,6 +92,8 @@ export function callCard(job, call, { linked, onDecided }) {
 }
 
 const action = (kind, onclick, ...content) => guarded(h(`button${kind}`, { type: "button", onclick }, content));
+
+const noControls = () => h("form.row.readonly", h("small", "This key cannot decide calls."));
 
 function approvalControls(decide) {
   const input = h("input", { placeholder: "Reason, if you deny", "aria-label": "Reason, if you deny" });

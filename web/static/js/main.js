@@ -3,6 +3,7 @@
 import { key } from "./api.js";
 import { fill, h } from "./dom.js";
 import { jobPage } from "./job/page.js";
+import { forgetMe, identify, may, me } from "./me.js";
 import { fleetPage } from "./pages/fleet.js";
 import { inboxPage } from "./pages/inbox.js";
 import { jobsPage } from "./pages/jobs.js";
@@ -12,7 +13,7 @@ import { submitPage } from "./pages/submit.js";
 import { unlockPage } from "./pages/unlock.js";
 import { empty } from "./parts.js";
 import { current, href, setTitle } from "./routes.js";
-import { main, markPlace, mountShell, watchFleet } from "./shell.js";
+import { main, markPlace, mayOpen, mountShell, watchFleet } from "./shell.js";
 
 // A page is a function of { id, params, signal } that returns its nodes. The signal aborts when the page is left.
 const PAGES = new Map([
@@ -32,6 +33,9 @@ async function navigate() {
   const { signal } = (visit = new AbortController());
   let content;
   try {
+    if (!locked) await identify().catch((error) => current().page === "api" || Promise.reject(error));
+    if (signal.aborted) return;
+    if (!location.hash && !may("read") && may("submit")) history.replaceState(null, "", href("new"));
     const route = current();
     const asksForKey = locked && route.page !== "api";
     const [title, page] = asksForKey
@@ -41,8 +45,9 @@ async function navigate() {
     setTitle(title);
     markPlace(route.page);
     if (!locked) watchFleet(signal);
-    content = await page({ ...route, signal });
+    content = mayOpen(route.page) ? await page({ ...route, signal }) : outOfScope();
   } catch (error) {
+    if (!signal.aborted && !me) markPlace(null);
     const again = error.passing
       ? h("button", { onclick: navigate }, "Try again")
       : h("a.button", { href: href("jobs") }, "All jobs");
@@ -52,6 +57,11 @@ async function navigate() {
   fill(main, content);
   scrollTo(0, 0);
   (main.querySelector("[autofocus]") ?? main).focus({ preventScroll: true });
+}
+
+function outOfScope() {
+  const scopes = h("p", `Its scopes are: ${me.scopes.join(", ")}.`);
+  return h("div.card", empty("lock", "This key cannot open this page", scopes));
 }
 
 function unlock(value) {
@@ -64,6 +74,7 @@ addEventListener("unauthorized", () => {
   if (locked) return;
   locked = { refused: Boolean(key.get()) };
   key.forget();
+  forgetMe();
   navigate();
 });
 addEventListener("hashchange", navigate);

@@ -2,8 +2,9 @@
 
 import { get, key, list } from "./api.js";
 import { fill, h } from "./dom.js";
-import { count } from "./format.js";
+import { count, dollars } from "./format.js";
 import { icon } from "./icons.js";
+import { may, me } from "./me.js";
 import { notices } from "./notices.js";
 import { dialog } from "./parts.js";
 import { href } from "./routes.js";
@@ -17,13 +18,18 @@ const PLACES = [
   ["knowledge", "Knowledge", "k"],
   ["api", "API", "a"],
 ];
+const SCOPES = { jobs: "read", inbox: "read", fleet: "operator", knowledge: "read", new: "submit" };
+
+export const mayOpen = (page) => !SCOPES[page] || may(SCOPES[page]);
 
 export const main = h("main", { tabindex: -1 });
 const waiting = h("span.count");
 const workers = h("a.workers", { href: href("fleet") });
 const links = new Map(
-  PLACES.map(([page, name]) => [page, h("a", { href: href(page) }, icon(page), h("span.name", name))]),
+  PLACES.map(([page, name]) => [page, h("a", { href: href(page), hidden: true }, icon(page), h("span.name", name))]),
 );
+const newJob = h("a.button.primary", { href: href("new"), hidden: true }, icon("plus"), h("span.name", "New job"));
+const account = h("div.account");
 const forget = tool("lock", "Forget the key", () => (key.forget(), location.reload()));
 
 export function mountShell() {
@@ -35,8 +41,9 @@ export function mountShell() {
     h(
       "aside.rail",
       h("a.brand", { href: href("jobs") }, h("img", { src: "static/logo.svg", alt: "" }), h("span.name", "Airwing")),
-      h("a.button.primary", { href: href("new") }, icon("plus"), h("span.name", "New job")),
+      newJob,
       h("nav", [...links.values()]),
+      account,
       h(
         "footer",
         workers,
@@ -52,19 +59,40 @@ export function mountShell() {
 }
 
 export function markPlace(page) {
-  for (const [each, link] of links) link.ariaCurrent = each === page ? "page" : null;
+  for (const [each, link] of links)
+    Object.assign(link, { ariaCurrent: each === page ? "page" : null, hidden: !mayOpen(each) });
+  newJob.hidden = !mayOpen("new");
+  if (!me) for (const node of [waiting, workers, account]) fill(node);
   forget.hidden = !key.get();
 }
 
-/** Keeps the inbox's count and the workers' light up to date. */
+/** Keeps the inbox's count up to date, and the workers' light or a tenant's spending. */
 export function watchFleet(signal) {
   poll(signal, 4000, async () => {
     // Only the first page: every open tab asks this, whatever it shows.
-    const [inbox, live] = await Promise.all([get("inbox"), list("workers")]);
-    const calls = inbox.items.reduce((sum, job) => sum + job.pending.length, 0);
-    fill(waiting, inbox.cursor ? `${calls}+` : calls > 0 && calls);
-    fill(workers, live.length ? count(live.length, "worker") : "No workers").classList.toggle("none", !live.length);
+    await Promise.all([
+      may("read") && get("inbox").then(showInbox),
+      may("operator") ? list("workers").then(showWorkers) : get("me").then(showAccount),
+    ]);
   });
+}
+
+function showInbox({ items, cursor }) {
+  const calls = items.reduce((sum, job) => sum + job.pending.length, 0);
+  fill(waiting, cursor ? `${calls}+` : calls > 0 && calls);
+}
+
+function showWorkers(live) {
+  fill(workers, live.length ? count(live.length, "worker") : "No workers").classList.toggle("none", !live.length);
+}
+
+function showAccount({ tenant, key: name, account: { cost, max_cost: cap, period } }) {
+  fill(
+    account,
+    h("bdi.line", { title: tenant }, tenant),
+    name && h("small.line", { title: name }, "Key ", h("bdi", name)),
+    h("small.line", dollars(cost), cap && ` of ${dollars(cap)}`, period === "day" ? " today" : " this month"),
+  );
 }
 
 function tool(name, label, onclick) {
@@ -87,10 +115,10 @@ function shortcut(event) {
     main.focus({ preventScroll: true });
   }
   if (event.ctrlKey || event.metaKey || event.altKey || event.target.closest("input, textarea, select, dialog")) return;
-  const place = lastKey === "g" && PLACES.find(([, , letter]) => letter === event.key);
+  const place = lastKey === "g" && PLACES.find(([page, , letter]) => letter === event.key && mayOpen(page));
   lastKey = event.key;
   if (place) location.hash = href(place[0]);
-  else if (event.key === "n") location.hash = href("new");
+  else if (event.key === "n" && mayOpen("new")) location.hash = href("new");
   else if (event.key === "/") main.querySelector("[type=search]")?.focus();
   else if (event.key === "?") showShortcuts();
   else return;
@@ -99,8 +127,8 @@ function shortcut(event) {
 
 function showShortcuts() {
   const rows = [
-    ["n", "New job"],
-    ...PLACES.map(([, name, letter]) => [`g ${letter}`, name]),
+    ...(mayOpen("new") ? [["n", "New job"]] : []),
+    ...PLACES.filter(([page]) => mayOpen(page)).map(([, name, letter]) => [`g ${letter}`, name]),
     ["/", "Search this page"],
     ["Esc", "Leave a text box. In the chart: all steps"],
     ["← → Home End", "In the chart: choose a step"],

@@ -1,8 +1,9 @@
 // What a person can do to a job: cancel, retry, fork, steer, follow up, and take its export.
 
-import { get, path, post } from "../api.js";
+import { asTenant, path, post } from "../api.js";
 import { h } from "../dom.js";
 import { icon } from "../icons.js";
+import { may } from "../me.js";
 import { toast } from "../notices.js";
 import { button, dialog, field, form } from "../parts.js";
 import { jobHref } from "../routes.js";
@@ -11,6 +12,7 @@ import { save } from "./files.js";
 const open = (job) => void (location.hash = jobHref(job.id));
 
 export function actions(job, { story, refresh }) {
+  if (!may("submit")) return [];
   const retriable = ["failed", "cancelled"].includes(job.status) && !job.parent;
   return [
     job.started_at && button("", () => fork(job, story.lastId, "as it stands now"), icon("fork"), "Fork"),
@@ -43,9 +45,10 @@ function cancel(job, refresh) {
 /** Asks for a prompt, and runs it in a copy of the session up to the event `at`. */
 export function fork(job, at, when) {
   let session = null; // kept, so that a prompt that is refused leaves no second copy behind
+  const api = asTenant(job.tenant);
   async function submit({ prompt }) {
-    session ??= (await post(path`sessions/${job.session}/fork`, { at })).id;
-    open(await post("jobs", { ...carriedOver(job), prompt, session }));
+    session ??= (await api.post(path`sessions/${job.session}/fork`, { at })).id;
+    open(await api.post("jobs", { ...carriedOver(job), prompt, session }));
   }
   dialog(
     "Fork",
@@ -84,7 +87,8 @@ export function composer(current) {
   const input = h("textarea", { name: "text", rows: 1, required: true, "aria-label": "Message" });
   async function send({ text }) {
     const job = current();
-    if (job.finished_at) return open(await post("jobs", { ...carriedOver(job), prompt: text, session: job.session }));
+    if (job.finished_at)
+      return open(await asTenant(job.tenant).post("jobs", { ...carriedOver(job), prompt: text, session: job.session }));
     await post(path`jobs/${job.id}/messages`, { text });
     input.value = "";
     toast("Sent. The model reads it before its next step.");
@@ -98,6 +102,6 @@ export function composer(current) {
   };
 }
 
-export async function exportSession(session) {
-  save(`${session}.json`, JSON.stringify(await get(path`sessions/${session}/export`)));
+export async function exportSession({ session, tenant }) {
+  save(`${session}.json`, JSON.stringify(await asTenant(tenant).get(path`sessions/${session}/export`)));
 }

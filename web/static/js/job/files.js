@@ -1,6 +1,6 @@
 // A workspace file: its text or its picture, and its download.
 
-import { blob, get, path } from "../api.js";
+import { asTenant, path } from "../api.js";
 import { h } from "../dom.js";
 import { bytes } from "../format.js";
 import { icon } from "../icons.js";
@@ -11,7 +11,8 @@ const MAX_PREVIEW_BYTES = 32e6;
 const MAX_SIDE = 2000;
 
 /** `file` is an item of the session's list of files, a message's attachment, or only `{ path }` for a text. */
-export async function openFile(session, file) {
+export async function openFile({ session, tenant }, file) {
+  const { blob, get } = asTenant(tenant);
   const query = { version: file.version };
   const content = () => blob(path`sessions/${session}/files/${file.path}/content`, query);
   const shown = file.width || (RASTER.test(file.media_type) && file.size <= MAX_PREVIEW_BYTES);

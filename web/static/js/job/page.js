@@ -2,6 +2,7 @@
 
 import { follow, get, list, path } from "../api.js";
 import { h } from "../dom.js";
+import { may } from "../me.js";
 import { trouble } from "../notices.js";
 import { choice } from "../parts.js";
 import { pendingList } from "../pending.js";
@@ -36,7 +37,7 @@ export async function jobPage({ id, params, signal }) {
     inspect: (step) => (inspect(step), reveal()),
     locate: (step) => (inspect(null), entries.showFrom(step)),
     fork: (step) => fork(job, step.after, `as they were before step ${step.number}`),
-    openFile: (file) => openFile(job.session, file),
+    openFile: (file) => openFile(job, file),
   };
   const top = summary(page);
   const chart = contextChart(story, signal, page.inspect);
@@ -130,7 +131,7 @@ export async function jobPage({ id, params, signal }) {
         h(
           "div.stack",
           top.outcome,
-          !job.parent && message.node,
+          !job.parent && may("submit") && message.node,
           h("section.card.log", h("header", tabs, entries.tools, context.tools), entries.node, context.node),
         ),
         panels.node,

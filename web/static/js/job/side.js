@@ -1,9 +1,10 @@
 // The panels beside the timeline: todos, notes, files, children, and the job's details.
 
-import { list, path } from "../api.js";
+import { asTenant, path } from "../api.js";
 import { h, show } from "../dom.js";
 import { asText, bytes, count, moment, number, words } from "../format.js";
 import { icon } from "../icons.js";
+import { tenantOf } from "../me.js";
 import { button, pill, text } from "../parts.js";
 import { href, jobHref } from "../routes.js";
 import { paced } from "../timing.js";
@@ -12,7 +13,8 @@ import { openFile } from "./files.js";
 
 const STRETCH = 100;
 
-export function side({ session }, signal) {
+export function side({ session, tenant }, signal) {
+  const { list } = asTenant(tenant);
   /** A panel that lists one thing of the session. Its `refresh` is paced, since the server folds the log for it. */
   function panel(title, row, tally = (items) => `${number(items.length)}${items.more ? "+" : ""}`) {
     const node = h("section.panel");
@@ -61,7 +63,7 @@ export function side({ session }, signal) {
       "div.row",
       button(
         ".link.grow",
-        () => openFile(session, file),
+        () => openFile({ session, tenant }, file),
         icon("file"),
         h("bdi.line", { title: file.path }, file.path),
       ),
@@ -84,7 +86,7 @@ export function side({ session }, signal) {
         children.length > 0 && children.map(({ id, title, status }) => ({ id, title, status })),
         childrenPanel,
       );
-      show(details, factsOf(job, start), (facts) => detailsPanel(facts, session));
+      show(details, factsOf(job, start), (facts) => detailsPanel(facts, job));
     },
   };
 }
@@ -104,10 +106,12 @@ const childrenPanel = (children) =>
 /** Rows of a name, a value, and maybe a link. */
 function factsOf(job, start) {
   const limits = Object.entries(start?.limits ?? job.limits).filter(([, cap]) => cap != null);
+  const tenant = tenantOf(job);
   return [
-    ["Session", job.session, href("jobs", { session: job.session })],
-    ["Group", job.group, href("jobs", { group: job.group })],
-    ...job.knowledge.map((collection) => ["Knowledge", collection, href("knowledge", { collection })]),
+    ["Tenant", tenant, href("jobs", { tenant })],
+    ["Session", job.session, href("jobs", { session: job.session, tenant })],
+    ["Group", job.group, href("jobs", { group: job.group, tenant })],
+    ...job.knowledge.map((collection) => ["Knowledge", collection, href("knowledge", { collection, tenant })]),
     ["Filter", Object.keys(job.knowledge_filter ?? {}).length > 0 && JSON.stringify(job.knowledge_filter)],
     ["Notebook", job.notebook],
     ["Worker", job.worker ?? start?.worker],
@@ -125,13 +129,13 @@ function factsOf(job, start) {
   ].filter(([, value]) => value);
 }
 
-const detailsPanel = (facts, session) =>
+const detailsPanel = (facts, job) =>
   h(
     "div",
     h(
       "header",
       h("h2", "Details"),
-      button(".link", () => exportSession(session), "Export session"),
+      button(".link", () => exportSession(job), "Export session"),
     ),
     h(
       "dl.facts",

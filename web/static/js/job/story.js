@@ -125,8 +125,8 @@ export class Story {
         return note("pause", PAUSES[event.reason] ?? `Paused (${words(event.reason)})`);
       case "job_resumed":
         return event.takeover
-          ? mark("takeover", `Lost its worker, and ${event.worker} took over`)
-          : note("play", `Resumed on ${event.worker}`);
+          ? mark("takeover", `Lost its worker, and ${event.worker || "another"} took over`)
+          : note("play", event.worker ? `Resumed on ${event.worker}` : "Resumed");
       case "job_ended": {
         this.end = event;
         if (this.steps.length) this.steps.at(-1).version++;

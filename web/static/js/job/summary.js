@@ -3,6 +3,7 @@
 import { fill, h, show } from "../dom.js";
 import { ago, asText, capital, compact, count, dollars, elapsed, number, percent, tokensOf } from "../format.js";
 import { icon } from "../icons.js";
+import { may, tenantOf } from "../me.js";
 import { pill, reasonOf, stat, text } from "../parts.js";
 import { href, jobHref } from "../routes.js";
 import { actions } from "./actions.js";
@@ -46,6 +47,7 @@ function header(job, page) {
         "p.about",
         pill(job.status),
         h("span.line", capital(reasonOf(job))),
+        tenantOf(job) && fact("Tenant", job.tenant),
         fact("Agent", job.agent),
         fact("Mode", job.mode),
         fact("Model", page.story.start?.model),
@@ -85,7 +87,7 @@ function activity(job, story) {
   if (job.reason === "no_worker") {
     return {
       title: `No live worker has the agent ${job.agent} in mode ${job.mode}`,
-      command: `airwing worker --mode ${job.mode}`,
+      command: may("operator") && `airwing worker --mode ${job.mode}`,
     };
   }
   if (job.status !== "running") return { title: `${capital(job.status)}${job.reason ? `: ${reasonOf(job)}` : ""}` };

@@ -4,6 +4,7 @@ import { get, path } from "../api.js";
 import { fill, h } from "../dom.js";
 import { compact, count, number, percent } from "../format.js";
 import { icon } from "../icons.js";
+import { may } from "../me.js";
 import { button, pairs, text } from "../parts.js";
 import { paced } from "../timing.js";
 import { preview } from "./entries.js";
@@ -73,7 +74,7 @@ function render(view, step, page) {
           ` in ${count(view.messages.length, "message")} and ${count(page.story.start.tools.length, "tool")}`,
         ),
         h("button.small", { onclick: () => page.locate(step) }, icon("jobs"), "In the timeline"),
-        h("button.small", { onclick: () => page.fork(step) }, icon("fork"), "Fork from here"),
+        may("submit") && h("button.small", { onclick: () => page.fork(step) }, icon("fork"), "Fork from here"),
       ),
       h(
         "div.shares",

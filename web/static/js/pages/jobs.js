@@ -4,6 +4,7 @@ import { list } from "../api.js";
 import { h, show, sync } from "../dom.js";
 import { ago, capital, compact, dollars, elapsed, moment, number, tokensOf } from "../format.js";
 import { icon } from "../icons.js";
+import { may, tenantOf } from "../me.js";
 import { button, choice, empty, heading, pill, reasonOf, table } from "../parts.js";
 import { href, jobHref, remember } from "../routes.js";
 import { poll } from "../timing.js";
@@ -20,7 +21,8 @@ const COLUMNS = [
 ];
 
 export function jobsPage({ params, signal }) {
-  const filters = Object.fromEntries(["status", "parent", ...NAMED].map((name) => [name, params[name] ?? ""]));
+  const names = may("operator") ? ["tenant", ...NAMED] : NAMED;
+  const filters = Object.fromEntries(["status", "parent", ...names].map((name) => [name, params[name] ?? ""]));
   let [most, asked] = [PAGE, 0];
   const rows = h("tbody");
   const grid = table(COLUMNS, rows);
@@ -46,7 +48,7 @@ export function jobsPage({ params, signal }) {
 
   poll(signal, 1500, load);
   const statuses = [["", "All"], ...STATUSES.map((status) => [status, capital(status)])];
-  const named = NAMED.map((name) =>
+  const named = names.map((name) =>
     h("input", {
       type: "search",
       value: filters[name],
@@ -74,6 +76,7 @@ export function jobsPage({ params, signal }) {
 function row(job) {
   const about = [
     job.parent && [icon("child"), " child · "],
+    tenantOf(job) && [h("bdi.tenant", job.tenant), " · "],
     h("code", job.id),
     job.session !== job.id && [" · ", h("bdi", job.session)],
   ];
@@ -96,11 +99,13 @@ function noJobs({ filtered }) {
     const clear = h("a.button", { href: href("jobs") }, "Clear the filters");
     return empty("search", "No job matches", h("p", "Names must match in full."), clear);
   }
+  if (!may("submit")) return empty("jobs", "No jobs yet");
   return empty(
     "jobs",
     "No jobs yet",
     h("p", "Submit one here, or from anywhere else. It shows up at once."),
     h("a.button.primary", { href: href("new") }, icon("plus"), "Submit your first job"),
-    h("pre.sample", 'from airwing.client import Client\n\nClient().submit("Plan a two-day trip to Lisbon")'),
+    may("operator") &&
+      h("pre.sample", 'from airwing.client import Client\n\nClient().submit("Plan a two-day trip to Lisbon")'),
   );
 }

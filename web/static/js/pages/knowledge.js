@@ -1,9 +1,10 @@
 // Searches a collection as an agent would, lists its documents, and adds to them.
 
-import { get, list, patch, path, post, typedJson } from "../api.js";
+import { asTenant, path, typedJson } from "../api.js";
 import { fill, h } from "../dom.js";
 import { count, number } from "../format.js";
 import { icon } from "../icons.js";
+import { may, me } from "../me.js";
 import { toast } from "../notices.js";
 import { button, choice, dialog, empty, field, form, heading, pairs, text } from "../parts.js";
 import { href, remember } from "../routes.js";
@@ -13,20 +14,26 @@ import { encodeFiles } from "../uploads.js";
 const MOST = { search: 20, grep: 100, documents: 200 };
 const FIELDS = '{"locale": "de"}';
 
+/** Whether this is a collection of the operator, which a tenant can only read. */
+const isShared = (collection) => Boolean(me?.account?.shared_knowledge.includes(collection));
+
 export async function knowledgePage({ params, signal }) {
-  const names = await list("collections");
+  const { tenant } = params;
+  const names = await asTenant(tenant).list("collections");
   const state = {
+    tenant,
     collection: params.collection ?? names[0],
     query: params.query ?? "",
     where: params.where ?? "",
     how: params.how === "grep" ? "grep" : "search",
   };
-  const add = (kind) => button(kind, () => addDocuments(state.collection ?? "default"), icon("plus"), "Add documents");
-  const about = "Search a collection just as an agent does.";
+  const add = (kind) => may("manage") && button(kind, () => addDocuments(state), icon("plus"), "Add documents");
+  const about = ["Search a collection just as an agent does.", tenant && [" These belong to ", h("bdi", tenant), "."]];
   if (!names.length) {
     const hint = h(
       "p",
-      "Agents search collections of your documents, and quote them. Add files here, or a whole folder from a terminal.",
+      "Agents search collections of your documents, and quote them.",
+      may("operator") && " Add files here, or a whole folder from a terminal.",
     );
     return [
       heading("Knowledge", about),
@@ -37,7 +44,7 @@ export async function knowledgePage({ params, signal }) {
           "No collections yet",
           hint,
           add(".primary"),
-          h("pre.sample", "airwing ingest docs/ --collection handbook"),
+          may("operator") && !tenant && h("pre.sample", "airwing ingest docs/ --collection handbook"),
         ),
       ),
     ];
@@ -50,19 +57,22 @@ export async function knowledgePage({ params, signal }) {
     const refused = (error) => (error.status === 400 ? empty("search", error.message) : Promise.reject(error));
     fill(results, await found.catch(refused));
   });
-  const set = (change) => (remember(Object.assign(state, change)), refresh());
-  refresh();
+  const model = may("manage") && button("", () => chooseModel(state, refresh), "Embedding model");
+  function set(change) {
+    remember(Object.assign(state, change));
+    draw();
+  }
+  function draw() {
+    if (model) model.hidden = isShared(state.collection);
+    refresh();
+  }
+  draw();
   // A job can link to a collection that nothing has been written to, and the list has only those that exist.
   const options = [...new Set([...names, state.collection])].map((name) =>
     h("option", { value: name, selected: name === state.collection }, name),
   );
   return [
-    heading(
-      "Knowledge",
-      about,
-      button("", () => chooseModel(state.collection, refresh), "Embedding model"),
-      add(""),
-    ),
+    heading("Knowledge", about, model, add("")),
     h(
       "div.filters",
       h("select", { "aria-label": "Collection", onchange: (e) => set({ collection: e.target.value }) }, options),
@@ -94,21 +104,21 @@ export async function knowledgePage({ params, signal }) {
   ];
 }
 
-async function documents({ collection, where }) {
-  const keys = await list(path`collections/${collection}/documents`, { where }, MOST.documents);
+async function documents({ tenant, collection, where }) {
+  const keys = await asTenant(tenant).list(path`collections/${collection}/documents`, { where }, MOST.documents);
   if (!keys.length) return empty("knowledge", where ? "No document matches the filter" : "This collection is empty");
   return [
     h(
       "header.soft",
       keys.more ? `The first ${keys.length} documents. Search to find others.` : count(keys.length, "document"),
     ),
-    keys.map((key) => h("article", opener(collection, key))),
+    keys.map((key) => h("article", opener(tenant, collection, key))),
   ];
 }
 
-async function hits({ collection, query, how, where }) {
+async function hits({ tenant, collection, query, how, where }) {
   const ranked = how === "search";
-  const { items, total, notice } = await get(path`collections/${collection}/${how}`, {
+  const { items, total, notice } = await asTenant(tenant).get(path`collections/${collection}/${how}`, {
     query,
     where,
     [ranked ? "top_k" : "limit"]: MOST[how],
@@ -132,7 +142,7 @@ async function hits({ collection, query, how, where }) {
         "article",
         h(
           "div.row",
-          opener(collection, hit.key),
+          opener(tenant, collection, hit.key),
           h("small.line.grow", place(hit)),
           ranked && h("span.tag", { title: "Score" }, hit.score.toFixed(2)),
         ),
@@ -152,19 +162,19 @@ function marked(passage, query, ranked) {
   return passage.split(new RegExp(`(${pattern})`, "iu")).map((piece, index) => (index % 2 ? h("mark", piece) : piece));
 }
 
-function opener(collection, key) {
+function opener(tenant, collection, key) {
   async function open() {
-    const { text: content, metadata } = await get(path`collections/${collection}/documents/${key}`);
+    const { text: content, metadata } = await asTenant(tenant).get(path`collections/${collection}/documents/${key}`);
     dialog(key, metadata && pairs(metadata), text("pre.block", content, 50_000));
   }
   return button(".link", open, icon("file"), h("bdi.line", key));
 }
 
-async function chooseModel(collection, onChange) {
+async function chooseModel({ tenant, collection }, onChange) {
   const route = path`collections/${collection}`;
-  const current = (await get(route)).embedding_model ?? "";
+  const current = (await asTenant(tenant).get(route)).embedding_model ?? "";
   async function save({ model }) {
-    if (model.trim() !== current) await patch(route, { embedding_model: model.trim() || null });
+    if (model.trim() !== current) await asTenant(tenant).patch(route, { embedding_model: model.trim() || null });
     node.close();
     onChange();
   }
@@ -176,21 +186,22 @@ async function chooseModel(collection, onChange) {
       field(
         "Model",
         h("input", { name: "model", value: current, placeholder: "None: search by words alone" }),
-        "A hosted provider:NAME, or the server's own. After a change, workers embed every document again.",
+        `${may("operator") ? "A hosted provider:NAME, or the" : "None, or the"} server's own. After a change, workers embed every document again.`,
       ),
       h("footer", h("button.primary", "Save")),
     ),
   );
 }
 
-function addDocuments(name) {
+function addDocuments({ tenant, collection: shown }) {
+  const name = shown && !isShared(shown) ? shown : "default";
   const files = h("input", { type: "file", multiple: true, required: true });
   async function add({ collection, fields }) {
     const metadata = typedJson(fields, "metadata", FIELDS);
     const documents = (await encodeFiles(files.files)).map(([key, content]) => ({ key, metadata, ...content }));
-    await post(path`collections/${collection}/documents`, { documents });
+    await asTenant(tenant).post(path`collections/${collection}/documents`, { documents });
     toast(`Added ${count(documents.length, "document")}.`);
-    history.replaceState(null, "", href("knowledge", { collection }));
+    history.replaceState(null, "", href("knowledge", { collection, tenant }));
     dispatchEvent(new Event("hashchange"));
   }
   dialog(

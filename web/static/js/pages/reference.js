@@ -49,6 +49,7 @@ const prose = (text = "") => text.split("`").map((piece, index) => (index % 2 ? 
 function route(operation) {
   const { method, path, summary, description, parameters = [], requestBody, responses, resolve } = operation;
   const body = requestBody?.content["application/json"].schema;
+  const scopes = operation.security[0]?.key ?? [];
   const part = (title, ...content) => h("section", h("h3", title), content);
   const answers = Object.entries(responses).filter(([status]) => status !== "default");
   return h(
@@ -64,6 +65,8 @@ function route(operation) {
       h(
         "div",
         description && h("p", prose(description)),
+        scopes.length > 0 &&
+          h("p.soft", prose(`Needs the scope ${scopes.map((each) => `\`${each}\``).join(" and ")}.`)),
         parameters.length > 0 &&
           part(
             "Parameters",

@@ -2,6 +2,8 @@
 
 import { list, post, typedJson } from "../api.js";
 import { h } from "../dom.js";
+import { may, me } from "../me.js";
+import { toast } from "../notices.js";
 import { field, form, heading } from "../parts.js";
 import { href, jobHref } from "../routes.js";
 import { encodeFiles } from "../uploads.js";
@@ -17,8 +19,11 @@ const LIMITS = [
 ];
 
 export async function submitPage({ params }) {
-  const [workers, collections] = await Promise.all([list("workers"), list("collections", {}, 100)]);
-  const served = (what) => [...new Set(workers.flatMap((worker) => worker[what]))].sort();
+  const [workers, collections] = await Promise.all([
+    may("operator") ? list("workers") : [],
+    may("read") ? list("collections", {}, 100) : [],
+  ]);
+  const served = (what) => me?.account?.[what] ?? [...new Set(workers.flatMap((worker) => worker[what]))].sort();
   const files = h("input", { type: "file", multiple: true });
   const boxes = collections.map((name) =>
     h("input", { type: "checkbox", value: name, checked: name === params.knowledge }),
@@ -35,7 +40,9 @@ export async function submitPage({ params }) {
     if (chosen.length) body.knowledge = chosen;
     body.knowledge_filter = typedJson(knowledge_filter, "knowledge filter", FILTER);
     body.metadata = typedJson(metadata, "metadata", METADATA);
-    location.hash = jobHref((await post("jobs", body)).id);
+    const { id } = await post("jobs", body);
+    if (may("read")) location.hash = jobHref(id);
+    else toast(["Submitted job ", h("code", id), "."]);
   }
 
   const input = (name, placeholder, more) => h("input", { name, placeholder, autocomplete: "off", ...more });
@@ -72,19 +79,24 @@ export async function submitPage({ params }) {
       h(
         "div.columns",
         field("Agent", suggested("agent", "assistant", served("agents"))),
-        field("Mode", suggested("mode", "The default", workers.length ? served("modes") : PRESETS)),
+        field("Mode", suggested("mode", "The default", served("modes").length ? served("modes") : PRESETS)),
         field("Session", input("session", "A new one")),
       ),
-      h(
-        "fieldset.field",
-        h("legend", "Knowledge"),
-        boxes.length
-          ? h(
-              "div.tags",
-              boxes.map((box) => h("label.check", box, box.value)),
-            )
-          : h("small", "There are no collections yet. ", h("a", { href: href("knowledge") }, "Add documents")),
-      ),
+      may("read") &&
+        h(
+          "fieldset.field",
+          h("legend", "Knowledge"),
+          boxes.length
+            ? h(
+                "div.tags",
+                boxes.map((box) => h("label.check", box, box.value)),
+              )
+            : h(
+                "small",
+                "There are no collections yet. ",
+                may("manage") && h("a", { href: href("knowledge") }, "Add documents"),
+              ),
+        ),
       field("Knowledge filter", input("knowledge_filter", FILTER), "The job sees only documents with this metadata."),
       field("Files", files, "Any files, up to 45 MB in all. The agent reads documents, and is shown images."),
       h(
@@ -109,7 +121,7 @@ export async function submitPage({ params }) {
       ),
       h(
         "footer",
-        workers.length
+        workers.length || !may("operator")
           ? h("small", h("kbd", "Ctrl"), h("kbd", "Enter"), " submits")
           : h("small.warning", "No worker is running, so the job will wait for one."),
         h("button.primary", "Submit job"),

@@ -18,7 +18,7 @@ export function unlockPage(refused, unlock) {
     empty(
       "lock",
       "This server needs a key",
-      h("p", "Enter one of its ", h("code", "AIRWING_API_KEYS"), ". Only this tab keeps it."),
+      h("p", "Enter a tenant's key, or one of its ", h("code", "AIRWING_API_KEYS"), ". Only this tab keeps it."),
       form(".row", ({ key }) => unlock(key.trim()), input, h("button.primary", "Unlock")),
       refused && h("p.problem", { role: "alert" }, "The server does not know that key."),
     ),
