@@ -11,7 +11,8 @@ from urllib.parse import unquote
 from starlette.requests import HTTPConnection
 
 from ..client import AsyncClient
-from ..client.tenant import KEY_PREFIX, client_for_key, find_key, has_tenants
+from ..client.keys import client_for_key, find_key, has_tenants
+from ..client.tenant import KEY_PREFIX
 from ..records import Forbidden, InvalidInput
 from .addresses import is_local_host, is_loopback
 from .callers import OPERATOR, Caller
@@ -67,7 +68,7 @@ class Access:
         secret = bearer_of(request)
         if await self._is_operator(request, secret):
             return Caller(self._client)
-        if secret.startswith(KEY_PREFIX) and (key := await find_key(self._client, secret)):
+        if key := await find_key(self._client, secret):
             return Caller(client_for_key(self._client, key), key.tenant, key)
         if secret:
             await self._guesses.hold()

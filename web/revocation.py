@@ -7,13 +7,12 @@ from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager, suppress
 
 from ..client import AsyncClient
-from ..client.tenant import until_revoked
+from ..client.keys import until_revoked
 from ..records import AirwingError
 from .errors import unauthorized
 
 WATCH_AFTER_SECONDS = 0.25
 """Most requests are over by then, and cost no second look at their key."""
-_RETRY_SECONDS = 1.0
 
 
 @asynccontextmanager
@@ -22,11 +21,9 @@ async def while_valid(client: AsyncClient, secret: str) -> AsyncGenerator[None]:
 
     async def watch() -> None:
         await asyncio.sleep(WATCH_AFTER_SECONDS)
-        while True:
-            with suppress(AirwingError):  # a stream outlasts an outage, so its watch must too
-                await until_revoked(client, secret)
-                return cutoff.reschedule(0)
-            await asyncio.sleep(_RETRY_SECONDS)
+        with suppress(AirwingError):  # not an outage, which is waited out. A key that cannot be checked is not valid
+            await until_revoked(client, secret)
+        cutoff.reschedule(0)
 
     cutoff = asyncio.timeout(None)
     try:
