@@ -79,7 +79,8 @@ def two_fleets(url, namespace):
 
         before = everything()
         yield SimpleNamespace(full=full, empty=empty, jobs=theirs.jobs + operators.jobs, call=theirs.call, key=key)
-        assert everything() == before
+        after = everything()
+        assert after == before, f"The data was {before}, and now is {after}."
 
 
 def comparable(answer):

@@ -8,6 +8,7 @@ import pytest
 
 from airwing.records.tenants import SCOPES
 from support.neighbours import ASSISTANT, FORGED, NAME, OWNER, SECRET, comparable, plant, two_fleets
+from support.serving import serving
 
 PUBLIC = {"check_health", "check_readiness"}
 OPERATORS = {"list_workers", "list_queues", "get_metrics"}
@@ -75,6 +76,12 @@ def fleets(redis_server, namespace):
         yield fleets
 
 
+@pytest.fixture
+def http(host, connection):
+    with serving([ASSISTANT], connection) as client:
+        yield host(client)
+
+
 def test_every_route_answers_another_tenant_as_if_the_data_did_not_exist(fleets, host):
     """Each request goes to a fleet that has the data and to one that has none, and the answers must be the same."""
     servers, walk, tenants = [host(fleets.full), host(fleets.empty)], [], map("other-{}".format, count())
@@ -89,10 +96,12 @@ def test_every_route_answers_another_tenant_as_if_the_data_did_not_exist(fleets,
         name = next(tenants)
         return [bearer(http, name) for http in servers]
 
+    keys = new_tenant()
     for operation in operations(servers[0]):
-        keys = new_tenant()  # which has nothing of its own under these names
         for job in fleets.jobs if "{id}" in operation["path"] else fleets.jobs[:1]:
             for request in requests(operation, values(job, fleets.call, key_id=fleets.key.id)):
+                if request["method"] != "GET":
+                    keys = new_tenant()  # which has nothing of its own under these names
                 refused = "operator" in scopes_of(operation) or "tenant" in request.get("params", {})
                 assert compare(request, keys) in ([403] if refused else [200, 201, 204, 404]), request
                 walk += [request] if job == fleets.jobs[0] else []
@@ -112,8 +121,7 @@ def test_every_route_answers_another_tenant_as_if_the_data_did_not_exist(fleets,
     assert sum(SECRET in answer.text for answer in answers) > 20
 
 
-def test_every_route_refuses_a_key_that_lacks_one_of_its_scopes(web):
-    http = web()
+def test_every_route_refuses_a_key_that_lacks_one_of_its_scopes(http):
     without = {scope: bearer(http, OWNER, [each for each in SCOPES if each != scope]) for scope in SCOPES}
     without["operator"] = bearer(http, OWNER)
     for operation in operations(http):
@@ -133,8 +141,7 @@ def test_every_route_refuses_a_key_that_lacks_one_of_its_scopes(web):
                 assert http.request(**request, headers=enough).status_code in (200, 201, 204, 404, 409), request
 
 
-def test_no_route_shows_content_to_a_key_that_cannot_read(web):
-    http = web(ASSISTANT)
+def test_no_route_shows_content_to_a_key_that_cannot_read(http):
     own, key = plant(http.client.for_tenant(OWNER)), bearer(http, OWNER, ["submit", "decide", "manage"])
     http.client.job(own.jobs[1]).deny(own.call, SECRET, by=SECRET)  # a later decision is told of this one
     statuses = set()
