@@ -55,7 +55,7 @@ def snapshot(client):
         "sessions": [(session, client.session(session.id).export()) for session in sessions],
         "collections": (client.collections(), collection.language(), collection.embedding_model()),
         "documents": [(key, collection.get(key), collection.metadata(key)) for key in collection.keys()],  # noqa: SIM118
-        "notes": client.notebook(NAME).recall(),
+        "notes": [(note.key, note.content, note.importance) for note in client.notebook(NAME).recall()],
         "group": client.group(NAME).info(),
     }
 
