@@ -40,9 +40,20 @@ def values(job, call, name=NAME, key_id="0" * 16):
         **dict.fromkeys(names.split(), name),
         **dict.fromkeys(["prompt", "text", "content", "reason", "result", "query"], NAME),
         **dict.fromkeys(unused.split()),
-        "id": job, "parent": job, "call_id": call, "tenant": OWNER, "key_id": key_id, "follow": False,
-        "delay": 600, "if_busy": "interrupt", "max_cost": 1, "max_running": 1, "language": "french",
-        "documents": [{"key": name, "text": NAME}], "metadata": {NAME: "a"}, "where": json.dumps({NAME: SECRET}),
+        "id": job,
+        "parent": job,
+        "call_id": call,
+        "tenant": OWNER,
+        "key_id": key_id,
+        "follow": False,
+        "delay": 600,
+        "if_busy": "interrupt",
+        "max_cost": 1,
+        "max_running": 1,
+        "language": "french",
+        "documents": [{"key": name, "text": NAME}],
+        "metadata": {NAME: "a"},
+        "where": json.dumps({NAME: SECRET}),
     }
 
 
