@@ -99,11 +99,12 @@ class Stores:
         self.blobs.delete(scope)
         self.drop_notebook(None, scope)
 
-    def drop_notebook(self, name: str | None, scope: str = "") -> bool:
-        """Delete its notes and their vectors. Returns whether it had any notes."""
+    def drop_notebook(self, name: str | None, scope: str = "") -> None:
+        """Delete its notes and their vectors."""
         self.vector_cache(self.owner_name(name, scope)).clear()
         notes = self.notebook(name, scope)
-        return any([notes.delete(key) for key in notes.keys()])  # noqa: C419, SIM118
+        for key in list(notes.keys()):
+            notes.delete(key)
 
 
 class MemoryStores(Stores):

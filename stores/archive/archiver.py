@@ -24,6 +24,9 @@ class Archiver:
         while catch_up(self._archive, self._archive.attach().revision):
             pass
 
+    def erase_tenant(self, tenant: str) -> None:
+        cleanup.erase_tenant(self._archive, tenant)
+
     def work(self) -> bool:
         """Do one batch of each kind of work that is due. Returns whether there may be more."""
         archive = self._archive

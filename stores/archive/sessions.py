@@ -227,10 +227,6 @@ class TieredSessionStore(RedisSessionStore):
                 scopes += await self._database.run(partial(cleanup.collect, self.archive, scope), None)
         return scopes
 
-    async def finish_deletions(self, tenant: str) -> None:
-        await super().finish_deletions(tenant)
-        await self._database.run(partial(cleanup.erase_tenant, self.archive, tenant), None)
-
     async def _delete_if_lost(self, name: str) -> bool:
         """Free the name of a session that the database answers for, and lacks."""
         try:

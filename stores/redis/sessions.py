@@ -231,12 +231,6 @@ class LuaSessionStore(LuaFleetOperations, LuaListings, LuaSnapshots, LuaUsageKee
         _, later_scopes = await finish(self._connection, deferred)
         return [scope.decode() for scope in (*scopes, *later_scopes)]
 
-    async def finish_deletions(self, tenant: str) -> None:
-        """For an erasure: do what earlier deletions have left to the sweeps. Only an archive needs `tenant`."""
-        tasks = await self._connection.acall("ZRANGE", self._keys("deferred"), 0, -1)
-        if tasks := [task for task in tasks if task.startswith((b"purge:", b"children:", b"interrupt:", b"admit:"))]:
-            await finish(self._connection, tasks)
-
     async def collected(self, scope: str) -> None:
         await self._connection.acall("SREM", self._keys("garbage"), scope)
 

@@ -14,7 +14,7 @@ from ...records.tenants import SEPARATOR, ApiKey, ErasureReport, TenantInfo
 from ...records.transitions import Ready
 from ..write_ids import write_id
 from .replies import NANO, parse_hash, usage_fields
-from .scripts import BATCH_UNITS, Named, ScriptRunner, millis, run, start_blocking
+from .scripts import BATCH_UNITS, Named, ScriptRunner, finish, millis, run, start_blocking
 from .usage import model_call_arguments
 
 ERASURE_LEASE_SECONDS = 30
@@ -22,6 +22,7 @@ ERASURE_LEASE_SECONDS = 30
 
 _NUMBERS = {"weight": float, "max_running": int, "max_queued": int, "max_cost": float}
 _NUMBERS |= dict.fromkeys(("queued", "running", "waiting"), int)
+_TASKS = (b"purge:", b"children:", b"interrupt:", b"admit:")
 _LISTS = ("agents", "modes", "shared_knowledge")
 
 
@@ -101,8 +102,8 @@ class TenantRecords:
     async def hold_erasure(
         self, tenant: str, began: str | None, counts: Mapping[str, int] | None = None
     ) -> tuple[str, float] | None:
-        """Begin an erasure, or renew it and add to its report. Returns `began` and its age. None if it has ended."""
-        named: Named = {"began": began, "lease": millis(ERASURE_LEASE_SECONDS), "nonce": write_id() if counts else None}
+        """Begin an erasure, or renew it and fill in its report. Returns `began` and its age. None if it has ended."""
+        named: Named = {"began": began, "lease": millis(ERASURE_LEASE_SECONDS)}
         added = {f"count:{what}": count for what, count in (counts or {}).items()}
         _, start, *now = await self._run("begin_erasure", tenant, **named, **added)
         return (start.decode(), (now[0] - int(start)) / 1000) if start else None
@@ -132,6 +133,11 @@ class TenantRecords:
 
     async def unlink(self, kind: str, name: str) -> None:
         await self._connection.acall("UNLINK", self._keys(kind, name))
+
+    async def finish_tasks(self) -> None:
+        """Do what cancellations and deletions, whoever's they were, have left to the sweeps."""
+        tasks = await self._connection.acall("ZRANGE", self._keys("deferred"), 0, -1)
+        await finish(self._connection, [task for task in tasks if task.startswith(_TASKS)])
 
     async def garbage(self) -> list[str]:
         """Some scopes of deleted sessions, whoever's they were, whose files and notes are still to be dropped."""

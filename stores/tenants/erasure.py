@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import AsyncGenerator
 
 from ...records import ErasureReport, SessionInfo, StoreUnavailable
 from ...records.tenants import qualify, split_name
@@ -53,11 +52,13 @@ class _Erasure:
         self._stores, self._tenant, self._began = stores, tenant, began
         self._sessions = require_tenants(stores.sessions)
         self._records, self._own = self._sessions.tenants, TenantStores(stores, tenant, create=False, shared=())
-        self._counted = Counter[str]()
+        self._counts: dict[str, int] = {}
 
     async def run(self) -> ErasureReport:
         renewing = asyncio.create_task(self._renew())
         try:
+            await self._records.cancel_jobs(self._tenant)
+            await self._count()
             await self._remove_all()
             await asyncio.sleep(SETTLE_SECONDS - await self._hold())
             await self._remove_all()
@@ -68,12 +69,11 @@ class _Erasure:
             report = None
         finally:
             renewing.cancel()
-        return report or ErasureReport(tenant=self._tenant, **self._counted)
+        return report or ErasureReport(tenant=self._tenant, **self._counts)
 
-    async def _hold(self, **counts: int) -> float:
-        """Add to the report, and return the erasure's age in seconds."""
-        self._counted.update(counts)
-        if not (held := await self._records.hold_erasure(self._tenant, self._began, counts)):
+    async def _hold(self) -> float:
+        """Renew the lease, and return the erasure's age in seconds."""
+        if not (held := await self._records.hold_erasure(self._tenant, self._began, self._counts)):
             raise _Ended
         return held[1]
 
@@ -85,15 +85,33 @@ class _Erasure:
             except StoreUnavailable:
                 continue
 
+    async def _pages_of_sessions(self) -> AsyncGenerator[list[SessionInfo]]:
+        below = None
+        while found := await self._sessions.list_sessions(below, _SESSIONS_AT_ONCE, self._tenant):
+            yield [session for _, session in found]
+            below = found[-1][0]
+
+    async def _count(self) -> None:
+        """Before anything is deleted, since a session takes its children's with it."""
+        jobs = [session.jobs async for page in self._pages_of_sessions() for session in page]
+        notebooks = [self._own.notebook(name) for name in await self._records.notebooks(self._tenant)]
+        self._counts = {
+            "jobs": sum(jobs),
+            "sessions": len(jobs),
+            "collections": len(await asyncio.to_thread(self._own.library.names)),
+            "notebooks": await asyncio.to_thread(lambda: sum(notes.count() > 0 for notes in notebooks)),
+        }
+
     async def _remove_all(self) -> None:
         await self._hold()
-        await self._records.cancel_jobs(self._tenant)
-        await self._remove_sessions()
+        await self._records.finish_tasks()
+        async for page in self._pages_of_sessions():
+            await asyncio.gather(*(self._own.delete_session(session.id) for session in page))
+            await self._hold()
         for name in await asyncio.to_thread(self._own.library.names):
             await asyncio.to_thread(self._stores.library.delete_stored, qualify(self._tenant, name))
-            await self._hold(collections=1)
         for name in await self._records.notebooks(self._tenant):
-            await self._hold(notebooks=int(await asyncio.to_thread(self._own.drop_notebook, name)))
+            await asyncio.to_thread(self._own.drop_notebook, name)
         async for kind, name in self._records.scan(self._tenant, ("session", *_LEFTOVERS)):
             if kind == "session":  # reserved for files, and never listed
                 await self._own.delete_session(split_name(name)[1])
@@ -101,20 +119,10 @@ class _Erasure:
                 await self._records.unlink(kind, name)
         await self._remove_deleted()
 
-    async def _remove_sessions(self) -> None:
-        below = None
-        while found := await self._sessions.list_sessions(below, _SESSIONS_AT_ONCE, self._tenant):
-            await self._delete([session for _, session in found])
-            below = found[-1][0]
-
-    async def _delete(self, sessions: Sequence[SessionInfo]) -> None:
-        """A child's session is newer than its parent's job, so it is counted before it goes with that one."""
-        await asyncio.gather(*(self._own.delete_session(session.id) for session in sessions))
-        await self._hold(sessions=len(sessions), jobs=sum(session.jobs for session in sessions))
-
     async def _remove_deleted(self) -> None:
         """What sessions that were deleted earlier have left for the workers, of which there may be none."""
-        await self._sessions.finish_deletions(self._tenant)
+        if archiver := self._stores.archiver:
+            await asyncio.to_thread(archiver.erase_tenant, self._tenant)
         while scopes := await self._records.garbage():
             await self._stores.collect(scopes)
         if database := self._stores.database:

@@ -34,7 +34,7 @@ class LoadedModel:
         self._loading: Background[object] | None = None
         self._breaker = Breaker(name)
         self._dimensions = 0
-        self._queries = OrderedDict[str, Vectors]()
+        self._queries = OrderedDict[tuple[str | None, str], Vectors]()
         self._lock = threading.Lock()
 
     def check(self, bind: Bind) -> None:
@@ -59,14 +59,16 @@ class LoadedModel:
         vectors[[not text for text in cleaned]] = 0
         return vectors
 
-    def embed_query(self, bind: Bind, text: str) -> Vectors:
+    def embed_query(self, bind: Bind, text: str, tenant: str | None = None) -> Vectors:
+        """Cached for each tenant, or a free query would tell it that another has asked the same."""
+        key = tenant, (text := _clean(text))
         with self._lock:
-            if (text := _clean(text)) in self._queries:
-                self._queries.move_to_end(text)
-                return self._queries[text].copy()
+            if key in self._queries:
+                self._queries.move_to_end(key)
+                return self._queries[key].copy()
         vector = self.embed(bind, [text], QUERY)[0]
         with self._lock:
-            self._queries[text] = vector.copy()
+            self._queries[key] = vector.copy()
             if len(self._queries) > CACHED_QUERIES:
                 self._queries.popitem(last=False)
         return vector

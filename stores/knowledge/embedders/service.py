@@ -79,7 +79,7 @@ class Embeddings:
     def embed_query(self, model: str, text: str) -> Vectors:
         """One vector, with short waits. Recent queries are cached."""
         loaded, bind = self._model(model)
-        return loaded.embed_query(bind, text)
+        return loaded.embed_query(bind, text, self._tenant)
 
     def is_remote(self, model: str) -> bool:
         try:

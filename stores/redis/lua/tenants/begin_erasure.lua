@@ -1,5 +1,5 @@
 -- Stops a tenant's writes and claims, revokes its keys, and takes or renews the lease on its erasure.
--- Each `count:<what>` argument adds to the report, once for each `nonce`.
+-- Each `count:<what>` argument goes into the report, unless an earlier eraser has counted that.
 
 run_even_if_full()
 local record, keys = key('tenant', args.tenant), key('tenant-keys', args.tenant)
@@ -11,11 +11,8 @@ for _, digest in ipairs(call('HVALS', keys)) do
   call('HINCRBY', record, 'erased:keys', call('HDEL', key('api-keys'), digest))
 end
 if call('UNLINK', keys) == 1 then signal('keys:' .. args.tenant) end
-if args.nonce and call('HGET', record, 'erasure_nonce') ~= args.nonce then
-  call('HSET', record, 'erasure_nonce', args.nonce)
-  for name, count in pairs(args) do
-    local what = string.match(name, '^count:(.*)')
-    if what then call('HINCRBY', record, 'erased:' .. what, count) end
-  end
+for name, count in pairs(args) do
+  local what = string.match(name, '^count:(.*)')
+  if what then call('HSETNX', record, 'erased:' .. what, count) end
 end
 return ok(call('HGET', record, 'erasing'), now)

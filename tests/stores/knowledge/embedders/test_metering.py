@@ -127,6 +127,7 @@ def test_a_tenant_pays_for_its_embeddings_outside_jobs_and_gets_none_past_its_ca
     client = serve(looking_up(3))
     client.knowledge("handbook").set_embedding_model(MODEL)
     client.knowledge("handbook").add("rules", "The rules.")
+    client.knowledge("handbook").search("What are the rules?")  # which the tenant must not get from the cache
     tenant, acme = client.tenant("acme", shared_knowledge=["handbook"]), client.for_tenant("acme")
     acme.knowledge().set_embedding_model(MODEL)
     before = tenant.info().cost
