@@ -20,8 +20,8 @@ from .usage import model_call_arguments
 ERASURE_LEASE_SECONDS = 30
 """An erasure that is not renewed for so long is taken over by a worker."""
 
-_NUMBERS = {"weight": float, "max_running": int, "max_queued": int, "max_cost": float}
-_NUMBERS |= dict.fromkeys(("queued", "running", "waiting"), int)
+_WHOLE_NUMBERS = ("max_running", "max_queued", "queued", "running", "waiting")
+_NUMBERS = {"weight": float, "max_cost": float} | dict.fromkeys(_WHOLE_NUMBERS, int)
 _TASKS = (b"purge:", b"children:", b"interrupt:", b"admit:")
 _LISTS = ("agents", "modes", "shared_knowledge")
 
