@@ -1,8 +1,8 @@
 """Deferred tools in whole jobs: what requests hold, and what outlives an edit of the view, a takeover and a deploy."""
 
+import asyncio
 import json
 import logging
-import time
 from dataclasses import replace
 from itertools import pairwise
 
@@ -113,8 +113,8 @@ def test_a_call_is_checked_approved_timed_and_logged_under_its_real_name(serve, 
     monkeypatch.setenv("AIRWING_MODES__COPILOT__NEEDS_APPROVAL", "lock_order")
 
     @tool(deferred=True, timeout=0.01, idempotent=True)
-    def slow() -> None:
-        time.sleep(0.2)
+    async def slow() -> None:
+        await asyncio.Future()
 
     calls = [make_call("lock_order", id="many"), make_call("lock_order", id="7"), make_call("slow")]
     model = ScriptedModel([*calls, "done"])
