@@ -237,6 +237,16 @@ def _archive(connection: RedisConnection, settings: Settings, database: Database
     return Archive(connection, database, with_files=with_files, with_notes=not settings.note_store)
 
 
+def require_archive(connection: RedisConnection, settings: Settings, database: Database | None) -> Archive | None:
+    """The archive that the settings name. Raises ConfigError if the namespace has one, and that is not it."""
+    from .redis.checks import require_no_archive
+
+    if not database or settings.session_store:
+        return require_no_archive(connection)
+    (archive := _archive(connection, settings, database)).verify()
+    return archive
+
+
 def open_archiver(connection: RedisConnection, settings: Settings, database: Database | None) -> Archiver | None:
     if not database or settings.session_store:
         return None

@@ -15,7 +15,7 @@ from .embeddings import check_embeddings
 from .finding import Finding
 from .models import check_models
 from .redis import check_redis
-from .stores import check_bucket, check_database, check_locations
+from .stores import check_archive, check_bucket, check_database, check_locations
 
 FREE_DISK_BYTES = 1 << 30
 
@@ -29,8 +29,8 @@ def check_all(modes: Sequence[str], request: bool, *, only_models: bool = False)
     yield Finding("settings", "ok", f"Namespace {settings.namespace}.")
     areas = {} if only_models else {"redis": check_redis(settings), "data": _check_data(settings.data_dir)}
     if not only_models:
-        areas["database"], areas["bucket"] = check_database(settings), check_bucket(settings)
-        areas["stores"] = check_locations(settings)
+        areas["database"], areas["archive"] = check_database(settings), check_archive(settings)
+        areas["bucket"], areas["stores"] = check_bucket(settings), check_locations(settings)
     areas["agents"] = check_models(settings, modes) if only_models else check_agents(settings, modes, request)
     areas["embeddings"] = check_embeddings(settings, request)
     for check, findings in areas.items():

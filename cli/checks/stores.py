@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from ...config.dev import redis_url
 from ...config.settings import Settings
 from ...records import ConfigError, StoreUnavailable
-from ...stores.bundle import open_database
+from ...stores.bundle import open_database, require_archive
 from ...stores.migration.locations import KINDS, Locations, describe
 from ...stores.migration.stranding import stranded
 from ...stores.objects.blobs import ObjectBlobStore
 from ...stores.redis.connection import RedisConnection
+from ..output.terminal import count
 from .finding import Finding
 
 
@@ -20,6 +21,25 @@ def check_database(settings: Settings) -> Iterator[Finding]:
 
         known = database_id(database, create=False)
         yield Finding("database", "ok", f"Reached {database.address}{f', whose id is {known}' if known else ''}.")
+
+
+def check_archive(settings: Settings) -> Iterator[Finding]:
+    connection = RedisConnection(redis_url(settings), settings.namespace)
+    if not (archive := require_archive(connection, settings, open_database(settings))):
+        return
+    from ...stores.archive.recovery import count_missing, is_redis_behind
+
+    state = archive.state()
+    # Twice, since a session that moves during the count may be missed.
+    if state.in_use and count_missing(archive) and (missing := count_missing(archive)):
+        fix = "Its backup may be older than Redis. Restore a newer one, or delete those sessions."
+        yield Finding("archive", "fail", f"The database lacks {count(missing, 'archived session')}. {fix}")
+    elif is_redis_behind(archive):
+        fix = "Start a worker, which takes in the later sessions, before any client."
+        yield Finding("archive", "warn", f"Redis is older than the archive. {fix}")
+    else:
+        idle = f"Sessions move there after {settings.archive_after_seconds:,.10g} idle seconds."
+        yield Finding("archive", "ok", f"It has {count(state.sessions, 'session')}. {idle}")
 
 
 def check_bucket(settings: Settings) -> Iterator[Finding]:

@@ -83,18 +83,20 @@ class Archive:
             )
         self._is_ours = state.in_use
 
+    def verify(self) -> None:
+        """Raise ConfigError if the namespace has another archive, since this one would then read as empty."""
+        if not self._is_ours and (state := self.state()).in_use:
+            self._require_ours(state, self._id())
+
     @contextmanager
     def read(self, *, rows_at_once: int | None = None) -> Generator[Connection]:
-        """Another database would read as empty, so each process checks once that it has the right one."""
-        if not self._is_ours:
-            self._require_ours(self.state(), self._id())
+        self.verify()
         with self.database.read(SCHEMA, rows_at_once=rows_at_once) as connection:
             yield connection
 
     @contextmanager
     def write(self) -> Generator[Connection]:
-        if not self._is_ours:
-            self._require_ours(self.state(), self._id())
+        self.verify()
         with self.database.write(SCHEMA) as connection:
             yield connection
 
@@ -122,6 +124,10 @@ class Archive:
             for batch in batches(names, 10 * BATCH_UNITS)
             for answer in self.script("archive/known", batch, kind=kind)[0]
         ]
+
+    def is_deleted(self, scope: str) -> bool:
+        """Whether the scope's session is deleted, and its rows are yet to go."""
+        return self.redis.call("ZSCORE", self.redis.keys("archive-garbage"), scope) is not None
 
     def lost(self) -> StoreUnavailable:
         return StoreUnavailable(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from itertools import compress
 
 from sqlalchemy import delete, select
 
@@ -27,14 +28,20 @@ class TieredBlobStore(RedisBlobStore):
         if self._has_archived(scope):
             with self._archive.write() as connection:
                 connection.execute(delete(FILES).where(*self._archive.where(FILES, scope=scope)))
+            self._archive.script("archive/forget_files", scope=scope)
 
     def scopes(self) -> Iterable[str]:
+        live = list(super().scopes())  # first, so that what is moving is not missed
+        if not self._archive.state().in_use:
+            return live
         with self._archive.read() as connection:
-            archived = connection.scalars(select(FILES.c.scope).where(*self._archive.where(FILES)).distinct()).all()
-        return dict.fromkeys([*super().scopes(), *archived])
+            rows = connection.scalars(select(FILES.c.scope).where(*self._archive.where(FILES)).distinct()).all()
+        return dict.fromkeys([*live, *compress(rows, self._archive.known("files", rows))])
 
     def names(self, scope: str) -> Iterable[str]:
-        live = list(super().names(scope))  # first, so that a file that is moving is not missed
+        live = list(super().names(scope))
+        if not self._has_archived(scope):
+            return live
         with self._archive.read() as connection:
             archived = connection.scalars(select(FILES.c.name).where(*self._archive.where(FILES, scope=scope))).all()
         return dict.fromkeys([*live, *archived])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import secrets
 from contextlib import suppress
 from itertools import chain
 
@@ -18,7 +19,7 @@ def collect(archive: Archive, scope: str) -> list[str]:
 
     It is safe to repeat, and the session stays in Redis's `archive-garbage` until it is done.
     """
-    if archive.redis.call("ZSCORE", archive.redis.keys("archive-garbage"), scope) is None:
+    if not archive.is_deleted(scope):
         return []
     began, deleted = archive.state().millis, list[str]()
     for child in archive.sessions(SESSIONS.c.parent_scope == scope):
@@ -35,6 +36,20 @@ def collect(archive: Archive, scope: str) -> list[str]:
             connection.execute(delete(table).where(*archive.where(table, scope=scope)))
     archive.script("archive/collected", scope=scope, began=began)
     return deleted
+
+
+def delete_lost(archive: Archive, name: str, marker: str) -> list[str]:
+    """Delete a session whose latest copy the database lacks. Returns the scopes to collect, or none if it has the copy.
+
+    Only a row can name the session's scope. Without an older copy, the session is deleted under a new, empty scope.
+    """
+    copies = archive.sessions(SESSIONS.c.name == name)
+    if any(copy.revision >= int(marker) for copy in copies):
+        return []
+    revisions = archive.known("scope", [copy.scope for copy in copies])
+    older = (copy.scope for copy, revision in zip(copies, revisions, strict=True) if revision == int(marker))
+    scope = next(older, None) or secrets.token_hex(10)
+    return [purged.decode() for purged in archive.script("delete", name=name, scope=scope, lost=marker)[0]]
 
 
 def collect_due(archive: Archive, millis: int) -> bool:

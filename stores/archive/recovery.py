@@ -1,4 +1,4 @@
-"""Catching Redis up with the archive, after Redis was lost or restored from an older backup."""
+"""After a restore from backups of different moments: catching Redis up, and finding what the database lacks."""
 
 from __future__ import annotations
 
@@ -26,6 +26,27 @@ def catch_up(archive: Archive, revision: int) -> bool:
     for session in ahead:
         _adopt(archive, session)
     return True
+
+
+def is_redis_behind(archive: Archive) -> bool:
+    latest = archive.sessions(order=SESSIONS.c.revision.desc(), limit=1)
+    return bool(latest) and latest[0].revision > archive.state().revision
+
+
+def count_missing(archive: Archive) -> int:
+    """How many of the sessions that Redis takes for archived the database lacks, or has only an older copy of.
+
+    It reads every session's row. While sessions move, the count allows for that and may be too low.
+    """
+    c, before, whole = SESSIONS.c, archive.state(), 0
+    with archive.read(rows_at_once=10 * BATCH_UNITS) as connection:
+        for rows in connection.execute(select(c.scope, c.revision).where(*archive.where(SESSIONS))).partitions():
+            markers = archive.known("scope", [row.scope for row in rows])
+            whole += sum(0 < marker <= row.revision for row, marker in zip(rows, markers, strict=True))
+    after = archive.state()
+    # Those that stayed archived throughout. Each new claim takes a revision.
+    stayed = min(before.sessions, after.sessions - (after.revision - before.revision))
+    return max(0, stayed - whole)
 
 
 def _adopt(archive: Archive, session: ArchivedSession) -> None:

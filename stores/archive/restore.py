@@ -29,10 +29,14 @@ def restore(
     archive: Archive, session: ArchivedSession, marker: str, notes: NoteStoreFactory
 ) -> Literal["done", "busy", "gone"]:
     """Returns "busy" if another process is restoring it, and "gone" if it is no longer archived under that marker."""
-    if session.data.has_notes and not archive.with_notes:  # notes have moved to another store since
+    if session.data.has_notes:
         notebook = notes(f"session:{session.scope}", MAX_NOTES)
-        for note in reversed(session_notes(archive, session.scope)):
-            notebook.save(note.key, note.content, note.importance, note.turn)
+        there = set(notebook.keys())  # raises if the workers keep notes elsewhere, and so would not find these
+        # If notes have left Redis since, they go to their new store. Another restorer's job may have changed some.
+        moved = [] if archive.with_notes else session_notes(archive, session.scope)
+        for note in reversed(moved if moved and archive.known("scope", [session.scope]) == [int(marker)] else []):
+            if note.key not in there:
+                notebook.save(note.key, note.content, note.importance, note.turn)
     named = {"name": session.name, "scope": session.scope, "marker": marker, "expires": session.expires}
     nonce = secrets.token_hex(10)
     with closing(_batches(_items(archive, session))) as batches:

@@ -26,7 +26,6 @@ from ...records.errors import Archived
 from ..protocols.notes import MAX_NOTES, NoteEntry, NoteStoreFactory
 from ..protocols.refusals import refusal
 from ..redis.replies import parse_job
-from ..redis.scripts import run
 from ..redis.sessions import RedisSessionStore
 from . import cleanup, lookups, search
 from .archive import Archive, ArchivedSession
@@ -124,7 +123,15 @@ class TieredSessionStore(RedisSessionStore):
         )
 
     async def job(self, job_id: str) -> t.StoredJob | None:
-        return await self._job_or(job_id, partial(super().job, job_id), partial(parse_job, job_id))
+        def find(_: str) -> tuple[dict[str, str], bool] | None:
+            fields = lookups.job_fields(self.archive, job_id)
+            return (fields, self.archive.is_deleted(fields["scope"])) if fields else None
+
+        def use(found: tuple[dict[str, str], bool]) -> t.StoredJob | None:
+            # A deleted session's jobs keep their markers until its rows go, and would read as having no events.
+            return None if found[1] else parse_job(job_id, found[0])
+
+        return await self._either(partial(super().job, job_id), find, use)
 
     async def input(self, job_id: str) -> t.JobInput | None:
         return await self._either(
@@ -214,23 +221,20 @@ class TieredSessionStore(RedisSessionStore):
         try:
             scopes = [*await super().delete(name)]
         except StoreUnavailable:
-            if not await self._delete_if_lost(name):
+            if not (scopes := await self._delete_if_lost(name)):
                 raise
-            return ["lost"]  # a scope that no session has
         with suppress(StoreUnavailable):  # the session is deleted, and the workers do the rest
             for scope in scopes.copy():
                 scopes += await self._database.run(partial(cleanup.collect, self.archive, scope), None)
         return scopes
 
-    async def _delete_if_lost(self, name: str) -> bool:
-        """Free the name of a session that the database answers for, and lacks."""
+    async def _delete_if_lost(self, name: str) -> list[str]:
+        """Delete a session that the database answers for, and lacks. Returns its scopes, or none if it is not lost."""
         try:
             await super().session(name)
         except Archived as archived:
-            if not await self._database.run(partial(self.archive.session, name, archived.marker)):
-                await run(self._connection, "delete", {"name": name, "lost": archived.marker})
-                return True
-        return False
+            return await self._database.run(partial(cleanup.delete_lost, self.archive, name, archived.marker))
+        return []
 
 
 def _as_repeat(job_id: str, verb: str, call_id: str, fingerprint: str, fields: Mapping[str, str]) -> Sequence[t.Ready]:

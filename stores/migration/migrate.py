@@ -15,7 +15,7 @@ from functools import partial
 from typing import Any
 
 from ...records import ConfigError, Conflict
-from ..bundle import redis_stores
+from ..bundle import redis_stores, require_archive
 from .locations import KINDS, Kind, Locations, describe, is_own
 from .movers import MOVERS, Mover, Tick
 from .stranding import other_locations, wait_for_other_processes
@@ -42,6 +42,8 @@ class Migration:
     def __init__(self, locations: Locations, sources: Mapping[Kind, str], progress: Progress) -> None:
         self._locations, self._record, self._sources, self._progress = locations, locations.record, sources, progress
         self._sessions = redis_stores(locations.connection, locations.settings).sessions
+        # Without it, the files that are archived would be left behind.
+        require_archive(locations.connection, locations.settings, locations.database)
 
     def plan(self, *, create: bool = False) -> list[Move]:
         """The moves that are needed. Changes nothing, unless `create` lets it give a new database its id."""

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from ...records import AirwingError, ConfigError, StoreUnavailable
 from ...records.errors import StoreFull
-from ..bundle import SQL
+from ..bundle import SQL, require_archive
 from .locations import KINDS, REDIS, Kind, Locations, describe, is_own, is_sql
 from .movers import MOVERS
 
@@ -35,6 +35,8 @@ def stranded(locations: Locations, kind: Kind, wanted: str) -> str | None:
     current, moving = locations.record.read(kind)
     for other in other_locations(wanted, current, moving):
         try:
+            if (kind, other) == ("files", REDIS):  # some may have moved on to the archive
+                require_archive(locations.connection, locations.settings, locations.database)
             if MOVERS[kind](locations.open(kind, other)).is_empty():
                 continue
             doubt = ""

@@ -29,9 +29,10 @@ def require_usable(connection: RedisConnection) -> None:
     start_blocking(connection, "mark_format", {"format": KEY_VERSION})
 
 
-def has_archive(connection: RedisConnection) -> bool:
-    """Whether anything of the namespace has moved to an archive."""
-    return bool(start_blocking(connection, "archive/attach", {})[3])
+def require_no_archive(connection: RedisConnection) -> None:
+    """For a process that has no database: refuse a namespace of which anything has moved to an archive."""
+    if start_blocking(connection, "archive/attach", {})[3]:
+        raise ConfigError("This namespace has archived sessions. Set AIRWING_DATABASE_URL to their database.")
 
 
 def require_supported(connection: RedisConnection, info: dict[str, Any]) -> None:

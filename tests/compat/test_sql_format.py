@@ -5,16 +5,17 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-import psycopg
 import pytest
 
 from airwing.records.knowledge import Document
 from airwing.stores import Vectors
+from airwing.stores.archive.tables import SCHEMA
 from airwing.stores.objects.blobs import ObjectBlobStore
 from airwing.stores.sql.database import Database
 from airwing.stores.sql.documents import SqlDocumentStore
 from airwing.stores.sql.identity import database_id
 from airwing.stores.sql.notes import SqlNotebooks
+from support.postgres import database_from
 
 DUMP = (Path(__file__).with_name("formats") / "sql-v1.sql").read_text()
 PAGE = (Path(__file__).parents[2] / "docs/storage-sql.md").read_text()
@@ -22,14 +23,9 @@ PAGE = (Path(__file__).parents[2] / "docs/storage-sql.md").read_text()
 
 @pytest.fixture(params=["sqlite", "postgres"])
 def restored(request, tmp_path):
-    if request.param == "sqlite":
-        with closing(sqlite3.connect(tmp_path / "a.db")) as connection:
-            connection.executescript(DUMP)
-        return Database(f"sqlite:///{tmp_path}/a.db")
-    url = request.getfixturevalue("postgres").new_database()
-    with psycopg.connect(url, autocommit=True) as connection:  # the dialects differ only in how they write bytes
-        connection.execute(re.sub(r"X'(\w*)'", r"'\\x\1'", DUMP).replace(" BLOB", " BYTEA"))
-    return Database(url)
+    is_sqlite = request.param == "sqlite"
+    url = f"sqlite:///{tmp_path}/a.db" if is_sqlite else request.getfixturevalue("postgres").new_database()
+    return Database(database_from(DUMP, url))
 
 
 def test_the_tables_read_as_they_did_and_take_writes(restored):
@@ -53,7 +49,7 @@ def test_the_page_has_every_table_and_column(tmp_path):
     database = Database(f"sqlite:///{tmp_path}/a.db")
     database_id(database, create=True)
     assert not (SqlDocumentStore(database, "n").collections() or SqlNotebooks(database, "n").notebooks())
-    with closing(sqlite3.connect(tmp_path / "a.db")) as connection:
+    with database.read(SCHEMA), closing(sqlite3.connect(tmp_path / "a.db")) as connection:
         query = "SELECT t.name, c.name FROM sqlite_master t, pragma_table_info(t.name) c WHERE t.type = 'table'"
         columns = connection.execute(query).fetchall()
     rows = dict(re.findall(r"^\| `(airwing_\w+)` \|(.*)", PAGE, re.MULTILINE))

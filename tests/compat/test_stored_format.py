@@ -8,10 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from airwing.client import JobFailed, UnsupportedVersion
+from airwing.client import Client, JobFailed, UnsupportedVersion
 from airwing.records.log import LOGGED
-from airwing.stores.redis.keys import FORMAT_VERSION
+from airwing.stores.redis.keys import FORMAT_VERSION, KEY_VERSION
 from support.agents import call, script
+from support.postgres import database_from
 from support.redis_server import RedisServer, wait_until
 from support.stored import load, read_everything
 
@@ -22,7 +23,12 @@ LATER_TAGS |= {"call_rewritten/1", "call_resolved/1", "call_waiting/2", "call_de
 
 
 def fixture_of(version):
-    return json.loads((FORMATS / f"v{version}.json").read_text("utf-8"))
+    """Format 2's file has only what archiving changed in format 1's keys. All reads must give the same."""
+    found = json.loads((FORMATS / f"v{version}.json").read_text("utf-8"))
+    if version != 2:
+        return found
+    first = fixture_of(1)
+    return first | {"keys": {name: value for name, value in (first["keys"] | found).items() if value}}
 
 
 @pytest.fixture
@@ -46,15 +52,22 @@ def as_far_as(found, expected):
     return found
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-def test_stored_data_reads_as_it_did_and_its_unfinished_jobs_finish(forking_fleet, redis_server, namespace, version):
-    fixture, client, redis = fixture_of(version), forking_fleet.client, redis_server.redis
+@pytest.mark.parametrize(("version", "database"), [(1, None), (2, "sqlite"), (2, "postgres")])
+def test_stored_data_reads_as_it_did_and_its_unfinished_jobs_finish(
+    forking_fleet, redis_server, namespace, version, database, request, monkeypatch
+):
+    if database:
+        url = "sqlite:///a.db" if database == "sqlite" else request.getfixturevalue("postgres").new_database()
+        monkeypatch.setenv("AIRWING_DATABASE_URL", database_from((FORMATS / "archive-v1.sql").read_text("utf-8"), url))
+    fixture, client, redis = fixture_of(version), Client(redis_server.url, namespace=namespace), redis_server.redis
+    assert ("v1:session:finished" in fixture["keys"]) == (not database)
     load(redis, namespace, fixture["keys"])
 
     def set_deadlines(millis, *kinds):
         """So that the test does not depend on today's date."""
         for kind in kinds:
-            redis.zadd(key := f"{namespace}:v{version}:{kind}", dict.fromkeys(redis.zrange(key, 0, -1), millis))
+            for member in redis.zrange(key := f"{namespace}:v{KEY_VERSION}:{kind}", 0, -1):
+                redis.zadd(key, {member: millis})
 
     set_deadlines(2**50, "heartbeats", "idle", "leases", "timers")
     assert as_far_as(read_everything(client), fixture["reads"]) == fixture["reads"]
@@ -83,7 +96,7 @@ def test_stored_data_reads_as_it_did_and_its_unfinished_jobs_finish(forking_flee
     assert sorted(forking_fleet.effects()) == ["approved", "queued"]
     assert "Unread." in [getattr(event, "content", None) for event in client.job(waiting.id).events()]
     assert "A fact." in client.submit(script(call("recall_notes")), session="fork").result(60).output
-    wait_until(lambda: not redis.exists(f"{namespace}:v{version}:garbage"))
+    wait_until(lambda: not redis.exists(f"{namespace}:v{KEY_VERSION}:garbage"))
 
 
 def kinds_in_the_code():
@@ -96,7 +109,7 @@ def kinds_in_the_code():
 
 
 def test_the_page_and_the_fixture_have_every_kind_of_key_and_every_field():
-    keys, page = fixture_of(FORMAT_VERSION)["keys"], PAGE.read_text()
+    keys, page = fixture_of(1)["keys"] | fixture_of(FORMAT_VERSION)["keys"], PAGE.read_text()
     stored = {name.split(":")[1]: next(iter(value)) for name, value in keys.items() if name != "format"}
     assert set(stored) <= kinds_in_the_code()  # a later release may add kinds
     rows = {
@@ -111,7 +124,7 @@ def test_the_page_and_the_fixture_have_every_kind_of_key_and_every_field():
 @pytest.mark.parametrize("kind", LOGGED, ids=lambda kind: kind.type)
 def test_the_page_and_the_fixture_have_every_type_of_event(kind):
     tag = f"{kind.type}/{kind.version}"
-    assert tag in LATER_TAGS or f'"{tag} ' in (FORMATS / f"v{FORMAT_VERSION}.json").read_text("utf-8")
+    assert tag in LATER_TAGS or f'"{tag} ' in (FORMATS / f"v{KEY_VERSION}.json").read_text("utf-8")
     row = next(line for line in PAGE.read_text().splitlines() if line.startswith(f"| `{tag}`"))
     assert set(re.findall(r"`(\w+)[`=]", row)) == {field.name for field in fields(kind)} - {"id", "job_id", "time"}
 

@@ -30,6 +30,12 @@ class Tiers:
         self.stores = backend_of(inner(client)).stores
         self.archive = self.stores.sessions.archive
 
+    @property
+    def env(self):
+        """The variables of a command on these tiers."""
+        url = backend_of(inner(self.client)).settings.database_url.get_secret_value()
+        return {"AIRWING_REDIS_URL": self._url, "AIRWING_NAMESPACE": self.namespace, "AIRWING_DATABASE_URL": url}
+
     def key(self, name):
         return f"{self.namespace}:v1:{name}"
 

@@ -1,11 +1,14 @@
 """A real Postgres on a free loopback port, and the fixtures that give a test a database."""
 
 import os
+import re
 import shutil
 import signal
+import sqlite3
 import subprocess
 import tempfile
 import uuid
+from contextlib import closing
 from pathlib import Path
 
 import psycopg
@@ -76,6 +79,17 @@ def postgres():
     """Shared by many tests, each in a namespace of its own. A test that harms Postgres starts its own."""
     with PostgresServer(max_connections=400) as server:
         yield server
+
+
+def database_from(dump, url):
+    """Loads SQLite's dump into the empty database at `url`, and returns that."""
+    if url.startswith("sqlite"):
+        with closing(sqlite3.connect(url.removeprefix("sqlite:///"))) as connection:
+            connection.executescript(dump)
+    else:
+        with psycopg.connect(url, autocommit=True) as connection:  # the dialects differ only in how they write bytes
+            connection.execute(re.sub(r"(?<=[,(])X'(\w*)'", r"'\\x\1'", dump).replace(" BLOB", " BYTEA"))
+    return url
 
 
 @pytest.fixture(params=["sqlite", "postgres"])

@@ -7,7 +7,7 @@ import logging
 from typing import TYPE_CHECKING
 
 from ...records import ConfigError, StoreUnavailable
-from ...stores.redis.checks import has_archive
+from ...stores.redis.checks import require_no_archive
 from ...stores.redis.connection import RedisConnection
 
 if TYPE_CHECKING:
@@ -42,8 +42,7 @@ async def archive_in_background(archiver: Archiver) -> None:
 def prepare_archive(archiver: Archiver | None, connection: RedisConnection) -> None:
     """Before a worker takes jobs. Raises ConfigError if it lacks the namespace's archive, but not if that is down."""
     if not archiver:
-        if has_archive(connection):
-            raise ConfigError("This namespace has archived sessions. Set AIRWING_DATABASE_URL to their database.")
+        require_no_archive(connection)
         return
     try:
         archiver.prepare()

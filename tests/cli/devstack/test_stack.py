@@ -13,6 +13,8 @@ import pytest
 from airwing.cli.devstack.private_redis import private_redis
 from airwing.cli.devstack.stack import is_free
 from airwing.client import Client
+from airwing.client.blocking import inner
+from airwing.client.client import backend_of
 from support.agents import call, script
 from support.fleet import AGENTS
 from support.redis_server import redis_program, wait_until
@@ -128,6 +130,19 @@ def test_dev_serves_every_mode_and_is_found_from_its_folder(cli):
     dev.send_signal(signal.SIGINT)
     assert dev.wait() == 0
     assert not cli.processes()
+
+
+def test_dev_archives_to_a_file_that_commands_find_during_and_after_it(cli):
+    redis_program()
+    dev = cli.start("dev", "--port", "0", AIRWING_ARCHIVE_AFTER_SECONDS="0.01")
+    assert str(Path(".airwing/archive.db").resolve()) in dev.says("Ready.")
+    (job := Client().submit("Hello", session="s")).result(60)
+    sessions = backend_of(inner(Client())).stores.sessions
+    wait_until(lambda: sessions.archive.state().sessions)
+    assert job.info().status == "succeeded"
+    dev.send_signal(signal.SIGINT)
+    assert dev.wait() == 0
+    assert [found["id"] for found in cli.json("jobs")] == [job.id]
 
 
 def test_a_port_in_use_is_not_free():

@@ -1,6 +1,6 @@
-"""Writes the fixture of the current stored format: `PYTHONPATH=tests python tests/compat/formats/write.py`.
+"""Writes the fixture of the current layout of keys: `PYTHONPATH=tests python tests/compat/formats/write.py`.
 
-Run it once for each new format. An older fixture is never written again: it is what users' Redis holds.
+Run it once for each new `KEY_VERSION`. An older fixture is never written again: it is what users' Redis holds.
 """
 
 import json
@@ -12,7 +12,7 @@ from pathlib import Path
 from airwing.client import Limits
 from airwing.client.blocking import THREAD, inner
 from airwing.client.client import backend_of
-from airwing.stores.redis.keys import FORMAT_VERSION
+from airwing.stores.redis.keys import KEY_VERSION
 from support.agents import call, script
 from support.fleet import Fleet
 from support.redis_server import RedisServer, wait_until
@@ -75,7 +75,7 @@ def fill(fleet, redis):
     submit("held", "Held job done.", group="batch")
     submit("cancelled", "Never.", delay=60).cancel()
     running = submit("running", "Running job done.", agent="typist")
-    wait_until(lambda: redis.exists(f"airwing:v{FORMAT_VERSION}:draft:{running.id}"))
+    wait_until(lambda: redis.exists(f"airwing:v{KEY_VERSION}:draft:{running.id}"))
     worker.kill()
     worker.wait()
 
@@ -87,7 +87,7 @@ def fill(fleet, redis):
 
 
 def main():
-    if (path := HERE / f"v{FORMAT_VERSION}.json").exists():
+    if (path := HERE / f"v{KEY_VERSION}.json").exists():
         sys.exit(f"{path} exists. A format that was released keeps its fixture.")
     with (
         tempfile.TemporaryDirectory() as folder,

@@ -1,6 +1,7 @@
 import pytest
 
 from support.archives import tiers_on
+from support.fixtures import forking_fleet, invoke  # noqa: F401
 
 
 @pytest.fixture(autouse=True)

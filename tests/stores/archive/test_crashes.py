@@ -66,7 +66,7 @@ class Points:
 
     def reached(self, point, work, action):
         self._left, self._action, self.crashed = point, action, False
-        with suppress(Crash):
+        with suppress(Crash, SessionBusy):  # a deletion that a new job has overtaken
             work()
         return self._left < 0
 
@@ -84,7 +84,7 @@ class Scene:
         self.cancelled.send("Unread."), self.cancelled.cancel()
         self.before, self.events = self.session.export(), list(self.first.events())
         self.child = tiers.client.jobs(parent=self.first.id)[0].id
-        self.added, self.fork = [], None
+        self.added, self.fork, self.followed = [], None, False
 
     def submit(self):
         with suppress(NotFound):
@@ -163,6 +163,7 @@ def each_point(tiers, monkeypatch, operation, rival):
         def action(scene=scene):
             for restorer in tiers.redis.keys(tiers.key("restorer:*")):
                 tiers.redis.delete(restorer)  # as if the victim had stalled for long
+            scene.follow()  # it changes nothing, so it can go with every rival
             getattr(scene, rival)()
 
         on_own_loop = victim.archive.redis.thread.wait
@@ -181,7 +182,7 @@ def each_point(tiers, monkeypatch, operation, rival):
             return
 
 
-RIVALS = ["crash", "submit", "retry", "make_fork", "follow", "second_archiver"]
+RIVALS = ["crash", "submit", "retry", "make_fork", "second_archiver"]
 
 
 def on_each(*postgres_rivals):
@@ -194,7 +195,7 @@ def on_each(*postgres_rivals):
 @pytest.mark.parametrize("operation", ["archive", "restore"])
 def test_a_move_loses_nothing(tiers, monkeypatch, operation, rival):
     for scene in each_point(tiers, monkeypatch, operation, rival):
-        assert rival != "follow" or scene.followed
+        assert scene.followed == (rival != "crash")
         assert len(scene.added) == (rival in ("submit", "retry")) and bool(scene.fork) == (rival == "make_fork")
         scene.check_whole()
         tiers.archive_all()

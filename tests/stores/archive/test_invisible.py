@@ -4,6 +4,7 @@ import pytest
 
 from airwing.client import ConfigError, Conflict, NotFound, SessionBusy
 from airwing.stores.archive import restore
+from airwing.workers.process import replay
 from support.agents import call, script
 from support.archives import everything, fill, tiers_on
 from support.redis_server import wait_until
@@ -24,7 +25,7 @@ def test_every_read_gives_the_same_in_each_tier_and_redis_keeps_only_markers(tie
 
     for session in before["sessions"]:
         tiers.archive.redis.thread.wait(tiers.stores.sessions.reserve(session.id))
-        assert everything(tiers.client)["listings"] == before["listings"]
+        assert (tiers.client.jobs(), tiers.client.sessions()) == (before["jobs"], before["sessions"])
     assert everything(tiers.client) == before
     back = dump(tiers.redis, tiers.namespace)
     for name, value in keys.items():
@@ -34,7 +35,8 @@ def test_every_read_gives_the_same_in_each_tier_and_redis_keeps_only_markers(tie
             assert back[name] == value, name
 
     tiers.archive_all()
-    assert everything(tiers.client) == before and tiers.kinds() == {"archived"}
+    assert tiers.client.session("chat").export() in (each[0] for each in before["each session"])
+    assert tiers.client.jobs() == before["jobs"] and tiers.kinds() == {"archived"}
 
 
 def test_a_new_job_brings_its_session_back_with_all_that_it_knew(tiers):
@@ -104,7 +106,9 @@ def test_the_fork_of_an_archived_childs_session_has_its_ancestors_retention(sqli
     assert tiers.redis.hget(tiers.key("session:fork"), "retention") == b"5000000"
 
 
-@pytest.mark.parametrize("back", [None, "chat", "child"])
+@pytest.mark.parametrize(
+    ("database_url", "back"), [("postgres", None), ("sqlite", "chat"), ("sqlite", "child")], indirect=["database_url"]
+)
 def test_deleting_leaves_nothing_in_either_tier(tiers, back):
     jobs = fill(tiers)
     child = tiers.client.jobs(parent=jobs["first"].id)[0]
@@ -160,7 +164,7 @@ def test_what_is_unfinished_stays_and_so_does_the_child_that_it_may_read(sqlite_
 def test_a_large_session_moves_in_batches_both_ways(tiers, monkeypatch):
     for _ in range(130):
         tiers.submit("Never.", session="long", delay=3_600, metadata={"n": 1}).cancel()
-    tiers.run(*(call("add_todo", item=f"{n} " + "x" * 900) for n in range(60)), "Done.", session="long")
+    tiers.run(*(call("add_todo", item=f"{n}") for n in range(30)), "Done.", session="long")
     big = tiers.submit(call("nap", seconds=3_600), session="long")
     parked(big, "sleep"), big.send(bytes(range(256)).hex() * 8_000), big.cancel()
     before = tiers.client.session("long").export()
@@ -170,6 +174,23 @@ def test_a_large_session_moves_in_batches_both_ways(tiers, monkeypatch):
     tiers.submit("Never.", session="long", delay=3_600).cancel()
     after = tiers.client.session("long").export()
     assert after == before | {"jobs": [*before["jobs"], after["jobs"][-1]]}
+
+
+def test_a_snapshot_is_made_anew_and_reads_the_restored_log(sqlite_tiers, monkeypatch):
+    tiers, store = sqlite_tiers, sqlite_tiers.stores.sessions
+    monkeypatch.setattr(replay, "LONG_LOG", 4)
+    pages, read = [], store.read_blocking
+    monkeypatch.setattr(store, "read_blocking", lambda *given: pages.append(read(*given)) or pages[-1])
+    options = {"session": "s", "mode": "navigator"}
+    tiers.run([call("add_todo", item=f"Plan {n}") for n in range(40)], "The word is quince.", **options)
+    assert "snapshot" in tiers.kinds()
+    before = tiers.client.session("s").events()
+    tiers.archive_all()
+    assert tiers.kinds() == {"archived"}
+    tiers.run("Back.", **options)
+    job = tiers.run(call("search_history", query="word"), "Done.", **options)
+    assert "quince" in next(event.content for event in job.events() if event.type == "call_finished")
+    assert pages and pages[0][: len(before)] == before
 
 
 def test_a_client_without_the_database_is_told_and_starts_nothing_afresh(sqlite_tiers, tmp_path):

@@ -2,11 +2,13 @@
 
 run_even_if_full()
 local revision = archived('scope', args.scope)
-if revision == args.revision then
+local is_named = revision and archived('session', args.name) == revision
+if is_named and revision == args.revision then
   purge_archived(args.name, args.scope)
-elseif revision or call('HGET', key('session', args.name), 'scope') == args.scope then
+elseif is_named or call('HGET', key('session', args.name), 'scope') == args.scope then
   return ok(0)
-else
-  discard(nil, args.scope, now) -- a row that an older backup has brought back
+else -- a backup has brought back the row of a deleted session, whose name another may have by now
+  call('HDEL', marker('scope', args.scope))
+  discard(nil, args.scope, now)
 end
 return ok(1)

@@ -1,13 +1,12 @@
 -- Deletes a session if it still has the scope that the caller saw. So a resend spares a newer one of the same name.
 
 local revision = archived('session', args.name)
--- `lost` is the revision of a session whose scope nobody knows, since the archive lacks it.
+-- `lost` is the revision of a session that the archive lacks, so that its scope may be unknown.
 if revision and revision == (args.lost or archived('scope', args.scope)) then
   run_even_if_full()
   purge_archived(args.name, args.scope)
   return ok(purged_scopes)
 end
-if args.lost then return ok({}) end
 
 local session = call('HMGET', key('session', args.name), 'scope', 'open')
 if session[1] ~= args.scope then return ok({args.scope}) end -- a sweep collects its children's scopes

@@ -66,6 +66,7 @@ function purge_session(name, scope)
   call('UNLINK', session.key, key('log', scope), key('large', scope), key('idempotency', scope), key('unread', scope),
     key('snapshot', scope))
   call('ZREM', key('archivable'), name)
+  call('ZREM', key('forks'), name)
   discard(name, scope, session.revision and math.max(now, number(session.copying))) -- a copy may still be on its way
 end
 
@@ -73,7 +74,6 @@ end
 local function purge_archived(name, scope)
   call('HDEL', marker('session', name))
   call('HINCRBY', key('archive'), 'sessions', -1)
-  if not scope then return end
   call('HDEL', marker('scope', scope))
   call('UNLINK', key('restoring', scope), key('restorer', scope), key('large', scope))
   discard(name, scope, now)

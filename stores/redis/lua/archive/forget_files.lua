@@ -1,0 +1,4 @@
+-- Records that the archive has none of a scope's files any more.
+
+call('HDEL', marker('files', args.scope))
+return ok()
