@@ -61,7 +61,8 @@ class AsyncGroup:
         """Cancel the group's unfinished jobs, and return how many there were."""
         count = 0
         # The queued ones first, or each running job that is cancelled would make room for one to start.
-        for filters in ({"status": "queued"}, dict[str, str]()):
+        # The last pass finds any whose status changed meanwhile. It is the only one that needs the archive.
+        for filters in (*({"status": status} for status in ("queued", "waiting", "running")), dict[str, str]()):
             cursor = None
             while True:
                 page = await self._store.jobs({"group": self.name, **filters}, cursor, bounds.MAX_PAGE)

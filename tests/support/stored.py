@@ -69,7 +69,8 @@ def load(redis, namespace, keys):
                     pipe.zadd(key, scores)
                 case {"stream": entries}:
                     for entry, fields in entries.items():
-                        pipe.xadd(key, {field: _bytes(value) for field, value in fields.items()}, entry)
+                        ordered = sorted(fields, key=lambda field: field != "j")  # as the scripts write a log's
+                        pipe.xadd(key, {field: _bytes(fields[field]) for field in ordered}, entry)
             if "expires_in" in stored:
                 pipe.pexpire(key, stored["expires_in"])
         pipe.execute()

@@ -12,7 +12,7 @@ from airwing.stores.archive import cleanup
 from airwing.stores.archive.archiver import Archiver
 from airwing.web import create_app
 from support.agents import call
-from support.archives import everything, fill, tiers_on
+from support.archives import fill, tiers_on
 from support.postgres import PostgresServer
 from support.serving import parked
 
@@ -28,7 +28,7 @@ def test_while_the_database_is_down_live_work_goes_on_and_nothing_reads_as_empty
         routes = ["jobs", "sessions", f"jobs/{jobs['first'].id}", "sessions/chat/files/out.md"]
 
         def statuses():
-            with TestClient(create_app(inner(client)), base_url="http://localhost") as http:
+            with TestClient(create_app(inner(client)), "http://localhost", client=("127.0.0.1", 1)) as http:
                 answers = {http.get(f"/v1/{route}").status_code for route in routes}
             return answers | {invoke(*command, **tiers.env).exit_code for command in commands}
 
@@ -41,6 +41,7 @@ def test_while_the_database_is_down_live_work_goes_on_and_nothing_reads_as_empty
         assert "Bee." in new.result().output and tiers.run("Keyed.", idempotency_key="unused")
         assert client.jobs(session="new")[0].id == new.id and client.usage()
         reader = tiers.submit(call("read_file", path="out.md"), session="fork")  # its files stayed in the database
+        parked(grouped := tiers.submit(call("nap", seconds=3_600), group="batch"), "sleep")
         with pytest.raises(NotFound):
             client.job("unknown").info()
         chat, first = client.session("chat"), jobs["first"]
@@ -51,7 +52,8 @@ def test_while_the_database_is_down_live_work_goes_on_and_nothing_reads_as_empty
             lambda: list(client.job(first.id).events()),
             lambda: client.jobs(text="no such title"),
             lambda: client.session("fork").read_file("out.md"),
-            lambda: list(client.group("batch").as_completed(0)),
+            lambda: tiers.archive.redis.thread.wait(tiers.stores.sessions.ended_in("batch", 0, 10)),
+            client.group("batch").cancel,
             lambda: tiers.submit("Afresh?", session="chat"),
             lambda: tiers.submit("Afresh?", session="chat", files={"c.txt": "C."}),
             lambda: tiers.submit("Twice?", idempotency_key="anywhere"),
@@ -59,14 +61,14 @@ def test_while_the_database_is_down_live_work_goes_on_and_nothing_reads_as_empty
         ):
             with pytest.raises(StoreUnavailable, match="Cannot use the database"):
                 use()
-        assert statuses() == {503, 6}
+        assert statuses() == {503, 6} and grouped.info().status == "cancelled"
         assert {"fork", "live", "new"} <= tiers.live() and "chat" not in tiers.live()
 
         server.start()
         assert "Written." in reader.result(60).output and chat.export() == before
-        after = everything(client)
+        listed = client.jobs()
         tiers.archive_all()
-        assert everything(client) == after
+        assert client.jobs() == listed and "Bee." in new.result().output
 
 
 class Backups:
@@ -129,13 +131,14 @@ def archive_finding(invoke, tiers):
 
 
 def test_backups_of_one_moment_restore_together(sqlite_tiers, backups, invoke):
-    tiers, late = sqlite_tiers, everything(sqlite_tiers.client)
+    tiers, names = sqlite_tiers, ("same", "continued", "finished", "new")
+    late = exports(tiers.client, *names), tiers.client.jobs()
     backups.restore(redis="early", database="early")
     assert {session.id for session in tiers.client.sessions()} == {"same", "continued", "deleted", "finished"}
     assert tiers.client.session("deleted").read_file("a.txt") == "A."
     assert archive_finding(invoke, tiers).startswith("ok: It has 3 sessions")
     backups.restore(redis="late", database="late")
-    assert everything(tiers.client) == late
+    assert (exports(tiers.client, *names), tiers.client.jobs()) == late
 
 
 @pytest.mark.parametrize("redis", ["early", "empty"])
