@@ -38,8 +38,7 @@ def check_archive(settings: Settings) -> Iterator[Finding]:
         fix = "Start a worker, which takes in the later sessions, before any client."
         yield Finding("archive", "warn", f"Redis is older than the archive. {fix}")
     else:
-        idle = f"Sessions move there after {settings.archive_after_seconds:,.10g} idle seconds."
-        yield Finding("archive", "ok", f"It has {count(state.sessions, 'session')}. {idle}")
+        yield Finding("archive", "ok", f"It has {count(state.sessions, 'session')}.")
 
 
 def check_bucket(settings: Settings) -> Iterator[Finding]:

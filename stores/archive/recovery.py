@@ -22,7 +22,7 @@ def catch_up(archive: Archive, revision: int) -> bool:
     ahead = archive.sessions(SESSIONS.c.revision > revision, order=SESSIONS.c.revision, limit=BATCH_UNITS)
     if not ahead or archive.state().revision >= ahead[-1].revision:  # another worker has just made them
         return False
-    logger.warning("Redis is older than the archive. Taking in %d sessions that were archived since.", len(ahead))
+    logger.warning("Redis is older than the archive. Taking in the sessions that were archived since: %d.", len(ahead))
     for session in ahead:
         _adopt(archive, session)
     return True
