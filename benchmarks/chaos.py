@@ -1,6 +1,6 @@
 """Runs jobs on real workers and a real Redis through a seeded mix of faults, and audits what became of them.
 
-    python benchmarks/chaos.py --jobs 10000 --faults 200 --seed 1
+    python benchmarks/chaos.py --jobs 10000 --faults 200 --seed 1 [--archive]
 
 The seed fixes the jobs and the order of the faults, though not what each fault happens to hit. Exits with 1 if the
 audit finds anything.
@@ -11,27 +11,31 @@ import asyncio
 import io
 import json
 import logging
+import os
 import random
 import sys
 import tempfile
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import redirect_stdout, suppress
+from contextlib import ExitStack, redirect_stdout, suppress
 from functools import partial
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
+from chaos_archive import AFTER_SECONDS, FollowUps, settled
 from chaos_callbacks import PLANS, Builder, insist
 from chaos_faults import MODE, Havoc, schedule
 
 from airwing.client import AsyncClient, Conflict, NotFound, SessionBusy, StoreUnavailable
 from airwing.client.blocking import THREAD
 from support.agents import call, script
-from support.audit import audit, leaked_keys
+from support.audit import archive_of, audit, leaked_keys
+from support.audit_archive import row_counts
 from support.forking import ForkingFleet
 from support.hooked import HOOKED, HOOKED_OUTPUT, sent_secret, with_secret
+from support.postgres import PostgresServer
 from support.redis_server import RedisServer
 
 NAMESPACE = "chaos"
@@ -94,13 +98,21 @@ def make_job(rng, number, for_first_release):
     return rng.choice([HOOKED, HOOKED_OUTPUT]), with_secret(prompt, f"s{number}")
 
 
+def make_follow_up(rng, name, agent, session):
+    if agent == "witness":
+        return make_script(rng, name, [first_release_steps, waiting_steps])
+    return with_secret(make_script(rng, name, [first_release_steps, waiting_steps, hooked_steps]), session)
+
+
 class Application:
     """Submits the jobs, each until it is acknowledged, approves whatever waits, and has callbacks sent."""
 
-    def __init__(self, url, fleet, jobs):
-        self.client, self.jobs = AsyncClient(url, namespace=NAMESPACE), jobs
-        self._builder = Builder(self.client, fleet)
-        self.acknowledged, self.open = [], set()
+    def __init__(self, havoc, jobs, seed):
+        self.client, self.jobs = AsyncClient(havoc.server.url, namespace=NAMESPACE), jobs
+        self._builder = Builder(self.client, havoc.fleet)
+        self.follow_ups = havoc.postgres and FollowUps(self.client, havoc, seed)
+        self.acknowledged, self.open, self.finished = [], set(), 0
+        self._ends = defaultdict(asyncio.Event)
         self.allowed = 0
         """How many may have been submitted by now. This spreads the jobs over the faults."""
 
@@ -112,13 +124,27 @@ class Application:
                 while number >= self.allowed or len(self.open) >= IN_FLIGHT:  # noqa: ASYNC110
                     await asyncio.sleep(0.01)
                 self.open.add(f"s{number}")
-                tasks.create_task(self._submit(number))
+                tasks.create_task(self._converse(f"s{number}", *self.jobs[number]))
                 await asyncio.sleep(0.005)
 
-    async def _submit(self, number):
-        agent, prompt = self.jobs[number]
-        options = {"agent": agent, "mode": MODE, "session": f"s{number}", "idempotency_key": "only"}
-        self.acknowledged.append((await insist(partial(self.client.submit, prompt, **options))).id)
+    async def _converse(self, session, agent, prompt):
+        def submit(text=prompt, key="first"):
+            return insist(
+                partial(self.client.submit, text, agent=agent, mode=MODE, session=session, idempotency_key=key)
+            )
+
+        def submit_next(rng, name):
+            return submit(make_follow_up(rng, name, agent, session), name)
+
+        self.acknowledged.append(job_id := (await submit()).id)
+        await self._ended(job_id)
+        self.open.discard(session)
+        if self.follow_ups:
+            await self.follow_ups.follow(session, job_id, submit, submit_next, self._ended)
+        self.finished += 1
+
+    async def _ended(self, job_id):
+        await self._ends[job_id].wait()
 
     async def _attend(self, tasks):
         while True:
@@ -128,7 +154,7 @@ class Application:
 
     async def _handle(self, update):
         if update.status.ended:
-            self.open.discard(update.session)
+            self._ends[update.job_id].set()
         elif update.reason == "approval":
             await self._approve(self.client.job(update.job_id))
         await insist(update.ack)
@@ -145,14 +171,14 @@ class Application:
 
     @property
     def done(self):
-        return len(self.acknowledged) == len(self.jobs) and not self.open
+        return self.finished == len(self.jobs)
 
 
 def drive(havoc, options):
     rng = random.Random(options.seed)
     jobs = [make_job(rng, number, bool(options.upgrade_from)) for number in range(options.jobs)]
-    app = Application(havoc.server.url, havoc.fleet, jobs)
-    faults, running = schedule(rng, options.faults), THREAD.start(app.run())
+    app = Application(havoc, jobs, options.seed)
+    faults, running = schedule(rng, options.faults, options.archive), THREAD.start(app.run())
     if options.upgrade_from:
         faults.insert(len(faults) // 4, "upgrade")
     share = options.jobs / (len(faults) + 1)
@@ -163,7 +189,7 @@ def drive(havoc, options):
         while not condition():
             if running.done():
                 running.result()
-            if seen != (seen := (len(app.acknowledged), len(app.open))):
+            if seen != (seen := (len(app.acknowledged), len(app.open), app.finished)):
                 since = time.monotonic()
             if time.monotonic() - since > options.patience:
                 return False
@@ -181,7 +207,7 @@ def drive(havoc, options):
         wait(lambda: app.done and havoc.calm)
     finally:
         running.cancel()
-    return app.acknowledged
+    return app
 
 
 def spread(seconds):
@@ -218,40 +244,61 @@ def takeover_figures(times, havoc):
     }
 
 
-def sweep_up(fleet, server, sessions):
-    """Delete every session, and name the keys that remain."""
+def sweep_up(fleet, server, sessions, patience):
+    """Delete every session, and name the keys and the tables of which something remains."""
 
     def delete(session):
         with suppress(SessionBusy):
             fleet.client.session(session).delete()
 
+    def remaining():
+        keys = [key for key in leaked_keys(server.redis, NAMESPACE) if not key.endswith(feed)]
+        return [*keys, *(row_counts(archive).items() if archive else ())]
+
+    feed, archive = (":consumers", ":unacknowledged:chaos"), archive_of(fleet)
     with ThreadPoolExecutor(16) as threads:
         list(threads.map(delete, sessions))
-    feed = (":consumers", ":unacknowledged:chaos")
-    return [key for key in leaked_keys(server.redis, NAMESPACE) if not key.endswith(feed)]
+    return settled(remaining, patience if archive else 0)  # workers finish a deletion that met a copy under way
+
+
+def start_archive(stack):
+    """Postgres, and the variables by which the workers and this process's clients find it."""
+    postgres = stack.enter_context(PostgresServer(fsync="on"))
+    os.environ.update(AIRWING_DATABASE_URL=postgres.url(), AIRWING_ARCHIVE_AFTER_SECONDS=str(AFTER_SECONDS))
+    return postgres
 
 
 def run(options, folder):
     env = {"AIRWING_MODE": MODE, "AIRWING_LEASE_SECONDS": str(options.lease), "AIRWING_DRAIN_SECONDS": "2"}
     agents = "unfenced" if options.break_fence else "witness" if options.upgrade_from else "hooked"
     env |= {"MODEL_SECONDS": "0.02", "AIRWING_AGENTS": f"support.{agents}"}
-    with (
-        redirect_stdout(io.StringIO()),  # the fleet prints its workers' logs as it ends
-        RedisServer(folder, "--appendonly", "yes", "--appendfsync", "always") as server,
-        ForkingFleet(server.url, NAMESPACE, folder, **env) as fleet,
-    ):
-        havoc = Havoc(fleet, server, random.Random(options.seed), options.workers, options.lease, options.upgrade_from)
+    with ExitStack() as stack:
+        stack.enter_context(redirect_stdout(io.StringIO()))  # the fleet prints its workers' logs as it ends
+        server = stack.enter_context(RedisServer(folder, "--appendonly", "yes", "--appendfsync", "always"))
+        postgres = start_archive(stack) if options.archive else None
+        fleet = stack.enter_context(ForkingFleet(server.url, NAMESPACE, folder, **env))
+        rng = random.Random(options.seed)
+        havoc = Havoc(fleet, server, postgres, rng, options.workers, options.lease, options.upgrade_from)
         began = time.time()
-        job_ids = drive(havoc, options)
-        seconds = time.time() - began
+        app = drive(havoc, options)
+        seconds, job_ids, follow_ups = time.time() - began, app.acknowledged, app.follow_ups
         havoc.end()
         server.redis.config_set("appendfsync", "no")  # for the deletions
-        found = audit(fleet, [*job_ids, *havoc.probes])
+        live = follow_ups and settled(lambda: server.redis.keys(f"{NAMESPACE}:v1:session:*"), options.patience)
+        found = audit(fleet, [*job_ids, *havoc.probes, *(follow_ups.acknowledged if follow_ups else ())])
+        if follow_ups:
+            follow_ups.audit(fleet.client, found)
+        if live:
+            found.faults["never archived"] = [key.decode() for key in live]
+        if unfinished := len(job_ids) - app.finished:
+            found.faults["session never finished"] = [""] * unfinished
         times = list(takeovers(found.logs, havoc))
         if len(job_ids) < options.jobs:
             found.faults["never acknowledged"] = [str(number) for number in range(len(job_ids), options.jobs)]
-        if leaked := sweep_up(fleet, server, [*(f"s{n}" for n in range(options.jobs)), *havoc.probes]):
-            found.faults["leaked key"] = leaked
+        if leaked := sweep_up(
+            fleet, server, [*(f"s{n}" for n in range(options.jobs)), *havoc.probes], options.patience
+        ):
+            found.faults["left after deletion"] = leaked
         if havoc.died:
             found.faults["worker died by itself"] = havoc.died
         ends = (events[-1] for events in found.logs.values() if events and events[-1].type == "job_ended")
@@ -276,10 +323,14 @@ def main():
     parser.add_argument("--workers", type=int, default=5)
     parser.add_argument("--lease", type=float, default=2)
     parser.add_argument("--patience", type=float, default=60, help="seconds without progress before the run gives up")
+    parser.add_argument("--archive", action="store_true", help="archive to Postgres after 1 s, and restart that too")
     parser.add_argument("--break-fence", action="store_true", help="let any worker commit, to see the audit fail")
     parser.add_argument("--upgrade-from", metavar="PYTHON", help="begin with the workers of the Airwing in this Python")
     parser.add_argument("--keep", type=Path, help="an empty folder in which to leave the workers' logs and the data")
     options = parser.parse_args()
+    if options.archive and options.upgrade_from:
+        parser.error("--archive cannot go with --upgrade-from, since the first release has no archive.")
+    os.environ.pop("AIRWING_DATABASE_URL", None)  # no database but the driver's own
     logging.disable(logging.WARNING)  # the client's, about each outage
     with tempfile.TemporaryDirectory() as folder:
         report = run(options, options.keep or Path(folder))

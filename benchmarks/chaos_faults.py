@@ -29,12 +29,14 @@ MIX = {
     "stall_redis": 1,
     "fill_redis": 1,
 }
+ARCHIVE_MIX = {"restart_postgres": 5}
 
 
-def schedule(rng, count):
+def schedule(rng, count, with_archive):
     """Every kind once, and then the kinds in their proportions."""
-    rest = [kind for kind, share in MIX.items() for _ in range(share - 1)]
-    faults = list(islice(cycle([*MIX, *rest]), count))
+    mix = {**MIX, **ARCHIVE_MIX} if with_archive else MIX
+    rest = [kind for kind, share in mix.items() for _ in range(share - 1)]
+    faults = list(islice(cycle([*mix, *rest]), count))
     rng.shuffle(faults)
     return faults
 
@@ -42,9 +44,9 @@ def schedule(rng, count):
 class Havoc:
     """Keeps so many healthy workers, as a supervisor would. One of them reaches Redis through a proxy."""
 
-    def __init__(self, fleet, server, rng, workers, lease, old_python=None):
+    def __init__(self, fleet, server, postgres, rng, workers, lease, old_python=None):
         """Until the fault `upgrade`, workers run on `old_python`, if it is given."""
-        self.fleet, self.server, self.rng, self.lease = fleet, server, rng, lease
+        self.fleet, self.server, self.postgres, self.rng, self.lease = fleet, server, postgres, rng, lease
         self.history = []
         """Each fault with its start."""
         self.struck = defaultdict(list)
@@ -77,6 +79,8 @@ class Havoc:
         return not self._mends
 
     def end(self):
+        if self.postgres and self.postgres.process.poll() is not None:  # the run gave up
+            self.postgres.start()
         self._proxy.__exit__()
 
     def _pause(self, seconds):
@@ -212,6 +216,15 @@ class Havoc:
         finally:
             end()
         self.outages.append((began, time.time()))
+
+    # Postgres
+
+    def restart_postgres(self):
+        """It stops without a checkpoint, and recovers as from a crash. Other faults go on while it is down."""
+        while self.postgres.process.poll() is not None:
+            self._pause(0.05)
+        self.postgres.kill()
+        self._later(self.rng.uniform(0, 2), self.postgres.start)
 
     # Cancels
 

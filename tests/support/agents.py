@@ -20,15 +20,20 @@ def call(name, **arguments):
     return {"name": name, "arguments": arguments}
 
 
+def this_job(messages):
+    """The latest script, and the messages after it."""
+    start = max(n for n, m in enumerate(messages) if isinstance(m, UserMessage) and m.content[:9] == '{"steps":')
+    return messages[start:]
+
+
 class FollowsScript:
     name = "follows-script"
     context_window = 1_000_000
 
     async def reply(self, request, on_text):
-        messages = request.messages
-        start = max(n for n, m in enumerate(messages) if isinstance(m, UserMessage) and m.content[:9] == '{"steps":')
-        steps = json.loads(messages[start].content)["steps"]
-        done = sum(isinstance(message, AssistantMessage) for message in messages[start:])
+        messages = this_job(request.messages)
+        steps = json.loads(messages[0].content)["steps"]
+        done = sum(isinstance(message, AssistantMessage) for message in messages)
         step = steps[done] if done < len(steps) else messages[-1].content
         usage = Usage(input_tokens=100, output_tokens=10, cost=0.01)
         await asyncio.sleep(float(os.environ.get("MODEL_SECONDS", 0)))

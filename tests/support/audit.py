@@ -6,6 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from airwing.client import NotFound
+from airwing.client.blocking import inner
+from airwing.client.client import backend_of
+from support.audit_archive import secrets_in_archive
 from support.audit_hooks import check_hooks, has_hooks, secrets_in_redis
 from support.audit_waits import check_waits
 from support.job_record import Effects, JobRecord
@@ -14,7 +17,7 @@ from support.witness import tag_of
 _NOT_IDEMPOTENT = ("effect", "guarded", "slow", "bulky", "spin", "hog", "announce", "build", "reveal")
 # What belongs to the fleet rather than to a session.
 _FLEET_KINDS = {"celery", "changes", "claimed", "counts", "heartbeats", "modes", "serial", "served", "workers"}
-_FLEET_KINDS |= {"usage", "usage-days", "fork-search", "locations"}
+_FLEET_KINDS |= {"usage", "usage-days", "fork-search", "locations", "archive"}
 _FLEET_KINDS |= {"claim", "lanes", "passed", "schedulers"}  # a claim's key expires after a minute
 
 
@@ -38,6 +41,8 @@ def audit(fleet, job_ids):
         else:
             found.faults.setdefault("lost", []).append(job_id)
     stored_secrets = secrets_in_redis(fleet) if any(map(has_hooks, jobs)) else set()
+    if archive := archive_of(fleet):
+        stored_secrets |= secrets_in_archive(archive)
     for job in jobs:
         counts = found.counts
         counts.update([job.info.status.value, *(["children"] if job.info.parent else [])])
@@ -47,6 +52,10 @@ def audit(fleet, job_ids):
         for kind in kinds:
             found.faults.setdefault(kind, []).append(job.info.id)
     return found
+
+
+def archive_of(fleet):
+    return getattr(backend_of(inner(fleet.client)).stores.sessions, "archive", None)
 
 
 def _read(client, job_ids):

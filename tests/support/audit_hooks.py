@@ -28,7 +28,7 @@ def check_hooks(job: JobRecord, stored_secrets, counts):
     # A job that failed may not have read all that it was sent.
     sent = [sent_secret(job.info.id)] if job.info.status == "succeeded" else []
     if not stored_secrets.isdisjoint([f"secret-{job.info.session}", f"secret-{job.info.id}", *sent]):
-        yield "redacted text in Redis"
+        yield "redacted text stored"
     yield from _check_requests(job)
     yield from _check_calls(job, counts)
     if job.info.agent == HOOKED_OUTPUT and job.info.status == "succeeded":

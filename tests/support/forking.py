@@ -15,6 +15,7 @@ _FORKS.set_forkserver_preload(
         *("airwing.cli.app", "airwing.workers.celery.app", "airwing.stores.redis.sessions", "genai_prices.data"),
         *("celery.apps.worker", "celery.worker.consumer", "celery.worker.components", "celery.app.amqp"),
         *("kombu.transport.redis", "jsonschema", "pytest"),
+        *("airwing.stores.archive.archiver", "sqlalchemy.dialects.postgresql", "psycopg"),
     ]
 )
 

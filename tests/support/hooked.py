@@ -12,6 +12,7 @@ from airwing.records import UserMessage
 from airwing.tools import Callback, Sleep, ToolContext, tool
 from airwing.workers import Blocked, Hook
 from support import witness
+from support.agents import this_job
 from support.witness import Witnessed, is_shut, record, tag_of
 
 HOOKED, HOOKED_OUTPUT = "hooked", "hooked_output"
@@ -82,7 +83,7 @@ class ExpectsHooks(Witnessed):
     """Records a request that the hooks did not edit exactly once, or that has a secret."""
 
     async def reply(self, request, on_text):
-        texts, tag = [message.content for message in request.messages], tag_of(request.messages[0].content)
+        texts, tag = [message.content for message in request.messages], tag_of(this_job(request.messages)[0].content)
         if (request.instructions.count(REQUEST_MARK), texts.count(REQUEST_MARK)) != (1, 1):
             record(f"misedited {tag}")
         if any(map(SECRET.search, texts)):

@@ -12,7 +12,7 @@ from pathlib import Path
 from airwing.records import AssistantMessage
 from airwing.tools import ContextAwareTool, tool
 from airwing.workers import Agent
-from support.agents import FollowsScript, effect, guarded, lookup
+from support.agents import FollowsScript, effect, guarded, lookup, this_job
 
 
 def tag_of(prompt):
@@ -42,9 +42,9 @@ class Witnessed(FollowsScript):
     """Numbers its steps. The answer "ponder LABEL" waits for that gate."""
 
     async def reply(self, request, on_text):
-        prompt = request.messages[0].content
-        step = sum(isinstance(message, AssistantMessage) for message in request.messages)
-        record(f"asked {tag_of(prompt)}")
+        prompt, *since = this_job(request.messages)
+        step = sum(isinstance(message, AssistantMessage) for message in since)
+        record(f"asked {tag_of(prompt.content)}")
         reply = await super().reply(request, on_text)
         if reply.content.startswith("ponder "):
             await _await_gate(reply.content.split()[1])
