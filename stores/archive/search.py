@@ -6,7 +6,7 @@ import json
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from sqlalchemy import Column, Connection, Row, Select, exists, select
+from sqlalchemy import Column, Row, Select, exists, select
 
 from ...records import JobInfo, JobQuery, SessionInfo
 from ...records.queries import ceil_millis
@@ -15,6 +15,7 @@ from ..redis.replies import parse_job
 from .archive import Archive
 from .rows import searchable, terms_of
 from .tables import JOBS, SESSIONS, TERMS
+from .titles import places_of
 
 T = TypeVar("T")
 
@@ -40,13 +41,14 @@ def find_jobs(archive: Archive, query: JobQuery, below: int | None, limit: int) 
             source, serial = JOBS.join(terms, matches[0] & matches[1] & matches[2] & matches[3]), terms.c.serial
     if query.text:
         conditions.append(c.title.contains(searchable(query.text), autoescape=True))
-    with archive.read() as connection:
-        if query.since:
-            since = ceil_millis(query.since)
-            conditions += [c.created >= since, serial > _serial_near(archive, connection, since - _CLOCK_STEP_MILLIS)]
-        if query.until:
-            until = ceil_millis(query.until)
-            conditions += [c.created < until, serial <= _serial_near(archive, connection, until + _CLOCK_STEP_MILLIS)]
+    above = 0
+    if query.since:
+        above = _serial_near(archive, (since := ceil_millis(query.since)) - _CLOCK_STEP_MILLIS)
+        conditions += [c.created >= since, serial > above]
+    if query.until:
+        after_last = _serial_near(archive, (until := ceil_millis(query.until)) + _CLOCK_STEP_MILLIS) + 1
+        below = after_last if below is None else min(below, after_last)
+        conditions.append(c.created < until)
 
     def keep(rows: Sequence[Row[*tuple[Any, ...]]]) -> list[tuple[int, JobInfo]]:
         known = archive.known("job", [row.id for row in rows])
@@ -56,16 +58,24 @@ def find_jobs(archive: Archive, query: JobQuery, below: int | None, limit: int) 
         return [(serial, job) for serial, job in jobs if query.matches(job)]
 
     statement = select(serial, c.id, c.fields).select_from(source).where(*conditions)
-    return _pages(archive, statement, serial, below, limit, keep)
+    if not query.text or archive.database.is_sqlite:
+        return _pages(archive, statement, serial, below, limit, keep)
+    found: list[tuple[int, JobInfo]] = []
+    for place in places_of(archive, searchable(query.text), above, below, limit):
+        found += _pages(archive, statement.where(place), serial, below, limit - len(found), keep)
+        if len(found) == limit:
+            break
+    return found
 
 
-def _serial_near(archive: Archive, connection: Connection, millis: int) -> int:
+def _serial_near(archive: Archive, millis: int) -> int:
     """The serial of the last job before that time. As a bound, it spares the scan of the jobs outside a period."""
     c = JOBS.c
     latest = (
         select(c.serial).where(*archive.where(JOBS), c.created < millis).order_by(c.created.desc(), c.serial.desc())
     )
-    return connection.scalar(latest.limit(1)) or 0
+    with archive.read() as connection:
+        return connection.scalar(latest.limit(1)) or 0
 
 
 def list_sessions(archive: Archive, below: int | None, limit: int) -> list[tuple[int, SessionInfo]]:

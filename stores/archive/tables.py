@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import logging
 from typing import Any
 
-from sqlalchemy import BigInteger, Column, Connection, Index, LargeBinary, MetaData, Table, Text, exc
+from sqlalchemy import BigInteger, Column, Connection, Index, LargeBinary, MetaData, Table, Text
 
 from ..sql.database import Schema
-
-logger = logging.getLogger("airwing.archive")
 
 _METADATA = MetaData()
 
@@ -62,20 +59,23 @@ _index(JOBS, "ended")
 _index(TERMS, "term", "serial")
 
 
+TITLE_GRAM = 4
+TITLE_BLOCK_BITS = 16
+_TITLE_INDEX = (  # see titles.py
+    f"""CREATE FUNCTION airwing_title_keys(serial bigint, title text) RETURNS tsvector
+    LANGUAGE sql IMMUTABLE STRICT COST 1000 AS $$
+    SELECT array_to_tsvector(array(
+        SELECT (serial >> {TITLE_BLOCK_BITS})::text || ' ' || substr(title, start, {TITLE_GRAM})
+        FROM generate_series(1, length(title)) start
+    )) $$""",
+    "CREATE INDEX airwing_jobs_by_title ON airwing_jobs USING gin (airwing_title_keys(serial, title))",
+)
+
+
 def _create(connection: Connection) -> None:
     _METADATA.create_all(connection)
-    if connection.dialect.name == "sqlite":
-        return
-    try:
-        with connection.begin_nested():
-            connection.exec_driver_sql("CREATE EXTENSION IF NOT EXISTS pg_trgm")
-            connection.exec_driver_sql(
-                "CREATE INDEX airwing_jobs_by_title ON airwing_jobs USING gin (title gin_trgm_ops)"
-            )
-    except exc.DBAPIError as error:
-        if error.connection_invalidated:
-            raise
-        logger.warning("The extension pg_trgm cannot be used, so a search by title will read every archived job.")
+    for statement in _TITLE_INDEX if connection.dialect.name == "postgresql" else ():
+        connection.exec_driver_sql(statement)
 
 
 SCHEMA = Schema("archive", [_create])

@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from support.postgres import postgres_folder
 from support.redis_server import redis_program
 
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
@@ -47,6 +48,14 @@ def test_the_long_sessions_benchmark_grows_a_session_and_takes_turns(benchmark_r
     few = ("--results", "20", "--turns", "1", "--cold", "1")
     row = benchmark_rows("long_sessions.py", "--cases", "navigator:small", *few)[-1]
     assert row[:4] == ["navigator", "small", "20", "27"] and all(float(millis) > 0 for millis in row[4:])
+
+
+def test_the_archive_benchmark_moves_lists_and_follows_up(benchmark_rows):
+    postgres_folder()
+    few = ("--moved", "5", "--large", "3", "--listed", "300", "--steps", "2", "--repeats", "1")
+    rows = {row[0]: row[1:] for row in benchmark_rows("archive.py", *few)}
+    assert [rows[name][0] for name in ("no filter", "agent: once common", 'title: "東京"')] == ["300", "29", "1"]
+    assert float(rows["archived"][0].replace(",", "")) > 0 and "jobs archived a second" in rows
 
 
 def test_the_neighbours_benchmark_measures_a_case(benchmark_rows):
