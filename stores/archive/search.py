@@ -6,7 +6,7 @@ import json
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from sqlalchemy import Column, Row, Select, exists, select
+from sqlalchemy import Column, Row, Select, and_, exists, false, func, select
 
 from ...records import JobInfo, JobQuery, SessionInfo
 from ...records.queries import ceil_millis
@@ -14,7 +14,7 @@ from ..redis.listings import parse_session_info
 from ..redis.replies import parse_job
 from .archive import Archive
 from .rows import searchable, terms_of
-from .tables import JOBS, SESSIONS, TERMS
+from .tables import BY_SERIAL, JOBS, SESSIONS, TERMS
 from .titles import places_of
 
 T = TypeVar("T")
@@ -26,29 +26,28 @@ _CLOCK_STEP_MILLIS = 10_000
 def find_jobs(archive: Archive, query: JobQuery, below: int | None, limit: int) -> list[tuple[int, JobInfo]]:
     c, names = JOBS.c, {"group_name" if name == "group" else name: value for name, value in query.names.items()}
     source, serial = JOBS, c.serial
-    conditions = archive.where(JOBS, **names)
+    conditions = archive.where(JOBS, **names) + ([] if names or query.metadata else [BY_SERIAL])
+    # Postgres takes conditions to be independent. If two say the same, it expects few rows, and sorts all that match.
+    # So a term is joined by one column, and `checks` are hidden from its planner.
     for number, term in enumerate(terms_of(query.metadata)):
         terms = TERMS.alias()
-        matches = [
-            terms.c.namespace == c.namespace,
-            terms.c.scope == c.scope,
-            terms.c.job == c.id,
-            terms.c.term == term,
-        ]
+        has_term = and_(terms.c.namespace == archive.namespace, terms.c.term == term)
         if number:
-            conditions.append(exists().where(*matches))
+            conditions.append(exists().where(has_term, terms.c.serial == serial))
         else:  # its index is in the order of serials, so it can lead
-            source, serial = JOBS.join(terms, matches[0] & matches[1] & matches[2] & matches[3]), terms.c.serial
-    if query.text:
-        conditions.append(c.title.contains(searchable(query.text), autoescape=True))
+            source, serial = JOBS.join(terms, has_term & (terms.c.job == c.id)), terms.c.serial
+    checks = [c.title.contains(searchable(query.text), autoescape=True)] if query.text else []
     above = 0
     if query.since:
         above = _serial_near(archive, (since := ceil_millis(query.since)) - _CLOCK_STEP_MILLIS)
-        conditions += [c.created >= since, serial > above]
+        conditions.append(serial > above)
+        checks.append(c.created >= since)
     if query.until:
         after_last = _serial_near(archive, (until := ceil_millis(query.until)) + _CLOCK_STEP_MILLIS) + 1
         below = after_last if below is None else min(below, after_last)
-        conditions.append(c.created < until)
+        checks.append(c.created < until)
+    if checks:
+        conditions.append(func.coalesce(and_(*checks), false()))
 
     def keep(rows: Sequence[Row[*tuple[Any, ...]]]) -> list[tuple[int, JobInfo]]:
         known = archive.known("job", [row.id for row in rows])

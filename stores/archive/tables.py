@@ -4,7 +4,18 @@ from __future__ import annotations
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Column, Connection, Index, LargeBinary, MetaData, Table, Text
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    ColumnElement,
+    Connection,
+    Index,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    literal_column,
+)
 
 from ..sql.database import Schema
 
@@ -19,10 +30,11 @@ def _table(name: str, key: dict[str, Any], required: dict[str, Any], optional: d
     return Table(f"airwing_{name}", _METADATA, *columns)
 
 
-def _index(table: Table, *names: str) -> None:
+def _index(table: Table, *names: str, only: ColumnElement[bool] | None = None) -> None:
     """Rows whose first column is null are left out."""
     first = table.c[names[0]]
-    where: dict[str, Any] = {f"{kind}_where": first.is_not(None) for kind in ("postgresql", "sqlite") if first.nullable}
+    only = first.is_not(None) if first.nullable else only
+    where: dict[str, Any] = {f"{kind}_where": only for kind in ("postgresql", "sqlite") if only is not None}
     Index(f"{table.name}_by_{names[0]}", table.c.namespace, *(table.c[name] for name in names), **where)
 
 
@@ -49,12 +61,19 @@ FILES = _table("files", {"scope": Text, "name": Text}, {"data": LargeBinary})
 OF_A_COPY = (SESSIONS, JOBS, TERMS, EVENTS, UNREAD, NOTES)
 """What each move of a session writes anew. Its files only ever grow in number."""
 
+BY_SERIAL = JOBS.c.id != literal_column("''")
+"""True of every job. Only a query that says it can use the index of all jobs by serial.
+
+Postgres would also use that one for an agent with many jobs, and read through all newer jobs if those are old.
+"""
+
 for _name in ("name", "revision", "serial", "expires", "parent_scope"):
     _index(SESSIONS, _name)
-for _name in ("scope", "serial", "idempotency_key"):
+for _name in ("scope", "idempotency_key"):
     _index(JOBS, _name)
 for _name in ("created", "status", "agent", "mode", "session", "group_name", "parent"):
     _index(JOBS, _name, "serial")
+_index(JOBS, "serial", only=BY_SERIAL)
 _index(JOBS, "ended")
 _index(TERMS, "term", "serial")
 

@@ -13,7 +13,7 @@ from sqlalchemy import BigInteger, ColumnElement, any_, func, literal, select, t
 from sqlalchemy.dialects.postgresql import ARRAY
 
 from .archive import Archive
-from .tables import JOBS, TITLE_BLOCK_BITS, TITLE_GRAM
+from .tables import BY_SERIAL, JOBS, TITLE_BLOCK_BITS, TITLE_GRAM
 
 _MAX_CANDIDATES = 1_000
 """A block with more matches has them so close together that reading its jobs in order is faster."""
@@ -28,7 +28,7 @@ def places_of(archive: Archive, part: str, above: int, below: int | None, wanted
     """Conditions on the serial, newest first. Together they cover each job in that range whose title has `part`."""
     serial = JOBS.c.serial
     with archive.read() as connection:
-        span = select(func.min(serial), func.max(serial)).where(*archive.where(JOBS), serial > above)
+        span = select(func.min(serial), func.max(serial)).where(*archive.where(JOBS), BY_SERIAL, serial > above)
         oldest, newest = connection.execute(span if below is None else span.where(serial < below)).one()
     if newest is None:
         return
