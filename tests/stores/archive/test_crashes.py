@@ -72,18 +72,18 @@ class Points:
 
 
 class Scene:
-    """A session with a file, a note, a child, and a cancelled job that has an unread message."""
+    """A session with a file, a note, a cancelled job that has an unread message, and perhaps a child."""
 
-    def __init__(self, tiers, name):
+    def __init__(self, tiers, name, with_child):
         self.tiers, self.name, self.session = tiers, name, tiers.client.session(name)
-        steps = [call("save_note", key="k", content="Kept."), call("delegate", task=script("Deep."))]
+        steps = [call("save_note", key="k", content="Kept."), *[call("delegate", task=script("Deep."))] * with_child]
         self.first = tiers.run(
             steps, "Done.", session=name, mode="navigator", files={"a.txt": "A."}, idempotency_key="k"
         )
         self.cancelled = tiers.submit("Retried.", session=name, delay=3_600)
         self.cancelled.send("Unread."), self.cancelled.cancel()
         self.before, self.events = self.session.export(), list(self.first.events())
-        self.child = tiers.client.jobs(parent=self.first.id)[0].id
+        self.child = with_child and tiers.client.jobs(parent=self.first.id)[0].id
         self.added, self.fork, self.followed = [], None, False
 
     def submit(self):
@@ -128,14 +128,14 @@ class Scene:
             assert (now["notes"], now["blobs"]) == (self.before["notes"], self.before["blobs"])
         else:
             assert now == self.before
-        assert self.tiers.client.job(self.child).result().output == "Deep."
+        assert not self.child or self.tiers.client.job(self.child).result().output == "Deep."
         if self.fork:
             assert (self.fork.export()["events"], self.fork.read_file("a.txt")) == (self.before["events"], "A.")
 
     def check_deleted(self):
         assert {job.id for job in self.tiers.client.jobs()} == {job.id for job in self.added}
         with pytest.raises(NotFound):
-            self.tiers.client.job(self.child).info()
+            self.tiers.client.job(self.child or self.first.id).info()
 
     def remove(self):
         for name in (*(session.id for session in self.tiers.client.sessions()), self.name):
@@ -151,7 +151,8 @@ def each_point(tiers, monkeypatch, operation, rival):
     points = Points(monkeypatch, victim)
     monkeypatch.setattr(restore, "BATCH_UNITS", 1.5)
     for point in count():
-        scene = Scene(tiers, f"s{point}")
+        # A child doubles the points. A retry and a fork do not touch it, and meet its move as a submit does.
+        scene = Scene(tiers, f"s{point}", with_child=rival not in ("retry", "make_fork"))
         if operation != "archive":
             tiers.archive_all()
 
@@ -185,14 +186,12 @@ def each_point(tiers, monkeypatch, operation, rival):
 RIVALS = ["crash", "submit", "retry", "make_fork", "second_archiver"]
 
 
-def on_each(*postgres_rivals):
-    """SQLite has one writer at a time, so Postgres adds something only where a rival writes to the database."""
-    cases = [*(("sqlite", rival) for rival in RIVALS), *(("postgres", rival) for rival in postgres_rivals)]
-    return pytest.mark.parametrize(("database_url", "rival"), cases, indirect=["database_url"])
+# SQLite has one writer at a time, so Postgres adds something only where both sides write to the database.
+MOVES = [("sqlite", operation, rival) for operation in ("archive", "restore") for rival in RIVALS]
+MOVES += [("postgres", "archive", "second_archiver")]
 
 
-@on_each("second_archiver")
-@pytest.mark.parametrize("operation", ["archive", "restore"])
+@pytest.mark.parametrize(("database_url", "operation", "rival"), MOVES, indirect=["database_url"])
 def test_a_move_loses_nothing(tiers, monkeypatch, operation, rival):
     for scene in each_point(tiers, monkeypatch, operation, rival):
         assert scene.followed == (rival != "crash")
@@ -202,9 +201,9 @@ def test_a_move_loses_nothing(tiers, monkeypatch, operation, rival):
         scene.check_whole()
 
 
-@on_each()
-def test_a_deletion_is_whole_or_has_not_begun(tiers, monkeypatch, rival):
-    outcomes = set()
+@pytest.mark.parametrize("rival", RIVALS)
+def test_a_deletion_is_whole_or_has_not_begun(sqlite_tiers, monkeypatch, rival):
+    tiers, outcomes = sqlite_tiers, set()
     for scene in each_point(tiers, monkeypatch, "delete", rival):
         tiers.collect_all()
         survived = scene.first.id in {job.id for job in tiers.client.jobs()}
