@@ -27,6 +27,7 @@ def connect(*, create: bool = False) -> Generator[Client]:
     """
     from ..client import Client
     from ..config.dev import running_dev
+    from .devstack.private_archive import use_private_archive
     from .devstack.private_redis import has_private_redis, private_redis
 
     settings = read_settings()
@@ -34,6 +35,7 @@ def connect(*, create: bool = False) -> Generator[Client]:
         yield Client()
     else:
         with private_redis(settings.data_dir) as redis:
+            use_private_archive(settings)
             yield Client(redis.url)
 
 

@@ -23,6 +23,7 @@ from ...records.transitions import RESUMED, Ready
 from ...stores.queue.celery_broker import CeleryBroker
 from ..output.terminal import warn
 from .children import AIRWING, child, last_line, tail
+from .private_archive import use_private_archive
 from .private_redis import prepare_data_dir, private_redis
 
 if TYPE_CHECKING:
@@ -30,7 +31,6 @@ if TYPE_CHECKING:
 
 WORKER_START_SECONDS = 300
 DEV_DRAIN_SECONDS = 3
-ARCHIVE_FILE = "archive.db"
 NOTHING_KEPT = "There is no redis-server 7+ on PATH, so Airwing runs on fakeredis, and nothing is kept."
 
 _POLL_SECONDS = 0.03
@@ -53,10 +53,8 @@ def redis_for(settings: Settings, *, start_archive: bool = False) -> Generator[s
             warn(NOTHING_KEPT)
             os.environ["AIRWING_DATA_DIR"] = str(redis.scratch)  # or the children would leave their indexes behind
             os.environ["AIRWING_DATABASE_URL"] = ""  # an archive would outlast what it belongs to
-        elif not settings.database_url:
-            file = settings.data_dir.resolve() / ARCHIVE_FILE
-            if file.exists() or (start_archive and find_spec("sqlalchemy") and not settings.session_store):
-                os.environ["AIRWING_DATABASE_URL"] = f"sqlite:///{file}"
+        else:
+            use_private_archive(settings, create=start_archive)
         yield redis.url
 
 
