@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
+from typing import Any
 
-from sqlalchemy import Connection, Table, delete, insert, select
+from sqlalchemy import Connection, Table, delete, exc, insert, select
 
 from .archive import Archive
 from .rows import Row
@@ -52,8 +53,28 @@ class CopyWriter:
     def flush(self) -> None:
         for table in OF_A_COPY:
             if rows := self._unwritten.pop(table, None):
-                self._connection.execute(insert(table), rows)
+                self._insert(table, rows)
         self._bytes = self._count = 0
+
+    def _insert(self, table: Table, rows: list[Row]) -> None:
+        if self._archive.database.is_sqlite:
+            self._connection.execute(insert(table), rows)
+        else:
+            _copy_in(self._connection, table, rows)
+
+
+def _copy_in(connection: Connection, table: Table, rows: list[Row]) -> None:
+    """An INSERT for each row would make Postgres open every index, and plan the title's function, each time."""
+    names, dialect = table.c.keys(), connection.dialect
+    statement = f"COPY {table.name} ({', '.join(names)}) FROM STDIN (FORMAT binary)"
+    cursor: Any = connection.connection.cursor()
+    try:
+        with cursor, cursor.copy(statement) as copy:
+            copy.set_types([column.type.compile(dialect).lower() for column in table.c])
+            for row in rows:
+                copy.write_row([row[name] for name in names])
+    except dialect.loaded_dbapi.Error as error:  # as SQLAlchemy's own, which `Database` translates
+        raise exc.DBAPIError.instance(statement, None, error, dialect.loaded_dbapi.Error, dialect=dialect) from None
 
 
 def read_checksums(archive: Archive, scopes: Collection[str]) -> Counter[str]:

@@ -52,6 +52,6 @@ CREATE INDEX airwing_jobs_by_created ON airwing_jobs (namespace, created, serial
 CREATE INDEX airwing_jobs_by_scope ON airwing_jobs (namespace, scope);
 CREATE INDEX airwing_jobs_by_mode ON airwing_jobs (namespace, mode, serial);
 CREATE INDEX airwing_jobs_by_ended ON airwing_jobs (namespace, ended) WHERE ended IS NOT NULL;
-CREATE INDEX airwing_jobs_by_serial ON airwing_jobs (namespace, serial);
+CREATE INDEX airwing_jobs_by_serial ON airwing_jobs (namespace, serial) WHERE id != '';
 CREATE INDEX airwing_job_terms_by_term ON airwing_job_terms (namespace, term, serial);
 COMMIT;
