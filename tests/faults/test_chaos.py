@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from support.postgres import postgres_folder
 from support.redis_server import redis_program
 
 DRIVER = Path(__file__).parents[2] / "benchmarks" / "chaos.py"
@@ -28,3 +29,13 @@ def test_a_mix_of_every_fault_loses_nothing_and_repeats_nothing(tmp_path):
     assert [name for name in EXERCISED if not report["counts"].get(name)] == []
     assert report["takeover seconds"]["count"]
     assert set(report["failures"]) <= {"max_attempts"}
+
+
+def test_the_driver_follows_up_on_archived_sessions_and_audits_both_tiers():
+    redis_program()
+    postgres_folder()
+    command = [sys.executable, DRIVER, "--archive", "--jobs=12", "--faults=0", "--workers=2", "--seed=3"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+    counts = json.loads(done.stdout)["counts"]
+    assert counts["sessions compared"] == 12 and counts["follow-ups to an archived session"]
