@@ -103,8 +103,8 @@ def test_namespaces_do_not_see_each_other(client, redis_server, namespace):
 
 
 def test_data_of_a_newer_format_is_refused_by_name(client, redis_server, namespace):
-    redis_server.redis.set(f"{namespace}:format", 2)
-    with pytest.raises(UnsupportedVersion, match="format 2"):
+    redis_server.redis.set(f"{namespace}:format", 99)
+    with pytest.raises(UnsupportedVersion, match="format 99"):
         client.submit("Hi.")
 
 

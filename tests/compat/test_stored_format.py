@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 
 from airwing.client import Client, JobFailed, UnsupportedVersion
+from airwing.client.blocking import THREAD, inner
+from airwing.client.keys import find_key
 from airwing.records.log import LOGGED
 from airwing.stores.redis.keys import FORMAT_VERSION, KEY_VERSION
 from support.agents import call, script
@@ -50,6 +52,20 @@ def as_far_as(found, expected):
     if isinstance(found, list) and isinstance(expected, list) and len(found) == len(expected):
         return [*map(as_far_as, found, expected)]
     return found
+
+
+def test_a_stored_tenant_keeps_its_data_its_key_and_its_place_in_the_queue(forking_fleet, redis_server, namespace):
+    stored, operator = json.loads((FORMATS / "tenants-v2.json").read_text("utf-8")), forking_fleet.client
+    load(redis_server.redis, namespace, stored["keys"])
+    acme, [info] = operator.for_tenant("acme"), operator.tenants()
+    assert (info.name, info.weight, info.max_running, info.agents, info.queued) == ("acme", 2, 1, ("actor",), 2)
+    assert THREAD.wait(find_key(inner(operator), stored["secret"])).scopes == ("read",)
+    assert (acme.knowledge().keys(), acme.notebook("team").keys(), operator.collections()) == (["rules"], ["owner"], [])
+    assert (acme.group("batch").info().ended, acme.usage([])[0].calls, len(acme.session("chat").events())) == (1, 1, 3)
+    assert [update.tenant for update in operator.updates("new", timeout=0)] == ["acme"] * 5
+    assert acme.submit(script("Ready."), idempotency_key="once", agent="actor", retention=0).id == acme.jobs()[1].id
+    forking_fleet.start()
+    assert [acme.job(job.id).result(60).output for job in acme.jobs()] == ["Held.", "Ready.", "Ended."]
 
 
 @pytest.mark.parametrize(("version", "database"), [(1, None), (2, "sqlite"), (2, "postgres")])

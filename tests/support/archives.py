@@ -114,8 +114,6 @@ def tiers_on(server, namespace, database_url, **settings):
     options = {"database_url": database_url, **settings}
     with serving([waiter], connection, options, lambda stores: replace(stores, archiver=None)) as client:
         (tiers := Tiers(client, server, namespace)).archive.attach()
-        server.redis.set(f"{namespace}:format", 2)  # or this worker, which claims by id, would pass for a released one
-        server.redis.hset(f"{namespace}:v1:archive", "used", 1)
         yield tiers
 
 

@@ -69,7 +69,7 @@ def load(redis, namespace, keys):
                     pipe.zadd(key, scores)
                 case {"stream": entries}:
                     for entry, fields in entries.items():
-                        ordered = sorted(fields, key=lambda field: field != "j")  # as the scripts write a log's
+                        ordered = sorted(fields, key=lambda field: field not in ("j", "job", "feed"))  # as written
                         pipe.xadd(key, {field: _bytes(fields[field]) for field in ordered}, entry)
             if "expires_in" in stored:
                 pipe.pexpire(key, stored["expires_in"])
