@@ -198,17 +198,10 @@ def test_only_a_keys_hash_is_stored_and_only_its_tenant_revokes_it(client, redis
     assert [client.tenant(name).revoke_key(key.id) for name in ("other", "acme", "acme")] == [False, True, False]
 
 
-<<<<<<< HEAD
-def test_no_tenant_is_made_while_a_worker_of_the_first_release_runs(redis_server, namespace, connection):
-    worker = WorkerInfo(id="new", modes=(), agents=(), concurrency=1, running=0, started_at=datetime.now(UTC))
-    (store := RedisSessionStore(connection)).renew(worker, 60, [], {})  # no scheduler, as the worker of `run`
-    redis_server.redis.zadd(f"{namespace}:v1:heartbeats", {"old": 10**14})  # the first release's heartbeat
-=======
 def test_no_tenant_is_made_while_a_worker_of_the_first_release_runs(redis_server, namespace):
     redis_server.redis.zadd(
         heartbeats := f"{namespace}:v1:heartbeats", {"old": 1e15}
     )  # all that its heartbeat has of ours
->>>>>>> tenants
     acme = Client(redis_server.url, namespace=namespace, tenant="acme")
     for write in (lambda: acme.submit("Go."), lambda: acme.knowledge().add("a", "A.")):
         with pytest.raises(Conflict, match="upgraded"):

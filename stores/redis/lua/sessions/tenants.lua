@@ -83,13 +83,7 @@ end
 local function refuse_tenant(tenant, new_id)
   local id, erasing = unpack(call('HMGET', key('tenant', tenant), 'id', 'erasing'))
   if erasing or not (id or new_id) then return {'tenant_erased', tenant} end
-<<<<<<< HEAD
-  for _, worker in ipairs(not id and format ~= '2' and call('ZRANGEBYSCORE', key('heartbeats'), now, '+inf') or {}) do
-    if call('HEXISTS', key('claimed'), 'counted ' .. worker) == 0 then return {'released_worker', tenant} end
-  end
-=======
   if not id and format ~= '2' and first_release_is_running() then return {'released_worker', tenant} end
->>>>>>> tenants
 end
 
 -- The first release would run a tenant's jobs on the operator's knowledge and notes, so format 2 shuts it out.
