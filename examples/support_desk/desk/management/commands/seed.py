@@ -7,6 +7,7 @@ from airwing.client import Client
 
 from ...models import Customer, Order, Ticket
 
+ALLOWED = {"agents": ["support"], "modes": ["copilot"], "shared_knowledge": ["handbook"]}
 PLANS = {
     "pro": {"weight": 3, "max_running": 8, "max_queued": 100, "max_cost": 50},
     "basic": {"weight": 1, "max_running": 2, "max_queued": 3, "max_cost": 5},
@@ -31,7 +32,7 @@ class Command(BaseCommand):
             Order.objects.get_or_create(customer=customer, item=item, cents=cents, note=NOTE)
             Ticket.objects.get_or_create(customer=customer)
 
-            tenant = operator.tenant(customer.tenant, agents=["support"], shared_knowledge=["handbook"], **PLANS[plan])
+            tenant = operator.tenant(customer.tenant, **ALLOWED, **PLANS[plan])
             customer.client.knowledge("terms").add("refunds", terms)
             if not tenant.keys():
                 # Without `decide` it cannot approve its own refund, and without `manage` it cannot rewrite its terms.
