@@ -57,6 +57,7 @@ def connect(*, create: bool = False, submits: bool = False, session: str | None 
     """
     from ..client import Client
     from ..config.dev import running_dev
+    from .devstack.private_archive import use_private_archive
     from .devstack.private_redis import has_private_redis, private_redis
 
     settings, may_be_new = read_settings(), create or submits
@@ -64,6 +65,7 @@ def connect(*, create: bool = False, submits: bool = False, session: str | None 
         yield acting_client(Client(), session, may_be_new=may_be_new)
     else:
         with private_redis(settings.data_dir) as redis:
+            use_private_archive(settings)
             yield acting_client(Client(redis.url), session, may_be_new=may_be_new)
 
 

@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
-import logging
 from typing import Any
 
-from sqlalchemy import BigInteger, Column, Connection, Index, LargeBinary, MetaData, Table, Text, exc
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    ColumnElement,
+    Connection,
+    Index,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    literal_column,
+)
 
 from ..sql.database import Schema
-
-logger = logging.getLogger("airwing.archive")
 
 _METADATA = MetaData()
 
@@ -22,10 +30,11 @@ def _table(name: str, key: dict[str, Any], required: dict[str, Any], optional: d
     return Table(f"airwing_{name}", _METADATA, *columns)
 
 
-def _index(table: Table, *names: str) -> None:
+def _index(table: Table, *names: str, only: ColumnElement[bool] | None = None) -> None:
     """Rows whose first column is null are left out."""
     first = table.c[names[0]]
-    where: dict[str, Any] = {f"{kind}_where": first.is_not(None) for kind in ("postgresql", "sqlite") if first.nullable}
+    only = first.is_not(None) if first.nullable else only
+    where: dict[str, Any] = {f"{kind}_where": only for kind in ("postgresql", "sqlite") if only is not None}
     Index(f"{table.name}_by_{names[0]}", table.c.namespace, *(table.c[name] for name in names), **where)
 
 
@@ -52,31 +61,41 @@ FILES = _table("files", {"scope": Text, "name": Text}, {"data": LargeBinary})
 OF_A_COPY = (SESSIONS, JOBS, TERMS, EVENTS, UNREAD, NOTES)
 """What each move of a session writes anew. Its files only ever grow in number."""
 
+BY_SERIAL = JOBS.c.id != literal_column("''")
+"""True of every job. Only a query that says it can use the index of all jobs by serial.
+
+Postgres would also use that one for an agent with many jobs, and read through all newer jobs if those are old.
+"""
+
 for _name in ("name", "revision", "expires", "parent_scope"):
     _index(SESSIONS, _name)
 _index(SESSIONS, "tenant", "serial")
-for _name in ("scope", "serial", "idempotency_key"):
+for _name in ("scope", "idempotency_key"):
     _index(JOBS, _name)
 for _name in ("created", "status", "agent", "mode", "session", "group_name", "parent", "tenant"):
     _index(JOBS, _name, "serial")
+_index(JOBS, "serial", only=BY_SERIAL)
 _index(JOBS, "ended")
 _index(TERMS, "term", "serial")
 
 
+TITLE_GRAM = 4
+TITLE_BLOCK_BITS = 16
+_TITLE_INDEX = (  # see titles.py
+    f"""CREATE FUNCTION airwing_title_keys(serial bigint, title text) RETURNS tsvector
+    LANGUAGE sql IMMUTABLE STRICT COST 1000 AS $$
+    SELECT array_to_tsvector(array(
+        SELECT (serial >> {TITLE_BLOCK_BITS})::text || ' ' || substr(title, start, {TITLE_GRAM})
+        FROM generate_series(1, length(title)) start
+    )) $$""",
+    "CREATE INDEX airwing_jobs_by_title ON airwing_jobs USING gin (airwing_title_keys(serial, title))",
+)
+
+
 def _create(connection: Connection) -> None:
     _METADATA.create_all(connection)
-    if connection.dialect.name == "sqlite":
-        return
-    try:
-        with connection.begin_nested():
-            connection.exec_driver_sql("CREATE EXTENSION IF NOT EXISTS pg_trgm")
-            connection.exec_driver_sql(
-                "CREATE INDEX airwing_jobs_by_title ON airwing_jobs USING gin (title gin_trgm_ops)"
-            )
-    except exc.DBAPIError as error:
-        if error.connection_invalidated:
-            raise
-        logger.warning("The extension pg_trgm cannot be used, so a search by title will read every archived job.")
+    for statement in _TITLE_INDEX if connection.dialect.name == "postgresql" else ():
+        connection.exec_driver_sql(statement)
 
 
 SCHEMA = Schema("archive", [_create])
