@@ -72,7 +72,7 @@ local function drop_session(name, scope, revision, with_notes)
   local latest = call('ZRANGE', key('by-session', name), -1, -1, 'WITHSCORES')[2]
   raise_newest(number(latest or call('HGET', key('session', name), 'fork_serial')))
   call('UNLINK', key('session', name))
-  for _, index in ipairs({key('idle'), key('archivable'), key('forks', (split_name(name)))}) do call('ZREM', index, name) end
+  for _, zset in ipairs({key('idle'), key('archivable'), key('forks', (split_name(name)))}) do call('ZREM', zset, name) end
   drop_contents(scope, with_notes)
   drop_jobs(name, scope)
 end
