@@ -34,10 +34,14 @@ class _Tenant(NamedTuple):
 
     name: str
     shared: Callable[[], Collection[str]]
-    check_write: Callable[[], None]
+    enter: Callable[[], None]
+
+    def check_write(self, adds: bool) -> None:
+        if adds:  # a deletion creates no tenant
+            self.enter()
 
 
-def _refuse_write(name: str) -> None:
+def _refuse_write(name: str, adds: bool) -> None:
     raise Forbidden(f"Collection {name!r} is the operator's. A tenant can read it, but not change it.")
 
 
@@ -51,10 +55,13 @@ class Library:
         self._lock = PerProcess(threading.Lock)
         self._tenant: _Tenant | None = None
 
-    def within(self, tenant: str, shared: Callable[[], Collection[str]], check_write: Callable[[], None]) -> Library:
-        """The library as a tenant sees it: its own collections, and the operator's that `shared` names, to read."""
+    def within(self, tenant: str, shared: Callable[[], Collection[str]], enter: Callable[[], None]) -> Library:
+        """The library as a tenant sees it: its own collections, and the operator's that `shared` names, to read.
+
+        `enter` is called before each addition, and raises unless the tenant may write.
+        """
         view = copy.copy(self)
-        view._tenant = _Tenant(tenant, shared, check_write)
+        view._tenant = _Tenant(tenant, shared, enter)
         return view
 
     def collection(self, name: str) -> KnowledgeStore:
@@ -91,10 +98,6 @@ class Library:
 
     def document(self, name: str, key: str) -> Document | None:
         return self._documents.get(self.collection(name)._stored_name, key)
-
-    def delete_stored(self, stored_name: str) -> None:
-        """Delete any tenant's collection, also while that tenant may not write."""
-        self._cached(stored_name).delete()
 
     def add_unless_taken(self, name: str, documents: Documents, seen: Manifest) -> None:
         """Like `add_many`, but skip each document whose key another source has taken since `seen` was read."""

@@ -6,7 +6,7 @@ import asyncio
 from collections.abc import AsyncGenerator
 
 from ...records import ErasureReport, SessionInfo, StoreUnavailable
-from ...records.tenants import qualify, split_name
+from ...records.tenants import split_name
 from ..bundle import Stores
 from ..redis.tenants import ERASURE_LEASE_SECONDS
 from .stores import TenantStores, require_tenants
@@ -109,7 +109,7 @@ class _Erasure:
             await asyncio.gather(*(self._own.delete_session(session.id) for session in page))
             await self._hold()
         for name in await asyncio.to_thread(self._own.library.names):
-            await asyncio.to_thread(self._stores.library.delete_stored, qualify(self._tenant, name))
+            await asyncio.to_thread(self._own.library.collection(name).delete)
         for name in await self._records.notebooks(self._tenant):
             await asyncio.to_thread(self._own.drop_notebook, name)
         async for kind, name in self._records.scan(self._tenant, ("session", *_LEFTOVERS)):

@@ -181,6 +181,8 @@ def test_a_job_or_a_request_that_outlasts_the_erasure_does_not_bring_the_tenant_
     ):
         with pytest.raises(Forbidden):
             write()
+    acme = client.for_tenant("acme")  # nor does an application that tidies up after it
+    acme.knowledge().remove("a"), acme.knowledge().delete(), acme.notebook("n").delete("a"), acme.session("s").delete()
     assert client.tenants() == []
 
 

@@ -41,15 +41,18 @@ if tenant and not args.parent then
   local function is_among(names, name)
     return string.find('\n' .. names .. '\n', '\n' .. name .. '\n', 1, true)
   end
-  if agents and not is_among(agents, agent) then return {'agent_forbidden', agent} end
+  local function forbidden(field, name, names)
+    return {'not_given', field .. " '" .. name .. "'. It can use: " .. (names == '' and 'none' or names:gsub('\n', ', '))}
+  end
+  if agents and not is_among(agents, agent) then return forbidden('agent', agent, agents) end
   -- A mode stays in the fleet's queues and metrics for good, so a tenant cannot make one up.
   if not is_among(modes or args.known_modes, mode) and (modes or not ever_served('mode', mode)) then
-    return {'mode_forbidden', mode}
+    return forbidden('mode', mode, modes or args.known_modes)
   end
   -- Each claim of the tenant's moves it in all of its rosters, so their number has a limit.
   if not ever_served('agent', agent) and call('SCARD', key('rosters', tenant)) >= MAX_ROSTERS
     and call('SISMEMBER', key('rosters', tenant), lane_name(mode, agent, 0)) == 0 then
-    return {'agent_forbidden', agent}
+    return {'rosters_full', agent}
   end
   if max_queued and number(queued) >= tonumber(max_queued) then return {'queue_full', max_queued} end
 end
