@@ -32,6 +32,7 @@ from ..write_ids import write_id
 from .connection import RedisConnection
 from .fleet import LuaFleetOperations
 from .listings import LuaListings
+from .log_read import LogRead
 from .replies import (
     parse_claim,
     parse_hash,
@@ -172,21 +173,12 @@ class LuaSessionStore(LuaFleetOperations, LuaListings, LuaSnapshots, LuaUsageKee
         return (await run(self._connection, "reserve", {"name": name, "new_scope": _nonce()}))[1].decode()
 
     async def read(self, scope: str, after: int, limit: int) -> list[Event]:
-        """Each command ends at a large event. A script could measure the events, but takes ten times as long."""
-        events: list[Event] = []
-        call, key, until = self._connection.acall, self._keys("log", scope), after + limit
-        large: list[bytes] = []
-        if limit > 1:
-            large = await call("ZRANGEBYSCORE", self._keys("large", scope), after + 1, until - 1)
-        for stop in (*map(int, large), until):
-            first = after + len(events) + 1
-            entries = await call("XRANGE", key, first, "+", "COUNT", stop - first + 1)
-            if not entries and await self._has_moved(scope, first):
-                return await LuaSessionStore.read(self, scope, after, limit)
-            for entry_id, fields in entries:
-                position, time = map(int, entry_id.split(b"-"))
-                events.append(log.stamp(log.decode(fields[b"e"]), position, fields[b"j"].decode(), time))
-        return events
+        read = LogRead(self._keys, scope, after, limit)
+        while command := read.command():
+            read.take(await self._connection.acall(*command))
+        if read.found_nothing and await self._has_moved(scope, read.next_position):
+            return await LuaSessionStore.read(self, scope, after, limit)
+        return read.events
 
     async def _has_moved(self, scope: str, position: int) -> bool:
         """After an empty read: whether the log has that position by now. Raises Archived if the log is there."""

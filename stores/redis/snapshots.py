@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from ...records import Event, log
+from ...records import Event
 from ...records.transitions import Lease
 from ..protocols.snapshots import SNAPSHOT_SECONDS
 from .keys import Keys
+from .log_read import LogRead
 from .room import room_script
 from .scripts import ScriptRunner
 
@@ -26,12 +27,7 @@ class LuaSnapshots:
         return await self._connection.acall("GET", self._keys("snapshot", scope))
 
     def read_blocking(self, scope: str, after: int, limit: int) -> list[Event]:
-        """As in `read`, each command ends at a large event."""
-        events: list[Event] = []
-        call, key, until = self._connection.call, self._keys("log", scope), after + limit
-        for stop in (*map(int, call("ZRANGEBYSCORE", self._keys("large", scope), after + 1, until - 1)), until):
-            first = after + len(events) + 1
-            for entry_id, fields in call("XRANGE", key, first, "+", "COUNT", stop - first + 1):
-                position, time = map(int, entry_id.split(b"-"))
-                events.append(log.stamp(log.decode(fields[b"e"]), position, fields[b"j"].decode(), time))
-        return events
+        read = LogRead(self._keys, scope, after, limit)
+        while command := read.command():
+            read.take(self._connection.call(*command))
+        return read.events
