@@ -42,6 +42,9 @@ class Subscriber:
             except Exception as error:
                 logger.debug("The subscription to Redis broke: %r", error)
                 await asyncio.sleep(_RECONNECT_SECONDS)
+                if not self.signals.topics():  # the next watcher connects again
+                    self._task = None
+                    return
 
     async def _subscribe(self, pubsub: Any) -> None:
         while True:

@@ -12,7 +12,9 @@ from airwing.client import AsyncClient, Client, ConfigError, JobCancelled, Store
 from airwing.client.client import SUBMITS_AT_ONCE
 from airwing.stores.protocols import signals
 from airwing.stores.queue.celery_broker import CeleryBroker
-from support.redis_server import RedisServer, free_port
+from airwing.stores.redis import subscriber
+from airwing.stores.redis.sessions import RedisSessionStore
+from support.redis_server import RedisServer, free_port, wait_until
 
 
 @pytest.fixture
@@ -82,6 +84,23 @@ async def test_a_thousand_followers_share_their_connections_and_are_woken_by_pus
         assert server.redis.info()["connected_clients"] < 40
         await asyncio.gather(*(job.cancel() for job in jobs))
         assert await followers == [["job_ended"]] * 1000
+
+
+def test_a_broken_subscription_is_made_again_only_once_somebody_watches(tmp_path, monkeypatch):
+    monkeypatch.setattr(subscriber, "_RECONNECT_SECONDS", 0.01)
+    with RedisServer(tmp_path) as server:
+        store = RedisSessionStore(server.url)
+
+        async def watch():
+            with store.watch("topic"):
+                await asyncio.to_thread(wait_until, lambda: len(server.redis.pubsub_channels()) == 2)
+
+        for _ in range(2):
+            asyncio.run(watch())
+            task = store._subscriber.get()._task
+            server.redis.client_kill_filter(_type="pubsub")
+            wait_until(task.done)
+            assert server.redis.pubsub_channels() == []
 
 
 def test_an_unreachable_redis_is_an_error_and_no_hang():
