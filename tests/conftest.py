@@ -1,5 +1,7 @@
+import gc
 import os
 import signal
+import sys
 import uuid
 from contextlib import ExitStack
 
@@ -31,6 +33,16 @@ NO_CLOUD = {
 os.environ.update(NO_CLOUD)  # google-auth reads its switch as it is imported
 # A shell's background job ignores Ctrl-C, and so would the commands that the tests start and interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# Hundreds of processes import Airwing. Where bytecode is turned off, each would compile it anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads spin in each process that imports numpy
+gc.set_threshold(5_000)
+
+
+def pytest_collection_finish():
+    """The modules and the tests stay to the end, so no collection of garbage need look at them again."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
@@ -61,9 +73,12 @@ def connection(redis_server, namespace):
 
 @pytest.fixture
 def fleet(redis_server, namespace, tmp_path):
-    from support.fleet import Fleet
+    from support.fleet import AGENTS
+    from support.forking import ForkingFleet
 
-    with Fleet(redis_server.url, namespace, tmp_path) as fleet:
+    defaults = {"AIRWING_AGENTS": AGENTS, "AIRWING_MODEL": "offline"}
+    with ForkingFleet(redis_server.url, namespace, tmp_path, **defaults) as fleet:
+        del fleet.env["PYTHONPATH"]  # a worker of `start` gets only what an operator's would
         yield fleet
 
 

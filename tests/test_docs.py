@@ -10,6 +10,7 @@ import pytest
 from airwing.config.modes import MODE_FIELDS
 from airwing.config.settings import Settings
 from airwing.records.log import LOGGED
+from support.forking import Forked
 from support.sandbox import need_bubblewrap
 
 ROOT = Path(__file__).parent.parent
@@ -31,23 +32,20 @@ def code_of(page):
     return "\n".join(lines)
 
 
-def run(path):
-    finished = subprocess.run([sys.executable, path], capture_output=True, text=True, stdin=subprocess.DEVNULL)
-    assert finished.returncode == 0, finished.stderr
-    return finished.stdout
-
-
 @named([page for page in PAGES if code_of(page).strip()])
 def test_a_pages_code_runs(path, tmp_path):
     if "run_command" in code_of(path):
         need_bubblewrap()
     (program := tmp_path / "page.py").write_text(code_of(path))
-    run(program)
+    process = Forked([program], tmp_path / "page.log")
+    assert process.wait() == 0, process.output()
 
 
 @named(EXAMPLES)
 def test_an_example_runs(path):
-    assert run(path).strip()
+    """In a new interpreter, so that it also shows that no import depends on an earlier one."""
+    finished = subprocess.run([sys.executable, path], capture_output=True, text=True, stdin=subprocess.DEVNULL)
+    assert finished.returncode == 0 and finished.stdout.strip(), finished.stderr
 
 
 def anchors(page):

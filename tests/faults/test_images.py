@@ -22,12 +22,12 @@ def test_the_worker_that_takes_over_sends_the_same_request(fleet):
         env = server.env | {"AIRWING_LEASE_SECONDS": "2", "AIRWING_MODE": "a,b,c"}
         for mode, model in zip("ABC", MODELS, strict=True):
             env |= {f"AIRWING_MODES__{mode}__TOOL_GROUPS": "files", f"AIRWING_MODES__{mode}__MODEL": model}
-        first = fleet.start(**env)
+        first = fleet.fork(**env)
         jobs = [fleet.client.submit("Look.", mode=mode, files=files) for mode in "abc"]
         wait_until(lambda: len(server.requests) == 6)
         first.kill()
         gate.set()
-        fleet.start(**env)
+        fleet.fork(**env)
         assert [(job.result(60).output, job.info().attempts) for job in jobs] == [("Done.", 2)] * 3
     assert ([len(request.images) for request in server.requests[6:]], server.refusals) == ([5] * 3, [])
     assert all(request.body in [before.body for before in server.requests[:6]] for request in server.requests[6:])
@@ -35,7 +35,7 @@ def test_the_worker_that_takes_over_sends_the_same_request(fleet):
 
 def test_a_released_worker_leaves_a_session_with_images_to_a_newer_one(fleet, release):  # noqa: F811
     fleet.env["AIRWING_AGENTS"] = AGENTS
-    new = fleet.start()
+    new = fleet.fork()
     fleet.client.submit(script("Seen."), agent="actor", session="s", files={"shot.png": screenshot()}).result(60)
     new.kill()
     fleet.start(AIRWING_DEFER_SECONDS="0", **release)

@@ -1,27 +1,37 @@
-"""Workers that start in a fraction of a second: each is forked from a process that has imported everything."""
+"""Programs that start in a fraction of a second: each is forked from a process that has imported everything.
 
+A test of start-up itself, or of what a program imports, needs a new interpreter instead.
+"""
+
+import atexit
 import multiprocessing
 import os
+import runpy
 import signal
 import sys
 from contextlib import suppress
+from functools import cache
+from multiprocessing import forkserver
 from pathlib import Path
+
+import pytest
 
 from support.fleet import Fleet
 
-_FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(
-    [
-        *("airwing.cli.app", "airwing.workers.celery.app", "airwing.stores.redis.sessions", "genai_prices.data"),
-        *("celery.apps.worker", "celery.worker.consumer", "celery.worker.components", "celery.app.amqp"),
-        *("kombu.transport.redis", "jsonschema", "pytest"),
-    ]
-)
+_TESTS = str(Path(__file__).parents[1])
 
 
-def _serve(arguments, folder, env, log):
-    from airwing.cli import main
+@cache
+def _forks():
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["support.preload"])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", _TESTS)  # the server does not get this process's `sys.path`
+        forkserver.ensure_running()
+    return context
 
+
+def _run(args, folder, env, log):
     os.setsid()
     os.chdir(folder)
     os.environ.clear()
@@ -29,17 +39,22 @@ def _serve(arguments, folder, env, log):
     with log.open("a") as output:
         os.dup2(output.fileno(), 1)
         os.dup2(output.fileno(), 2)
-    sys.argv = ["airwing", "worker", *arguments]
-    main()
+    sys.argv = args
+    if args[0] == "airwing":
+        runpy.run_module("airwing.cli", run_name="__main__")
+    else:
+        runpy.run_path(args[0], run_name="__main__")
+        atexit._run_exitfuncs()  # multiprocessing skips them
 
 
-class ForkedWorker:
-    """As much of `WorkerProcess` as tests use."""
+class Forked:
+    """`airwing` or a Python script, with its arguments. It has as much of `WorkerProcess` as tests use."""
 
-    def __init__(self, arguments, folder, env, log):
-        self.log = log
+    def __init__(self, args, log, folder=None, env=None):
+        self.args, self.log = [*map(str, args)], log
         log.touch()
-        self._process = _FORKS.Process(target=_serve, args=(arguments, folder, env, log), daemon=True)
+        given = (self.args, folder or Path.cwd(), {**os.environ, **(env or {})}, log)
+        self._process = _forks().Process(target=_run, args=given, daemon=True)
         self._process.start()
         self.pid = self._process.pid
 
@@ -72,10 +87,10 @@ class ForkingFleet(Fleet):
     """Its workers run `support.witness`. `start` is still there, for a worker that begins as an operator's does."""
 
     def __init__(self, url, namespace, folder, **env):
-        agents = {"AIRWING_AGENTS": "support.witness", "PYTHONPATH": str(Path(__file__).parents[1])}
+        agents = {"AIRWING_AGENTS": "support.witness", "PYTHONPATH": _TESTS}
         super().__init__(url, namespace, folder, **{**agents, "AIRWING_MODEL": "", **env})
 
     def fork(self, *arguments, wait=True, **env):
         log = self.folder / f"worker-{len(self.workers)}.log"
-        self.workers.append(worker := ForkedWorker(arguments, self.folder, {**os.environ, **self.env, **env}, log))
+        self.workers.append(worker := Forked(["airwing", "worker", *arguments], log, self.folder, self.env | env))
         return self.ready(worker) if wait else worker

@@ -194,7 +194,7 @@ def test_the_fleet_and_its_metrics_are_shown(web):
 
 
 def test_metrics_give_each_modes_workers_their_own_load(fleet, host):
-    for worker in [fleet.start("--mode", mode, wait=False) for mode in ("pilot", "copilot")]:
+    for worker in [fleet.fork("--mode", mode, wait=False) for mode in ("pilot", "copilot")]:
         fleet.ready(worker)
     http = host(fleet.client)
     http.submit(script(call("effect", label="a", gate="shut")), agent="actor", mode="pilot")

@@ -342,7 +342,7 @@ def test_the_cards_on_a_job_s_page_stay_as_the_job_goes_on_and_ends(http, visit,
 
 @pytest.mark.parametrize("screen", [SCREENS["desktop"]])
 def test_with_no_worker_a_card_closes_at_once_and_names_who_decided_later(fleet, host, visit):
-    worker, http = fleet.start(), host(fleet.client)
+    worker, http = fleet.fork(), host(fleet.client)
     job = waiting(http, call("guarded", label="a"), call("guarded", label="b"), agent="actor")
     wait_until(lambda: job.info().status == "waiting", 60)
     page = visit(http, "#/inbox")
@@ -350,7 +350,7 @@ def test_with_no_worker_a_card_closes_at_once_and_names_who_decided_later(fleet,
     worker.signal_all(signal.SIGKILL)
     job.approve(call_id(job), by="ann")
     expect(page.locator(".verdict:visible")).to_have_text("Decided elsewhere or expired")
-    fleet.start()
+    fleet.fork()
     expect(page.locator(".verdict:visible")).to_have_text("Approved by ann")
     assert layout(page, 2) == before
     button(page).click()

@@ -130,13 +130,13 @@ def test_a_message_that_its_job_never_read_is_shown(web, visit):
 
 
 def test_the_chart_marks_the_step_after_a_killed_worker(fleet, host, visit):
-    lost = fleet.start(AIRWING_LEASE_SECONDS="2")
+    lost = fleet.fork(AIRWING_LEASE_SECONDS="2")
     job = fleet.client.submit(script(call("lookup", label="a", gate="g"), "Done."), agent="actor")
     wait_until(fleet.effects, 60)
     page = visit(host(fleet.client), f"#/jobs/{job.id}")
     lost.signal_all(signal.SIGKILL)
     fleet.open_gate("g")
-    fleet.start()
+    fleet.fork()
     expect(page.locator(".outcome.succeeded")).to_be_visible()
     expect(page.locator(".entry.takeover").first).to_contain_text("took over")
     page.get_by_role("slider").locator(".mark.takeover").click(force=True)

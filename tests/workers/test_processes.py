@@ -23,13 +23,13 @@ def test_a_job_waits_for_a_worker_and_higher_priorities_go_first(fleet):
     # With its one slot, the worker runs a parent and its children without a deadlock.
     worker.send_signal(signal.SIGTERM)
     assert worker.wait(60) == 0 and not fleet.client.workers()
-    fleet.start("--concurrency", "1", "--mode", "navigator")
+    fleet.fork("--concurrency", "1", "--mode", "navigator")
     children = [call("delegate", task=script(call("effect", label=label))) for label in "ab"]
     assert fleet.client.submit(script(children), agent="actor", mode="navigator").result(60).output == "did b"
 
 
 def test_a_killed_workers_job_is_taken_over_and_no_step_is_repeated(fleet):
-    for worker in [fleet.start(wait=False, AIRWING_LEASE_SECONDS="2") for _ in range(2)]:
+    for worker in [fleet.fork(wait=False, AIRWING_LEASE_SECONDS="2") for _ in range(2)]:
         fleet.ready(worker)
     step = [call("effect", label="two", gate="g"), call("lookup", label="three", gate="g")]
     job = fleet.client.submit(script(call("effect", label="one"), step, call("effect", label="four")), agent="actor")

@@ -41,8 +41,8 @@ def test_workers_in_different_modes_each_offer_exactly_their_own_groups(fleet, p
     server = provider(lambda request: ",".join(request.tools))
     env = {"AIRWING_MODEL": "openai-chat:m", "AIRWING_MODES__PILOT__TOOL_GROUPS": "planning,human"}
     workers = {
-        "pilot": fleet.start(wait=False, AIRWING_MODE="pilot", **env),
-        "navigator": fleet.start("--mode", "navigator", wait=False, **env),
+        "pilot": fleet.fork(wait=False, AIRWING_MODE="pilot", **env),
+        "navigator": fleet.fork("--mode", "navigator", wait=False, **env),
     }
     offered = {
         "pilot": [*PLANNING, "ask_user"],
@@ -67,12 +67,12 @@ def test_the_worker_that_takes_over_sends_the_thinking_back_unchanged(fleet, pro
     env = {"AIRWING_LEASE_SECONDS": "2", "AIRWING_MODE": "a,b,c"}
     for mode, model in zip("ABC", MODELS, strict=True):
         env |= {f"AIRWING_MODES__{mode}__TOOL_GROUPS": "planning", f"AIRWING_MODES__{mode}__MODEL": model}
-    first = fleet.start(**env)
+    first = fleet.fork(**env)
     jobs = [fleet.client.submit("Go.", mode=mode) for mode in "abc"]
     wait_until(lambda: len(server.requests) == 6)
     first.kill()
     gate.set()
-    fleet.start(**env)
+    fleet.fork(**env)
     assert [(job.result(60).output, job.info().attempts) for job in jobs] == [("Done.", 2)] * 3
     assert (len(server.requests), server.refusals) == (9, [])
     interrupted = [earlier.body for earlier in server.requests[:6] if earlier.results]  # the jobs run in any order

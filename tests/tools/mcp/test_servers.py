@@ -7,7 +7,6 @@ import shlex
 import shutil
 import signal
 import socket
-import subprocess
 import sys
 import time
 from contextlib import suppress
@@ -26,6 +25,7 @@ from airwing.tools.mcp import server as mcp_server
 from airwing.workers import Agent
 from airwing.workers.registry import load_registry
 from support.agents import FollowsScript, call, script
+from support.forking import Forked
 from support.redis_server import free_port, wait_until
 from support.serving import pending
 
@@ -52,7 +52,7 @@ class Shop:
     def on_http(self, *options):
         self.set(URL=f"http://127.0.0.1:{self.port}/mcp")
         self.stop()
-        self.process = subprocess.Popen([sys.executable, FIXTURE, self.folder, str(self.port), *options])
+        self.process = Forked([FIXTURE, self.folder, self.port, *options], self.folder / "server.log")
         wait_until(self._listens, 60)
 
     def _listens(self):
@@ -306,7 +306,7 @@ def test_a_lost_session_is_started_again_once_for_all_jobs_and_each_call_runs_on
 def test_a_call_that_could_not_connect_runs_when_the_server_is_back(shop, connected, monkeypatch):
     def restart_in_the_first_wait(*_):
         if shop.process.poll() is not None:
-            shop.on_http(*shop.process.args[4:])
+            shop.on_http(*shop.process.args[3:])
         return 1
 
     shop.stop()
@@ -335,7 +335,7 @@ def test_a_job_goes_on_without_a_server_that_cannot_start_and_the_model_is_told(
 
 def test_a_job_waits_in_the_queue_for_a_server_that_is_not_up_yet(shop, fleet):
     shop.set(URL=f"http://127.0.0.1:{shop.port}/mcp")
-    fleet.start("--concurrency", "1", "--mode", "copilot", "--mode", "pilot", AIRWING_DEFER_SECONDS="600")
+    fleet.fork("--concurrency", "1", "--mode", "copilot", "--mode", "pilot", AIRWING_DEFER_SECONDS="600")
     first = fleet.client.submit(script(call("shop__add", a=1, self=2)), agent="actor", files={"a.txt": "kept"})
     assert next(first.events()).reason == "mcp_unavailable" and first.cancel()
     job = first.retry()

@@ -4,6 +4,7 @@ import asyncio
 import json
 import sys
 import time
+from contextlib import ExitStack
 from dataclasses import replace
 
 import pytest
@@ -18,6 +19,13 @@ from airwing.workers.loop import slot_wait
 from support.hooks import CARD, CARDS, failure_of, hook, run
 from support.pictures import screenshot
 from support.serving import calling, pending, steps_in, types
+
+
+@pytest.fixture
+def in_memory():
+    """As `serve`, where the kind of store does not matter."""
+    with ExitStack() as stack:
+        yield lambda agent: stack.enter_context(InMemoryClient([agent]))
 
 
 async def blocks(ctx, given, proceed):
@@ -58,19 +66,19 @@ async def renames(ctx, given, proceed):
         (forgets, 1, "withheld. A check on it failed."),
     ],
 )
-def test_around_call_refuses_the_call_and_tells_the_model(pay, ran, monkeypatch, caplog, around, runs, told):
+def test_around_call_refuses_the_call_and_tells_the_model(in_memory, pay, ran, monkeypatch, caplog, around, runs, told):
     monkeypatch.setattr(failures, "HOOK_SECONDS", 0.05 if around is hangs else 60)
-    job = run(lambda agent: InMemoryClient([agent]), hook(around_call=around), tools=[pay])
+    job = run(in_memory, hook(around_call=around), tools=[pay])
     assert job.result().output.endswith(told) and len(ran) == types(job).count("call_started") == runs
     assert job.session.files() == [] and CARD not in caplog.text + str(list(job.events()))
 
 
 @pytest.mark.parametrize("around", [blocks, blocks_after, raises, exits, hangs, forgets, renames])
-def test_around_model_fails_the_job_and_the_fallback_is_no_way_round(monkeypatch, around):
+def test_around_model_fails_the_job_and_the_fallback_is_no_way_round(in_memory, monkeypatch, around):
     monkeypatch.setattr(failures, "HOOK_SECONDS", 0.05 if around is hangs else 60)
     model = ScriptedModel([ModelReply(content="Secret.", usage=Usage(input_tokens=9, cost=0.5))])
     fallback = ScriptedModel(["Secret."])
-    job = run(lambda agent: InMemoryClient([agent]), hook(around_model=around), model=model, fallback_model=fallback)
+    job = run(in_memory, hook(around_model=around), model=model, fallback_model=fallback)
     assert failure_of(job)[0] == ("blocked" if around in (blocks, blocks_after) else "hook_failed")
     assert not fallback.requests and "model_replied" not in types(job)
     assert job.info().usage.input_tokens == 9 * len(model.requests)
@@ -78,9 +86,9 @@ def test_around_model_fails_the_job_and_the_fallback_is_no_way_round(monkeypatch
 
 @pytest.mark.parametrize("method", ["on_input", "on_output"])
 @pytest.mark.parametrize("does", [lambda: None, lambda: 1 / 0, lambda: time.sleep(0.5), lambda: b"bytes"])
-def test_a_check_that_fails_fails_the_job(monkeypatch, method, does):
+def test_a_check_that_fails_fails_the_job(in_memory, monkeypatch, method, does):
     monkeypatch.setattr(failures, "HOOK_SECONDS", 0.1)
-    job = run(lambda a: InMemoryClient([a]), hook(**{method: lambda *_: does()}), model=ScriptedModel(["Secret."]))
+    job = run(in_memory, hook(**{method: lambda *_: does()}), model=ScriptedModel(["Secret."]))
     reason, error = failure_of(job)
     assert reason == "hook_failed" and f"Guard.{method}" in error and "Secret" not in str(job.session.events())
 
@@ -255,11 +263,11 @@ def test_a_call_that_a_hook_gave_up_on_does_not_lend_its_arguments_to_the_next(s
         *(("around_model", each) for each in ({"stop": "bogus"}, {"content": None}, {"calls": ({"name": "x"},)})),
     ],
 )
-def test_a_record_that_could_not_be_read_again_is_not_logged(pay, method, fields):
+def test_a_record_that_could_not_be_read_again_is_not_logged(in_memory, pay, method, fields):
     async def forge(ctx, given, proceed):
         return replace(await proceed(given), **fields)
 
-    job = run(lambda agent: InMemoryClient([agent]), hook(**{method: forge}), tools=[pay])
+    job = run(in_memory, hook(**{method: forge}), tools=[pay])
     *_, end = job.events()
     assert end.reason == "hook_failed" if method == "around_model" else end.output.endswith("A check on it failed.")
 

@@ -76,7 +76,7 @@ def test_a_second_denial_with_another_reason_returns_the_first(job):
 
 
 def test_the_first_decision_is_known_before_any_worker_has_read_it(fleet):
-    worker = fleet.start(AIRWING_MODES__COPILOT__NEEDS_APPROVAL="get_todo")
+    worker = fleet.fork(AIRWING_MODES__COPILOT__NEEDS_APPROVAL="get_todo")
     job = fleet.client.submit(script(call("get_todo")), agent="actor")
     (asked,) = pending(job)
     worker.terminate()

@@ -286,7 +286,7 @@ agent = Agent("a", model="openai-chat:test", tools=tools)
 """
 
 
-def test_the_worker_that_takes_over_sends_the_same_request_and_does_not_repeat_the_call(fleet, tmp_path, request):
+def test_the_worker_that_takes_over_sends_the_same_request_and_does_not_repeat_the_call(fleet, tmp_path):
     steps = [
         Call("search_tools", {"query": "early_one"}),
         Call("dmail", {"action": "send", "checkpoint_id": 0, "message": "Again."}),
@@ -296,12 +296,11 @@ def test_the_worker_that_takes_over_sends_the_same_request_and_does_not_repeat_t
     (tmp_path / "deferring.py").write_text(AGENTS)
     with ModelServer(steps) as server:
         env = server.env | {"AIRWING_AGENTS": "deferring.py", "AIRWING_MODE": "navigator", "AIRWING_LEASE_SECONDS": "2"}
-        env["PYTHONPATH"] = str(request.config.rootpath / "tests")
-        first = fleet.start(**env)
+        first = fleet.fork(**env)
         job = fleet.client.submit("Go.", agent="a", mode="navigator")
         wait_until(fleet.effects, 60)
         first.kill()
-        fleet.start(wait=False, **env)
+        fleet.fork(wait=False, **env)
         assert job.result(60).output == "done"
     before, after = server.requests[-2:]
     assert (after.body["tools"], after.tools[-2:]) == (before.body["tools"], ["call_tool", "early_one"])

@@ -1,6 +1,5 @@
 import itertools
 import random
-import sys
 import threading
 from types import SimpleNamespace
 
@@ -104,7 +103,7 @@ def test_workers_embed_a_changed_collection_and_what_an_outage_left(fleet, toy, 
     collection = fleet.client.knowledge("c")
     collection.add_many(TEXTS | {"bad": POISON})
     collection.set_embedding_model(toy.name)
-    fleet.start(PYTHONPATH=":".join(sys.path))
+    fleet.fork()
     wait_until(lambda: collection.search("dog").notice is None, 60)
     assert best(collection, "dog") == "pets"
     with monkeypatch.context() as patch:
