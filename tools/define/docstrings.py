@@ -108,7 +108,9 @@ def field_notes(kind: type) -> dict[str, list[str]]:
         hints = inspect.get_annotations(kind)
     notes = {name: list(annotation_notes(hint)) for name, hint in hints.items()}
     for owner in kind.__mro__:
-        if inspect.get_annotations(owner) and not owner.__module__.startswith("pydantic."):
+        # A tool's generated model has no source, and to find that out `inspect` would parse a whole module.
+        is_written = any(map(str.isidentifier, inspect.get_annotations(owner)))
+        if is_written and not owner.__module__.startswith("pydantic."):
             for name, text in _attribute_docstrings(owner).items():
                 notes.setdefault(name, []).append(text)
     return notes
