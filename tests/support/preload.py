@@ -4,6 +4,7 @@ import gc
 from importlib import import_module
 
 from airwing.records import codec, log, transitions
+from airwing.tools.groups import group_names, group_tools
 
 MODULES = (
     *("airwing.cli.app", "airwing.workers.celery.app", "airwing.stores.migration.guard", "airwing.testing.client"),
@@ -17,4 +18,6 @@ for name in MODULES:
     import_module(name)
 for kind in (*log.LOGGED, transitions.JobSpec, transitions.JobInput):
     codec._adapter(kind)
+for name in group_names():
+    group_tools(name)
 gc.freeze()  # or a child's first collection would copy every page
