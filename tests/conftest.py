@@ -9,6 +9,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from airwing.stores.redis.connection import RedisConnection
+from airwing.workers.process import local
 from support.postgres import database_url, postgres  # noqa: F401
 from support.redis_server import RedisServer
 from support.s3 import s3_server, s3_url  # noqa: F401
@@ -52,6 +53,15 @@ def own_environment(monkeypatch, tmp_path):
         if name.startswith(PREFIXES) and name not in NO_CLOUD:
             monkeypatch.delenv(name)
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def no_worker_outlives_its_test():
+    """One that is left in this process sweeps twice a second, under a lock that all in-memory stores share."""
+    earlier = local._serving.copy()
+    yield
+    for task in local._serving - earlier:
+        task.get_loop().call_soon_threadsafe(lambda task=task: task.cancelling() or task.cancel())
 
 
 @pytest.fixture(scope="session")

@@ -43,7 +43,7 @@ def apps(fleet, own_broker, launch, monkeypatch, tmp_path):
 
 def test_jobs_run_in_chains_and_chords_and_from_beat_and_hold_no_slot(apps, fleet, tmp_path):
     apps.start("worker", "--concurrency", "1", "--without-mingle")
-    fleet.fork()
+    fleet.start()
     run, give, client = apps.run_agent, apps.give, fleet.client
     echo = lambda *prompt: run.s(*prompt, agent="echo")  # noqa: E731
 
@@ -90,7 +90,7 @@ def test_the_task_waits_out_an_outage_of_airwings_redis(apps, tmp_path):
         result = apps.run_agent.delay(script("back"), agent="actor")
         wait_until(lambda: result.state == "RETRY", 60)
         with later:
-            fleet.fork()
+            fleet.start()
             assert result.get(60) == "back" and len(fleet.client.jobs()) == 1
 
 

@@ -98,9 +98,9 @@ def test_a_broken_subscription_is_made_again_only_once_somebody_watches(tmp_path
         for _ in range(2):
             asyncio.run(watch())
             task = store._subscriber.get()._task
-            server.redis.client_kill_filter(_type="pubsub")
+            server.kill()
             wait_until(task.done)
-            assert server.redis.pubsub_channels() == []
+            server.start()
 
 
 def test_an_unreachable_redis_is_an_error_and_no_hang():

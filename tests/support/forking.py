@@ -76,6 +76,9 @@ class Forked:
 
     signal_all = send_signal
 
+    def terminate(self):
+        self.send_signal(signal.SIGTERM)
+
     def kill(self):
         self.send_signal(signal.SIGKILL)
 

@@ -33,7 +33,7 @@ def fake_redis(tmp_path_factory):
 
 
 def test_a_job_is_submitted_steered_and_read(airwing, fleet):
-    fleet.fork("-m", "navigator", "-m", "asks", AIRWING_MODES__ASKS__TOOL_GROUPS="human")
+    fleet.start("-m", "navigator", "-m", "asks", AIRWING_MODES__ASKS__TOOL_GROUPS="human")
     assert "Did you mean 'actor'" in airwing("submit", "hi", "-a", "actr", code=2).err
     Path("mail.txt").write_text("Dear \x1b[1mall")
 
