@@ -1,5 +1,7 @@
+import gc
 import os
 import signal
+import sys
 import uuid
 from contextlib import ExitStack
 
@@ -7,6 +9,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from airwing.stores.redis.connection import RedisConnection
+from airwing.workers.process import local
 from support.postgres import database_url, postgres  # noqa: F401
 from support.redis_server import RedisServer
 from support.s3 import s3_server, s3_url  # noqa: F401
@@ -31,6 +34,16 @@ NO_CLOUD = {
 os.environ.update(NO_CLOUD)  # google-auth reads its switch as it is imported
 # A shell's background job ignores Ctrl-C, and so would the commands that the tests start and interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# Hundreds of processes import Airwing. Where bytecode is turned off, each would compile it anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads spin in each process that imports numpy
+gc.set_threshold(5_000)
+
+
+def pytest_collection_finish():
+    """The modules and the tests stay to the end, so no collection of garbage need look at them again."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
@@ -40,6 +53,15 @@ def own_environment(monkeypatch, tmp_path):
         if name.startswith(PREFIXES) and name not in NO_CLOUD:
             monkeypatch.delenv(name)
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def no_worker_outlives_its_test():
+    """One that is left in this process sweeps twice a second, under a lock that all in-memory stores share."""
+    earlier = local._serving.copy()
+    yield
+    for task in local._serving - earlier:
+        task.get_loop().call_soon_threadsafe(lambda task=task: task.cancelling() or task.cancel())
 
 
 @pytest.fixture(scope="session")
@@ -61,9 +83,12 @@ def connection(redis_server, namespace):
 
 @pytest.fixture
 def fleet(redis_server, namespace, tmp_path):
-    from support.fleet import Fleet
+    from support.fleet import AGENTS
+    from support.forking import ForkingFleet
 
-    with Fleet(redis_server.url, namespace, tmp_path) as fleet:
+    defaults = {"AIRWING_AGENTS": AGENTS, "AIRWING_MODEL": "offline"}
+    with ForkingFleet(redis_server.url, namespace, tmp_path, **defaults) as fleet:
+        del fleet.env["PYTHONPATH"]  # a worker of `start` gets only what an operator's would
         yield fleet
 
 
