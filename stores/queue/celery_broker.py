@@ -14,6 +14,7 @@ from ...config.modes import SLUG
 from ...records import StoreUnavailable
 from ...records.bounds import check_name
 from ...records.transitions import ALL_RANKS, Ready
+from ..celery_names import KEY_KIND, agent_list_name, queue_name
 
 if TYPE_CHECKING:
     from ..redis.connection import RedisConnection
@@ -21,17 +22,8 @@ if TYPE_CHECKING:
 logger = logging.getLogger("airwing.broker")
 
 TASK = "airwing.work"
-KEY_KIND = "celery"
 MAX_TOP_UP = 1_000
 """An agent's messages are interchangeable, so a backlog needs no more of them than workers take between two sweeps."""
-
-
-def queue_name(mode: str) -> str:
-    return f"airwing.{mode}"
-
-
-def mode_of(queue: str) -> str:
-    return queue.removeprefix("airwing.")
 
 
 class CeleryBroker:
@@ -56,7 +48,7 @@ class CeleryBroker:
 
     def agent_list(self, mode: str, agent: str) -> str:
         """The key of the list that only the workers with this agent read."""
-        return self._connection.keys(KEY_KIND, f"{queue_name(mode)}:agent:{agent}")
+        return self._connection.keys(KEY_KIND, agent_list_name(mode, agent))
 
     def delete_queue(self, queue: str) -> None:
         """Delete a queue's list and kombu's bindings for it. Blocks."""

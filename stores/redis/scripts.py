@@ -90,7 +90,7 @@ _INCLUDES = {
     "sweep": (*_MOVES, "resume", "budgets", "waitlists"),
     "next_batch": (*_MOVES, "resume"),
     "set_group": (*_LIFECYCLE, "purge"),
-    **{f"tenants/{name}": _TENANTS for name in ("enter", "read", "add_key")},
+    **{f"tenants/{name}": _TENANTS for name in ("enter", "read", "add_key", "drop_lanes")},
     "tenants/charge": (*_TENANTS, "daily_usage"),
     "tenants/set": _LIFECYCLE,
     "tenants/cancel_jobs": _LIFECYCLE,

@@ -12,6 +12,7 @@ from ...records import Usage, log
 from ...records.codec import dump, load
 from ...records.tenants import SEPARATOR, ApiKey, ErasureReport, TenantInfo
 from ...records.transitions import Ready
+from ..celery_names import KEY_KIND, agent_list_name
 from ..write_ids import write_id
 from .replies import NANO, parse_hash, usage_fields
 from .scripts import BATCH_UNITS, Named, ScriptRunner, finish, millis, run, start_blocking
@@ -117,6 +118,12 @@ class TenantRecords:
         after = None
         while after := (await self._run("cancel_jobs", tenant, after=after and after[0]))[1:]:
             pass
+
+    async def drop_unused_lanes(self) -> None:
+        for mode in (mode.decode() for mode in await self._connection.acall("SMEMBERS", self._keys("modes"))):
+            named, cursor = {"mode": mode, "lists": self._keys(KEY_KIND, agent_list_name(mode, ""))}, 0
+            while cursor := int((await run(self._connection, "tenants/drop_lanes", {**named, "cursor": cursor}))[1]):
+                pass
 
     async def notebooks(self, tenant: str) -> list[str]:
         return [name.decode() for name in await self._connection.acall("SMEMBERS", self._keys("notebooks", tenant))]

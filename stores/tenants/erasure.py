@@ -62,6 +62,7 @@ class _Erasure:
             await self._remove_all()
             await asyncio.sleep(SETTLE_SECONDS - await self._hold())
             await self._remove_all()
+            await self._records.drop_unused_lanes()
             await self._records.announce_erasure()
             await asyncio.to_thread(self._stores.library.prune)
             report = await self._records.end_erasure(self._tenant, self._began)

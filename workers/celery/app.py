@@ -20,10 +20,11 @@ from ...config.dev import redis_url
 from ...config.settings import Settings
 from ...records.transitions import Ready
 from ...stores.bundle import open_archiver
+from ...stores.celery_names import queue_name
 from ...stores.loop_thread import PerProcess
 from ...stores.migration.locations import Locations
 from ...stores.migration.stranding import require_nothing_stranded
-from ...stores.queue.celery_broker import TASK, CeleryBroker, queue_name
+from ...stores.queue.celery_broker import TASK, CeleryBroker
 from ...stores.redis.address import parse_address
 from ...stores.redis.checks import require_usable
 from ...stores.redis.connection import RedisConnection

@@ -9,7 +9,8 @@ from collections.abc import Collection
 from queue import Empty
 from typing import Any
 
-from ...stores.queue.celery_broker import CeleryBroker, mode_of, sanitise_message
+from ...stores.celery_names import mode_of
+from ...stores.queue.celery_broker import CeleryBroker, sanitise_message
 
 logger = logging.getLogger("airwing.worker")
 

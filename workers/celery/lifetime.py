@@ -13,8 +13,8 @@ import celery
 from celery import bootsteps, signals
 
 from ...records.errors import ConfigError, unknown
+from ...stores.celery_names import queue_name
 from ...stores.loop_thread import PerProcess
-from ...stores.queue.celery_broker import queue_name
 from ...stores.redis.connection import RedisConnection
 from ..hooks import tracing
 from ..process.health import Check, LoopCheck, Watchdog

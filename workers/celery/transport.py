@@ -11,7 +11,8 @@ from celery import bootsteps
 
 from ...config.settings import Settings
 from ...records.transitions import ALL_RANKS
-from ...stores.queue.celery_broker import KEY_KIND, CeleryBroker
+from ...stores.celery_names import KEY_KIND
+from ...stores.queue.celery_broker import CeleryBroker
 from ...stores.redis.address import Address
 from ...stores.redis.keys import Keys
 from .consumer import MessageReader

@@ -6,12 +6,13 @@ from itertools import count
 import pytest
 from sqlalchemy import MetaData, select
 
-from airwing.client import Forbidden, StoreUnavailable
+from airwing.client import Client, Forbidden, StoreUnavailable
 from airwing.client.blocking import THREAD, inner
 from airwing.client.client import backend_of
 from airwing.records import ErasureReport
 from airwing.stores.archive.mover import Mover
 from airwing.stores.archive.tables import SCHEMA
+from airwing.stores.knowledge.library import Library
 from airwing.stores.redis import scripts
 from airwing.stores.tenants.erasure import resume_erasures
 from airwing.stores.tenants.stores import TenantStores
@@ -184,6 +185,23 @@ def test_a_job_or_a_request_that_outlasts_the_erasure_does_not_bring_the_tenant_
     acme = client.for_tenant("acme")  # nor does an application that tidies up after it
     acme.knowledge().remove("a"), acme.knowledge().delete(), acme.notebook("n").delete("a"), acme.session("s").delete()
     assert client.tenants() == []
+
+
+def test_an_agent_that_a_tenant_made_up_is_erased_where_no_worker_runs(redis_server, namespace):
+    operator = Client(redis_server.url, namespace=namespace)
+    for name in ("zebrafish", "okapi"):
+        operator.for_tenant(name).submit("Go.", agent=name)
+    operator.tenant("zebrafish").erase()
+    left = everything_in(redis_server.redis, namespace)
+    assert "zebrafish" not in left and "airwing.copilot:agent:okapi" in left
+    assert redis_server.redis.zrange(f"{namespace}:v1:lanes:copilot", 0, -1) == [b"okapi"]
+
+
+def test_a_consumer_that_reads_late_in_an_erasure_leaves_nothing(client, redis_server, namespace, monkeypatch):
+    (acme := client.for_tenant("zebrafish")).submit("Later.", delay=60)
+    monkeypatch.setattr(Library, "prune", lambda self: list(acme.updates("slow", timeout=0)))
+    client.tenant("zebrafish").erase()
+    assert "zebrafish" not in everything_in(redis_server.redis, namespace)
 
 
 def test_on_real_workers_a_takeover_keeps_the_tenant_and_erasure_reaches_each_hosts_index(

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from airwing.records import Forbidden, JobPaused, JobStarted, JobStatus, QueueFull, Usage
+from airwing.records import Forbidden, JobEnded, JobPaused, JobStarted, JobStatus, QueueFull, Usage
 from airwing.records.tenants import qualify
 from airwing.records.transitions import JobInput, Lease, PlannedCall, Submission, Terms
 from airwing.stores import RedisSessionStore
@@ -182,6 +182,44 @@ async def test_tenants_take_turns_under_a_rate_limit(slots, connection):
         for hint in (await slots.store.sweep({}, take_over=False)).ready
     ]
     assert Counter(woken) == {"a": 2, "b": 4, None: 2}
+
+
+async def test_tenants_that_park_one_job_at_a_time_starve_nobody_under_a_rate_limit(slots, connection):
+    async def park_ready_jobs():
+        await slots.store.pace("m", 3_600)
+        while holder := await slots.claim():
+            await slots.store.admit(holder.lease, PlannedCall(model="m", turn_seconds=60))
+            await holder.commit(JobPaused(reason="rate_limited"))
+        await connection.acall("DEL", connection.keys("pace", "m"), connection.keys("woken", "pace:m"))
+
+    await slots.submit("a"), await slots.submit("b"), await slots.submit("many", 3), await slots.submit("z")
+    woken = Counter()
+    for _ in range(12):
+        await park_ready_jobs()
+        [hint] = (await slots.store.sweep({}, take_over=False)).ready
+        woken[(await slots.store.job(hint.job_id)).info.tenant] += 1
+    assert woken == {"a": 3, "b": 3, "many": 3, "z": 3}
+
+
+@pytest.mark.parametrize(
+    ("price", "busy_seconds", "end", "cost"),
+    [
+        (0.25, 0, "cancel", 0.25),
+        (0.25, 0, "max_seconds", 0.25),
+        (0.25, 0, "model_error", 0),
+        (0.25, 60, "cancel", 0),
+        (None, 0, "cancel", 0),
+    ],
+)
+async def test_a_call_that_the_tenant_cuts_off_costs_what_it_reserved(slots, price, busy_seconds, end, cost):
+    await slots.set("a", max_cost=1.0), await slots.submit("a"), await slots.store.pace("m", busy_seconds)
+    holder = await slots.claim()
+    call = PlannedCall(model="m", turn_seconds=1, patience=None, usage=Usage(input_tokens=10, cost=price))
+    assert (await slots.store.admit(holder.lease, call)).verdict == "admitted"
+    if end != "cancel":
+        await holder.commit(JobEnded(status=JobStatus.FAILED, reason=end))
+    await slots.store.cancel(holder.id), await slots.store.cancel(holder.id)
+    assert (await slots.store.tenants.read("a")).cost == cost
 
 
 async def test_calls_in_flight_reserve_a_tenants_budget(slots):

@@ -70,16 +70,17 @@ if limit and args.patience then
 end
 local turn = limit and whole(book(limit, tonumber(args.micros))) .. ' ' .. args.micros .. ' ' .. limit or false
 
-local names = {}
+local names, stake = {}, false
 for i, budget in ipairs(budgets) do
   local reserved = key('reserved', budget.name)
   call('HSET', reserved, job.id, whole(budget.amount))
   call('HINCRBY', reserved, 'total', whole(budget.amount))
   call('EXPIRE', reserved, 86400) -- the first release's scripts end a job without releasing anything
   names[i] = budget.name
+  if args.cost and budget.name == 'tenant:' .. (job.tenant or '') then stake = whole(budget.amount) end
 end
 update(job, {
-  admission = args.nonce, turn = turn, budgets = #names > 0 and table.concat(names, '\n'), refused = false,
+  admission = args.nonce, turn = turn, budgets = #names > 0 and table.concat(names, '\n'), stake = stake, refused = false,
   waitlist = false, wait_since = false, wait_amount = false, wait_max_tokens = false, wait_max_cost = false,
 })
 return admitted()

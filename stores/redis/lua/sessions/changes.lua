@@ -2,7 +2,8 @@
 
 local tenant = split_name(args.consumer)
 local feed_id = tenant and call('HGET', key('tenant', tenant), 'id')
-if tenant and not feed_id then return ok({}) end
+-- A read writes the consumer's keys, which an erasure may have passed already.
+if tenant and (not feed_id or call('HEXISTS', key('tenant', tenant), 'erasing') == 1) then return ok({}) end
 local feed, consumers = key('changes', feed_id), key('consumers', tenant)
 local unacknowledged, limit = key('unacknowledged', args.consumer), tonumber(args.limit)
 if tenant and call('HLEN', consumers) >= MAX_CONSUMERS and call('HEXISTS', consumers, args.consumer) == 0 then

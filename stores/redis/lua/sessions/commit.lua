@@ -35,6 +35,7 @@ if #list > 0 then
   signal('job:' .. job.id)
 end
 
+if args.reason == 'max_seconds' and not args.spent then charge_cut_off_call(job) end
 if args.spent or #list > 0 then release_budgets(job) end
 if args.spent then
   if job.turn then update(job, {turn = false}) end -- it was used

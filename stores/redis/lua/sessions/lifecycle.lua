@@ -183,6 +183,12 @@ local function release_lease(job)
   free_slot(job)
 end
 
+-- A call that is cut off reports no usage. If it then cost nothing, a tenant could read each reply's stream and cancel.
+local function charge_cut_off_call(job)
+  local was_sent = not job.turn or tonumber(string.match(job.turn, '^%d+')) <= now_micros
+  if job.stake and was_sent then add_spending(job.tenant, 0, job.stake) end
+end
+
 local cancel -- declared here because `finish` and `cancel` call each other
 
 -- Counts a job's unfinished descendants as one unfinished job in its session and its ancestors', so none is deleted.
@@ -241,6 +247,7 @@ end
 function cancel(job, reason)
   if ENDED[job.status] then return false end
   if job.worker then signal('worker:' .. job.worker) end
+  charge_cut_off_call(job)
   if job.first then
     append_event(job, log_length(job) + 1, 'job_ended/1 {"status":"cancelled","reason":"' .. reason .. '"}')
   end

@@ -44,7 +44,7 @@ end
 local function release_budgets(job)
   if not job.budgets then return end
   for budget in string.gmatch(job.budgets, '[^\n]+') do drop_reservation(budget, job.id) end
-  update(job, {budgets = false})
+  update(job, {budgets = false, stake = false})
 end
 
 -- Tenants share a rate limit. Each has a waitlist of its own for it, and `waitlist-turns` has their order.
@@ -88,11 +88,16 @@ local function waitlist_score(job, since)
   return (2 * PRIORITIES[job.priority] + first_call) * CLASS_STEP + since
 end
 
+local function turn_cost(job)
+  return job.wait_amount / (job.tenant and place_of(job.tenant).weight or 1)
+end
+
 local function join_waitlist(job)
   call('ZADD', waitlist_key(job.waitlist, job.tenant), waitlist_score(job, tonumber(job.wait_since)), job.id)
   if is_shared_by_tenants(job.waitlist) then
-    local turns = key('waitlist-turns', job.waitlist)
-    call('ZADD', turns, 'NX', call('ZRANGE', turns, 0, 0, 'WITHSCORES')[2] or 0, job.tenant or '')
+    -- One call after the latest turn. At the front, tenants that park one job at a time would starve all others.
+    local latest = number(call('HGET', key('shares'), job.waitlist))
+    call('ZADD', key('waitlist-turns', job.waitlist), 'NX', latest + turn_cost(job), job.tenant or '')
   end
   call('SADD', key('waitlists'), job.waitlist)
 end

@@ -74,6 +74,7 @@ local function wake_waitlist(limit, most)
     local tenant = next_tenant(limit)
     local id = next_waiter(waitlist_name(limit, tenant))
     local job = load('job', id)
+    local turn = is_shared_by_tenants(limit) and call('ZSCORE', key('waitlist-turns', limit), tenant or '')
     drop_from_waitlist(limit, tenant, id)
     if job and job.status == 'waiting' and job.waitlist == limit then
       update(job, {woken = 1})
@@ -82,9 +83,9 @@ local function wake_waitlist(limit, most)
       call('SET', key('woken', limit), 0, 'NX', 'PX', WOKEN_MILLIS)
       call('INCRBY', key('woken', limit), job.wait_amount)
       room = room - job.wait_amount
-      if is_shared_by_tenants(limit) then
-        local cost = job.wait_amount / (tenant and place_of(tenant).weight or 1)
-        call('ZADD', key('waitlist-turns', limit), 'XX', 'INCR', cost, tenant or '')
+      if turn then
+        call('HSET', key('shares'), limit, turn)
+        call('ZADD', key('waitlist-turns', limit), 'XX', 'INCR', turn_cost(job), tenant or '')
       end
     end
     handled = handled + 1
