@@ -59,9 +59,9 @@ class ArchiveStack(Stack):
         while state("revision") == revision:
             time.sleep(0.002)
         began = time.perf_counter()
-        self.workers[0].wait_until(
-            lambda: int(state("sessions") or 0) == wanted and not self.redis.exists(f"{PREFIX}deferred")
-        )
+        while (moved := int(state("sessions") or 0)) < wanted:  # each wait has a time limit
+            self.workers[0].wait_until(lambda: int(state("sessions") or 0) > moved)
+        self.workers[0].wait_until(lambda: not self.redis.exists(f"{PREFIX}deferred"))
         return time.perf_counter() - began
 
     def bytes_without_feed(self) -> int:
