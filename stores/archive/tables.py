@@ -87,7 +87,9 @@ _TITLE_INDEX = (  # see titles.py
         SELECT (serial >> {TITLE_BLOCK_BITS})::text || ' ' || substr(title, start, {TITLE_GRAM})
         FROM generate_series(1, length(title)) start
     )) $$""",
-    "CREATE INDEX airwing_jobs_by_title ON airwing_jobs USING gin (airwing_title_keys(serial, title))",
+    # A search reads all the entries that are still pending, once for each block. So few may wait.
+    "CREATE INDEX airwing_jobs_by_title ON airwing_jobs USING gin (airwing_title_keys(serial, title))"
+    " WITH (gin_pending_list_limit = 512)",
 )
 
 

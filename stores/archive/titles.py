@@ -57,5 +57,6 @@ def _keys(block: int, part: str) -> str:
 
     if len(part) < TITLE_GRAM:
         return f"{quoted(part)}:*"
-    starts = range(len(part) - TITLE_GRAM + 1)
+    last = len(part) - TITLE_GRAM
+    starts = (*range(0, last, TITLE_GRAM), last)  # runs that overlap would cost more, and rule out little
     return " & ".join(dict.fromkeys(quoted(part[start : start + TITLE_GRAM]) for start in starts))
