@@ -17,17 +17,18 @@ logger = logging.getLogger("airwing.archive")
 
 IDLE_SECONDS = 1
 FAULT_SECONDS = 30
+BACKLOG_THREADS = 2
 
 
 async def archive_in_background(archiver: Archiver) -> None:
     is_down = False
     while True:
         try:
-            more = await asyncio.to_thread(archiver.work)
+            await _work_until_done(archiver)
         except (StoreUnavailable, ConfigError) as error:
             if not is_down:
                 logger.warning("Archiving waits, and sessions stay in Redis. %s", error)
-            is_down, more = True, False
+            is_down = True
         except Exception:
             logger.exception("Archiving failed, and will be tried again.")
             await asyncio.sleep(FAULT_SECONDS)
@@ -36,7 +37,20 @@ async def archive_in_background(archiver: Archiver) -> None:
             if is_down:
                 logger.warning("Archiving goes on.")
             is_down = False
-        await asyncio.sleep(0 if more else IDLE_SECONDS)
+        await asyncio.sleep(IDLE_SECONDS)
+
+
+async def _work_until_done(archiver: Archiver) -> None:
+    """A backlog gets several threads, so that one reads from Redis while another waits for the database."""
+
+    async def drain() -> None:
+        while await asyncio.to_thread(archiver.work):
+            pass
+
+    if await asyncio.to_thread(archiver.work):
+        for result in await asyncio.gather(*(drain() for _ in range(BACKLOG_THREADS)), return_exceptions=True):
+            if result:
+                raise result
 
 
 def prepare_archive(archiver: Archiver | None, connection: RedisConnection) -> None:
