@@ -14,6 +14,8 @@ CHECKS = "not_a_server_error,content_type_conformance,response_schema_conformanc
 
 # Made-up names would meet little but 404, so the routes are also given names that exist. No request may wait.
 CONFIG = """
+headers = {{ Authorization = "Bearer the-key" }}
+
 [dictionaries.jobs]
 values = ["{job}", "{ended}"]
 [dictionaries.calls]
@@ -27,6 +29,7 @@ values = ["known"]
 "path.session" = {{ dictionary = "names", probability = 0.7 }}
 "path.collection" = {{ dictionary = "names", probability = 0.7 }}
 "path.group" = {{ dictionary = "names", probability = 0.7 }}
+"path.tenant" = {{ dictionary = "names", probability = 0.7 }}
 "path.path" = {{ dictionary = "names", probability = 0.7 }}
 "query.follow" = false
 "query.timeout" = 0
@@ -39,7 +42,8 @@ def guarded() -> str:
     return "done"
 
 
-def test_no_request_gets_a_server_error_or_an_undocumented_answer(host, connection, tmp_path, caplog):
+def test_no_request_gets_a_server_error_or_an_undocumented_answer(host, connection, tmp_path, caplog, monkeypatch):
+    monkeypatch.setenv("AIRWING_API_KEYS", "the-key")  # or it makes up keys, which are refused once there is a tenant
     model = ScriptedModel(lambda request: ToolCall("guarded") if request.messages[-1].content == "Wait." else "Done.")
     with serving([Agent("assistant", model=model, tools=[guarded])], connection) as client:
         ended = client.submit("Go.", session="known", group="known", files={"known": "text"})
@@ -55,7 +59,7 @@ def test_no_request_gets_a_server_error_or_an_undocumented_answer(host, connecti
             "--max-examples",
             examples or "5",
         ]
-        url = f"{host(client).base_url}/openapi.json"
+        url = str(host(client).get("/openapi.json").url)  # builds it now: schemathesis waits for only 10 s
         run = subprocess.run(
             [sys.executable, "-m", "schemathesis.cli", "run", url, "--checks", CHECKS, "--seed", "1", *options],
             capture_output=True,
