@@ -99,11 +99,12 @@ class Stores:
         self.blobs.delete(scope)
         self.drop_notebook(None, scope)
 
-    def drop_notebook(self, name: str | None, scope: str = "") -> bool:
-        """Delete its notes and their vectors. Returns whether it had any notes."""
+    def drop_notebook(self, name: str | None, scope: str = "") -> None:
+        """Delete its notes and their vectors."""
         self.vector_cache(self.owner_name(name, scope)).clear()
         notes = self.notebook(name, scope)
-        return any([notes.delete(key) for key in notes.keys()])  # noqa: C419, SIM118
+        for key in list(notes.keys()):
+            notes.delete(key)
 
 
 class MemoryStores(Stores):
@@ -239,6 +240,16 @@ def _archive(connection: RedisConnection, settings: Settings, database: Database
 
     with_files = not settings.blob_store and not settings.blob_url
     return Archive(connection, database, with_files=with_files, with_notes=not settings.note_store)
+
+
+def require_archive(connection: RedisConnection, settings: Settings, database: Database | None) -> Archive | None:
+    """The archive that the settings name. Raises ConfigError if the namespace has one, and that is not it."""
+    from .redis.checks import require_no_archive
+
+    if not database or settings.session_store:
+        return require_no_archive(connection)
+    (archive := _archive(connection, settings, database)).verify()
+    return archive
 
 
 def open_archiver(connection: RedisConnection, settings: Settings, database: Database | None) -> Archiver | None:

@@ -55,7 +55,7 @@ class KnowledgeStore:
 
     _searches_keys = True
     _vector_cache: VectorCache | None = None
-    _check_write: Callable[[], None] | None = None
+    _check_write: Callable[[bool], None] | None = None
 
     def __init__(
         self, name: str = "default", *, documents: DocumentStore | None = None, data_dir: Path | None = None
@@ -99,8 +99,8 @@ class KnowledgeStore:
         view._filter = self._narrowed(where)
         return view
 
-    def _for_tenant(self, tenant: str, check_write: Callable[[], None]) -> Self:
-        """A view whose embeddings the tenant pays for. `check_write` raises unless it may write."""
+    def _for_tenant(self, tenant: str, check_write: Callable[[bool], None]) -> Self:
+        """A view whose embeddings the tenant pays for. `check_write(adds)` raises unless it may write."""
         view = copy.copy(self)
         view._embeddings, view._check_write = self._embeddings.paid_by(tenant), check_write
         return view
@@ -119,7 +119,7 @@ class KnowledgeStore:
 
     def remove(self, key: str) -> bool:
         """Remove a document, and say whether it was there."""
-        return self._writable().remove(self._stored_name, _check_text("key", key))
+        return self._writable(adds=False).remove(self._stored_name, _check_text("key", key))
 
     def get(self, key: str) -> str | None:
         document = self._get(_check_text("key", key), self._narrowed(None))
@@ -144,7 +144,7 @@ class KnowledgeStore:
 
     def delete(self) -> None:
         """Drop the whole collection, and this host's index of it."""
-        head = self._writable().head(self._stored_name)
+        head = self._writable(adds=False).head(self._stored_name)
         self._documents.delete(self._stored_name)
         self._release()
         if head and self._root:
@@ -235,11 +235,11 @@ class KnowledgeStore:
             writer.keeper.put_vectors(self._stored_name, writer.model, vectors)
         return changed
 
-    def _writable(self) -> DocumentStore:
+    def _writable(self, *, adds: bool = True) -> DocumentStore:
         if self._filter is not None:
             raise InvalidInput(f"Collection {self.name!r} is open under a filter here, so it cannot be changed.")
         if self._check_write:
-            self._check_write()
+            self._check_write(adds)
         return self._documents
 
     def _head_for_write(self) -> Head | None:

@@ -30,6 +30,12 @@ class Tiers:
         self.stores = backend_of(inner(client)).stores
         self.archive = self.stores.sessions.archive
 
+    @property
+    def env(self):
+        """The variables of a command on these tiers."""
+        url = backend_of(inner(self.client)).settings.database_url.get_secret_value()
+        return {"AIRWING_REDIS_URL": self._url, "AIRWING_NAMESPACE": self.namespace, "AIRWING_DATABASE_URL": url}
+
     def key(self, name):
         return f"{self.namespace}:v1:{name}"
 
@@ -108,8 +114,6 @@ def tiers_on(server, namespace, database_url, **settings):
     options = {"database_url": database_url, **settings}
     with serving([waiter], connection, options, lambda stores: replace(stores, archiver=None)) as client:
         (tiers := Tiers(client, server, namespace)).archive.attach()
-        server.redis.set(f"{namespace}:format", 2)  # or this worker, which claims by id, would pass for a released one
-        server.redis.hset(f"{namespace}:v1:archive", "used", 1)
         yield tiers
 
 

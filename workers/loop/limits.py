@@ -79,6 +79,9 @@ class JobLimits:
 
     def _exceeded(self) -> JobEnded | None:
         for budget in self._budgets():
+            if budget.spent >= budget.cap and budget.reason == "tenant_max_cost":
+                advice = "Its work is kept. Retry it in the next period, or once the limit has been raised."
+                return failed(budget.reason, f"The job reached the limit of {budget.description}. {advice}")
             if budget.spent >= budget.cap:
                 return _limit_reached(budget.reason, budget.description)
             if budget.reason.endswith("max_cost") and (name := self.unpriced_model()):

@@ -150,7 +150,7 @@ async def test_agents_and_modes_are_checked_after_inheritance(slots):
     await slots.submit("a", session="s", agent="other")
     await slots.set("a", agents=["assistant"], modes=["copilot", "own"])
     for fields in ({"agent": "other"}, {"session": "s"}, {"mode": "pilot"}, {"agent": "assist"}):
-        with pytest.raises(Forbidden, match="cannot use"):
+        with pytest.raises(Forbidden, match=r"cannot use the \w+ '\w+'. It can use: (assistant|copilot, own)\.$"):
             await slots.submit("a", **fields)
     with pytest.raises(Forbidden, match="made-up"):
         await slots.submit("b", mode="made-up")

@@ -74,7 +74,6 @@ end
 local function purge_archived(name, scope)
   call('HDEL', marker('session', name))
   call('HINCRBY', key('archive'), 'sessions', -1)
-  if not scope then return end
   call('HDEL', marker('scope', scope))
   call('UNLINK', key('restoring', scope), key('restorer', scope), key('large', scope))
   discard(name, scope, now)

@@ -53,7 +53,7 @@ local function is_shared_by_tenants(limit)
 end
 
 local function waitlist_name(limit, tenant)
-  return qualify(is_shared_by_tenants(limit) and tenant or nil, limit)
+  return tenant and is_shared_by_tenants(limit) and qualify(limit, tenant) or limit -- so that it is no group's
 end
 
 local function waitlist_key(limit, tenant)
