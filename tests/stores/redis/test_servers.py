@@ -20,7 +20,7 @@ UNDECLARED = "refuses Lua scripts that do not declare their keys"
 
 @pytest.fixture
 def refusing():
-    """A stand-in that answers each script with `error`, and all else with OK."""
+    """A stand-in that answers each script with `error`, finds no field of a hash, and answers all else with OK."""
 
     class Handler(socketserver.BaseRequestHandler):
         def handle(self):
@@ -29,6 +29,8 @@ def refusing():
                 reader.feed(data)
                 for command in iter(reader.gets, False):
                     reply = f"-{server.error}" if command[0].startswith(b"EVAL") else "+OK"
+                    if command[0] == b"HMGET":
+                        reply = f"*{len(command) - 2}" + "\r\n$-1" * (len(command) - 2)
                     self.request.sendall(f"{reply}\r\n".encode())
 
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:
