@@ -13,6 +13,9 @@ from ..redis.scripts import BATCH_UNITS
 from .archive import Archive, batches
 from .tables import FILES, JOBS, OF_A_COPY, SESSIONS
 
+_CLIENT_MILLIS = 2_000
+"""How long workers leave a deletion to the client that began it. Otherwise every worker would repeat its work."""
+
 
 def collect(archive: Archive, scope: str) -> list[str]:
     """Delete what the archive has of a deleted session, and its children. Returns the children's scopes.
@@ -55,7 +58,7 @@ def delete_lost(archive: Archive, name: str, marker: str) -> list[str]:
 def collect_due(archive: Archive, millis: int) -> bool:
     """One batch of the deletions that no client has finished. Returns whether there were any."""
     key = archive.redis.keys("archive-garbage")
-    scopes = archive.redis.call("ZRANGEBYSCORE", key, "-inf", millis, "LIMIT", 0, BATCH_UNITS)
+    scopes = archive.redis.call("ZRANGEBYSCORE", key, "-inf", millis - _CLIENT_MILLIS, "LIMIT", 0, BATCH_UNITS)
     for scope in scopes:
         collect(archive, scope.decode())
     return bool(scopes)
