@@ -29,4 +29,4 @@ class ProgressFeed(Protocol):
 
 def progress_feed_of(store: object) -> ProgressFeed | None:
     """Looks at the class, so that a wrapper which forwards unknown names is not bypassed by these methods."""
-    return cast("ProgressFeed", store) if hasattr(type(store), "write_progress") else None
+    return cast("ProgressFeed", store) if hasattr(type(store), "read_progress") else None

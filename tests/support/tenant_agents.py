@@ -10,6 +10,7 @@ from support.waiting_agents import waiter
 @tool
 def whose(ctx: ToolContext) -> str:
     """Name the tenant and the session."""
+    ctx.progress("Looking.")
     return f"{ctx.tenant} {ctx.session}"
 
 
@@ -19,4 +20,5 @@ class Signs(Hook):
 
 
 signer = replace(waiter, name="signer", tools=[whose], hooks=[Signs()])
-AGENTS = [waiter, signer]
+reporter = replace(waiter, name="reporter", tools=[*waiter.tools, whose])
+AGENTS = [waiter, signer, reporter]

@@ -5,12 +5,20 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from airwing.client import Client, ConfigError, Conflict, Forbidden, InvalidInput, JobFailed, NotFound
+from airwing.client.blocking import inner
+from airwing.client.client import backend_of
+from airwing.stores.protocols.filters import filter_keeper_of
+from airwing.stores.protocols.listings import lister_of
+from airwing.stores.protocols.progress import progress_feed_of
+from airwing.stores.protocols.unread import unread_keeper_of
+from airwing.stores.protocols.usage import require_usage_keeper
+from airwing.stores.protocols.waits import wait_keeper_of
 from airwing.stores.redis import scripts
 from airwing.stores.redis.connection import Script
 from airwing.stores.tenants.cursors import Cursors
 from airwing.testing import InMemoryClient
 from support.agents import call, script
-from support.serving import pending, serving
+from support.serving import parked, pending, serving
 from support.stored import dump, everything_in
 from support.tenant_agents import AGENTS
 
@@ -60,6 +68,14 @@ def test_tools_and_hooks_know_the_tenant():
     with InMemoryClient(AGENTS, tenant="acme") as client:
         job = client.submit(script(call("whose")), agent="signer", session="s")
         assert job.result(60).output == "acme s for acme"
+
+
+def test_a_tenant_and_the_operator_follow_a_tools_progress(client):
+    job = client.for_tenant("acme").submit(script(call("whose"), call("build", label="a")), agent="reporter")
+    parked(job, "callback")
+    for handle in (job, client.job(job.id)):
+        events = handle.events(deltas=True, follow=False)
+        assert [event.text for event in events if event.type == "call_progress"] == ["Looking."]
 
 
 def test_the_operator_steers_and_retries_a_tenants_job_as_that_tenants(client):
@@ -218,3 +234,9 @@ def test_a_session_store_of_ones_own_says_that_it_keeps_no_tenants(redis_server,
     monkeypatch.setenv("AIRWING_SESSION_STORE", f"{tmp_path}/own.py:Store")
     with pytest.raises(ConfigError, match="own session store"):
         Client(redis_server.url, namespace=namespace, tenant="acme")
+
+
+def test_a_tenants_store_has_every_optional_ability_that_a_client_uses(client):
+    store = backend_of(inner(client.for_tenant("acme"))).stores.sessions
+    probes = (filter_keeper_of, lister_of, progress_feed_of, require_usage_keeper, unread_keeper_of, wait_keeper_of)
+    assert [probe.__name__ for probe in probes if probe(store) is not store] == []
