@@ -22,7 +22,7 @@ from ..loop_thread import LoopThread, PerProcess
 from .address import Address, parse_address
 from .batches import Argument as Argument
 from .batches import Batcher
-from .keys import FORMAT_VERSION, Keys
+from .keys import FORMAT_VERSION, Keys, glob_escape
 
 _CONNECTIONS = 32
 _CONNECT_SECONDS = 3
@@ -94,7 +94,7 @@ class RedisConnection:
     def scan_names(self, kind: str) -> Iterator[str]:
         """The last part of each key of this kind. It reads all of Redis's keys, and may repeat one."""
         prefix, cursor = self.keys(kind, ""), None
-        pattern = re.sub(r"[][*?\\]", r"\\\g<0>", prefix) + "*"
+        pattern = glob_escape(prefix) + "*"
         while cursor != 0:
             cursor, keys = self.call("SCAN", cursor or 0, "MATCH", pattern, "COUNT", 1_000)
             yield from (key.decode().removeprefix(prefix) for key in keys)

@@ -63,8 +63,8 @@ _MOVES = (*_LIFECYCLE, "purge", "moves")
 _INCLUDES = {
     "read_job": ("inbox",),
     "read_inbox": ("inbox",),
-    "list_jobs": ("inbox",),
-    "find_jobs": ("inbox",),
+    "list_jobs": ("inbox", "job_filters"),
+    "find_jobs": ("inbox", "job_filters"),
     "read_jobs": ("inbox",),
     "list_sessions": ("session_info",),
     "index_forks": ("session_info",),

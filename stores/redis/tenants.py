@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import secrets
 from collections.abc import AsyncGenerator, Collection, Mapping, Sequence
 from datetime import datetime, timedelta
@@ -14,6 +13,7 @@ from ...records.tenants import SEPARATOR, ApiKey, ErasureReport, TenantInfo
 from ...records.transitions import Ready
 from ..celery_names import KEY_KIND, agent_list_name
 from ..write_ids import write_id
+from .keys import glob_escape
 from .replies import NANO, parse_hash, usage_fields
 from .scripts import BATCH_UNITS, Named, ScriptRunner, finish, millis, run, start_blocking
 from .usage import model_call_arguments
@@ -131,7 +131,7 @@ class TenantRecords:
     async def scan(self, tenant: str, kinds: Collection[str]) -> AsyncGenerator[tuple[str, str]]:
         """The kind and the qualified name of each of the tenant's keys of these kinds. It reads all of Redis's keys."""
         mark, cursor = f":{tenant}{SEPARATOR}", None
-        pattern = "*".join(re.sub(r"[][*?\\]", r"\\\g<0>", part) for part in (self._keys.prefix, mark, ""))
+        pattern = "*".join(map(glob_escape, (self._keys.prefix, mark, "")))
         while cursor is None or int(cursor):
             cursor, keys = await self._connection.acall("SCAN", cursor or 0, "MATCH", pattern, "COUNT", 1_000)
             for key in (key.decode().removeprefix(self._keys.prefix) for key in keys):

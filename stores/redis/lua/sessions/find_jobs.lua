@@ -1,13 +1,6 @@
 -- One batch of the jobs below the serial `below`, newest first. `list` is pairs of a filter and its value.
 -- Returns pairs of an id and the job's fields (with `specs_only`, its spec), and the serial to go on below, if any.
 
-local indexes, smallest = {}, key('jobs')
-for i = 1, #list, 2 do
-  local index = key('by-' .. list[i], list[i + 1])
-  indexes[#indexes + 1] = index
-  if call('ZCARD', index) <= call('ZCARD', smallest) then smallest = index end
-end
-
 -- The rank of the first job created at `millis` or later. Jobs get their serial and their time in one script.
 local function first_rank_from(millis, high)
   local low = 0
@@ -29,11 +22,8 @@ local from = math.max(start, stop - (#indexes > 1 and 2000 or limit))
 local found = call('ZRANGE', smallest, from, stop - 1, 'WITHSCORES')
 for i = #found - 1, 1, -2 do
   if #rows == limit or batch_full() then return ok(rows, tonumber(found[i + 3])) end
-  local id, wanted = found[i], true
-  for _, index in ipairs(indexes) do
-    wanted = wanted and (index == smallest or call('ZSCORE', index, id))
-  end
-  add_work(0.02 * #indexes)
+  local id = found[i]
+  local wanted = passes_filters(id)
   if wanted and args.specs_only then
     local spec = call('HGET', key('job', id), 'spec')
     add_work(0.05, #spec)

@@ -1,27 +1,16 @@
 -- A page of jobs, or one batch of it, newest first. `list` is pairs of a filter and its value. Scans the smallest index.
 -- `for_people` leaves out the jobs whose reason is not a wait for a person.
 
-local indexes, smallest = {}, key('jobs')
-for i = 1, #list, 2 do
-  local index = key('by-' .. list[i], list[i + 1])
-  indexes[#indexes + 1] = index
-  if call('ZCARD', index) <= call('ZCARD', smallest) then smallest = index end
-end
-
 local limit, jobs, cursor = tonumber(args.limit), {}, args.cursor
 local scan = (#indexes > 1 or args.for_people) and math.max(limit + 1, 2000) or limit + 1
 local found = call('ZREVRANGEBYSCORE', smallest, cursor and '(' .. cursor or '+inf', '-inf', 'WITHSCORES', 'LIMIT', 0, scan)
 for i = 1, #found, 2 do
   if #jobs == limit or batch_full() then return ok(jobs, cursor) end
-  local wanted = true
-  for _, index in ipairs(indexes) do
-    wanted = wanted and (index == smallest or call('ZSCORE', index, found[i]))
-  end
+  local wanted = passes_filters(found[i])
   if args.for_people then
     local reason = call('HGET', key('job', found[i]), 'reason')
     wanted = wanted and (reason == 'approval' or reason == 'question')
   end
-  add_work(0.02 * #indexes)
   if wanted then jobs[#jobs + 1] = {found[i], job_fields(found[i])} end
   cursor = found[i + 1]
 end
