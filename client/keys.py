@@ -20,19 +20,14 @@ async def find_key(client: AsyncClient, secret: str) -> ApiKey | None:
     return await store.tenants.find_key(key_digest(secret)) if store and secret.startswith(KEY_PREFIX) else None
 
 
-async def until_revoked(client: AsyncClient, secret: str) -> None:
-    """Returns once the key is gone. An outage revokes nothing."""
-    topics: list[str] = []
-    while True:
-        with backend_of(client).stores.sessions.watch(*topics) as watch:
-            while True:
-                with suppress(StoreUnavailable):
-                    if not (key := await find_key(client, secret)):
-                        return
-                    if not topics:  # subscribe, and then look again
-                        topics = [f"keys:{key.tenant}"]
-                        break
-                await watch.wait()
+async def until_revoked(client: AsyncClient, tenant: str, secret: str) -> None:
+    """Returns once the tenant's key is gone. An outage revokes nothing."""
+    with backend_of(client).stores.sessions.watch(f"keys:{tenant}") as watch:
+        while True:
+            with suppress(StoreUnavailable):
+                if not await find_key(client, secret):
+                    return
+            await watch.wait()
 
 
 def client_for_key(client: AsyncClient, key: ApiKey) -> AsyncClient:

@@ -68,7 +68,8 @@ class GateMiddleware:
             request = HTTPConnection(scope)
             caller = scope[CALLER] = await self._access.identify(request)
             with self._admitted(request, caller):
-                async with while_valid(self._client, bearer_of(request)) if caller.key else nullcontext():
+                key = caller.key
+                async with while_valid(self._client, key.tenant, bearer_of(request)) if key else nullcontext():
                     await self._app(scope, _capped(receive), reply)
         except Exception as error:
             api_error = to_api_error(error, caller)

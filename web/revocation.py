@@ -16,13 +16,13 @@ WATCH_AFTER_SECONDS = 0.25
 
 
 @asynccontextmanager
-async def while_valid(client: AsyncClient, secret: str) -> AsyncGenerator[None]:
+async def while_valid(client: AsyncClient, tenant: str, secret: str) -> AsyncGenerator[None]:
     """Cancels the block once the key is gone, and raises a 401 in its place."""
 
     async def watch() -> None:
         await asyncio.sleep(WATCH_AFTER_SECONDS)
         with suppress(AirwingError):  # not an outage, which is waited out. A key that cannot be checked is not valid
-            await until_revoked(client, secret)
+            await until_revoked(client, tenant, secret)
         cutoff.reschedule(0)
 
     cutoff = asyncio.timeout(None)
