@@ -99,6 +99,7 @@ def test_the_operator_opens_a_tenants_job_and_goes_on_within_that_tenant(http, v
     expect(page.locator("h1")).to_have_text("Forked.")
     assert [job.title for job in own.jobs(limit=2)] == ["Forked.", "Follow up."]
     page.locator(".facts a[href*=knowledge]").click()
+    expect(page.locator("h1")).to_have_text("Knowledge")  # the job's page has a search box too
     page.get_by_role("searchbox").fill(NAME)
     expect(page.locator(".results .prose")).to_contain_text(SECRET)
     assert refused == []
