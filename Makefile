@@ -4,13 +4,16 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint deploy/constraints.txt
 QUESTION ?= What happens to a job when its worker is killed?
 
-.PHONY: demo test lint constraints
+.PHONY: demo test lint constraints node
 
 demo: $(VENV)/.core  ## Answer a question from these docs, through a real Celery worker
 	@$(BIN)/airwing run "$(QUESTION)" --ingest docs
 
 test: $(VENV)/.test  ## Run the tests. ARGS is passed to pytest
-	$(BIN)/python -m pytest --numprocesses 3 --dist worksteal $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 4 --dist worksteal $(ARGS)
+
+node: | $(BIN)/python  ## Install the JavaScript packages that some tests use
+	npm install --silent --no-package-lock --no-audit --no-fund --prefix $(VENV)/node @ag-ui/client@1.0.5 axe-core@4.14.1
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

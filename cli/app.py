@@ -25,11 +25,14 @@ from .commands import (
     knowledge,
     migrate,
     notebooks,
+    replay,
     running,
+    schedules,
     sessions,
     steering,
     tenants,
     usage,
+    webhooks,
 )
 from .connection import with_tenant_option
 from .output.terminal import safe
@@ -143,9 +146,15 @@ def add_group(section: str, name: str, summary: str, group: Typer) -> None:
 
 add(RUN, running.run)
 add(RUN, running.dev, running.worker, running.serve, for_tenants=False)
-add(JOBS, jobs.submit, jobs.jobs, jobs.show, jobs.watch, jobs.result)
+add(JOBS, jobs.submit, jobs.jobs, jobs.show, jobs.watch, jobs.result, replay.replay)
 _groups = _group(groups.show, groups.wait, groups.cancel, set=groups.set_caps)
 add_group(JOBS, "groups", "Batches of jobs under shared caps.", _groups)
+_schedules = _group(
+    *(schedules.show, schedules.pause, schedules.resume, schedules.delete),
+    set=schedules.set_schedule,
+    list=schedules.list_schedules,
+)
+add_group(JOBS, "schedules", "Jobs that repeat, by a cron expression.", _schedules)
 add(STEER, steering.approve, steering.deny, steering.answer, steering.resolve)
 add(STEER, steering.send, steering.cancel, jobs.retry)
 add(DATA, knowledge.ingest, knowledge.search, knowledge.grep)
@@ -153,15 +162,19 @@ _collections = _group(*knowledge.COLLECTION_COMMANDS, list=knowledge.list_collec
 add_group(DATA, "collections", "List, read, change and delete collections.", _collections)
 _sessions = _group(
     *(sessions.events, sessions.todos, sessions.notes, sessions.files, sessions.read),
-    *(download.download, sessions.fork, sessions.export, sessions.delete),
+    *(download.download, sessions.fork, sessions.export, sessions.load, sessions.delete),
 )
+_sessions.command("import", cls=_PlainHelpCommand)(with_tenant_option(sessions.import_export))
 _sessions.callback(invoke_without_command=True, no_args_is_help=False)(with_tenant_option(sessions.list_sessions))
-add_group(DATA, "sessions", "List sessions, or read, fork, export or delete one.", _sessions)
+add_group(DATA, "sessions", "List sessions, or read, fork, export, import or delete one.", _sessions)
 _notebooks = _group(notebooks.recall, notebooks.save, notebooks.delete)
 add_group(DATA, "notebooks", "The notes that sessions share.", _notebooks)
 add(FLEET, fleet.workers, fleet.queues, for_tenants=False)
 add(FLEET, fleet.updates, usage.usage)
 add(FLEET, doctor.doctor, config.config, health.health, migrate.migrate, for_tenants=False)
+add_group(
+    FLEET, "webhooks", "Endpoints, and the deliveries that gave up.", _group(for_tenants=False, **webhooks.COMMANDS)
+)
 _tenants = _group(tenants.show, tenants.erase, list=tenants.list_tenants, set=tenants.set_settings, for_tenants=False)
 _keys = _group(create=tenants.create_key, list=tenants.list_keys, revoke=tenants.revoke_key, for_tenants=False)
 _tenants.add_typer(_keys, name="keys", help="Make, list and revoke a tenant's keys for the HTTP API.")

@@ -23,9 +23,11 @@ from .collection import AsyncCollection, Collection
 from .group import AsyncGroup, Group
 from .job import AsyncJob, Job
 from .notebook import AsyncNotebook, Notebook
+from .schedule import AsyncSchedule, Schedule
 from .session import AsyncSession, Session
 from .tenant import AsyncTenant, Tenant
 from .updates import Update
+from .webhook import AsyncWebhook, Webhook
 
 __all__ = [
     "AgentTaskFailed",
@@ -35,8 +37,10 @@ __all__ = [
     "AsyncGroup",
     "AsyncJob",
     "AsyncNotebook",
+    "AsyncSchedule",
     "AsyncSession",
     "AsyncTenant",
+    "AsyncWebhook",
     "Client",
     "Collection",
     "ConfigError",
@@ -53,11 +57,13 @@ __all__ = [
     "NotFound",
     "Notebook",
     "QueueFull",
+    "Schedule",
     "Session",
     "SessionBusy",
     "StoreUnavailable",
     "Tenant",
     "UnsupportedVersion",
     "Update",
+    "Webhook",
     "agent_task",
 ]

@@ -8,23 +8,27 @@ from contextlib import closing
 from typing import Any, Self, Unpack
 from weakref import WeakValueDictionary
 
-from ..records import JobInfo, Page, QueueInfo, SessionInfo, TenantInfo, UsageRow, WorkerInfo
+from ..records import JobInfo, Page, QueueInfo, ScheduleInfo, SessionInfo, TenantInfo, UsageRow, WorkerInfo
 from ..records.queries import Moment
 from ..records.tenants import check_tenant
 from ..records.usage import check_positive
 from ..records.usage_report import DEFAULT_DIMENSIONS
+from ..records.webhooks import WebhookInfo
 from ..stores.backend import Backend, connect
 from ..stores.queue.submission import SubmitOptions, enqueue, new_job_id
 from .blocking import THREAD, Blocking, blocking, iterate
 from .collection import AsyncCollection, Collection
 from .group import AsyncGroup, Group
+from .imports.export import import_export
 from .job import AsyncJob, Job, mark_unserved
 from .listings import job_query, list_jobs, list_sessions
 from .notebook import AsyncNotebook, Notebook
+from .schedule import AsyncSchedule, Schedule, list_schedules, set_schedule
 from .session import AsyncSession, Session
 from .tenant import AsyncTenant, Tenant, TenantOptions, set_tenant, tenant_records
 from .updates import Update, follow_updates, with_ack
 from .usage import report_usage
+from .webhook import AsyncWebhook, Webhook, webhook_store
 
 SUBMITS_AT_ONCE = 128
 """Without a cap, a gathered batch is stored whole before its first message goes out, and workers idle meanwhile."""
@@ -103,6 +107,10 @@ class AsyncClient:
     def session(self, name: str) -> AsyncSession:
         return AsyncSession(self._backend, name)
 
+    async def import_session(self, export: Mapping[str, Any], name: str | None = None) -> AsyncSession:
+        """Restore what `session.export()` gave, as a new session. No job starts. Raises Conflict if it exists."""
+        return self.session(await import_export(self._backend, export, name))
+
     def knowledge(self, name: str = "default") -> AsyncCollection:
         return AsyncCollection(self._backend.stores.library, name)
 
@@ -123,6 +131,25 @@ class AsyncClient:
             await backend.queue.set_group(name, max_cost, max_running, backend.settings.retention_seconds)
         return group
 
+    async def schedule(
+        self,
+        name: str,
+        prompt: str | None = None,
+        *,
+        cron: str | None = None,
+        timezone: str | None = None,
+        **options: Unpack[SubmitOptions],
+    ) -> AsyncSchedule:
+        """Submit `prompt` at each tick of `cron`, in `timezone` or else UTC. It replaces a schedule of that name.
+
+        With the name alone, this changes nothing and returns a handle.
+        """
+        return await set_schedule(self._backend, name, prompt, cron, timezone, options)
+
+    async def schedules(self, *, limit: int = 100, cursor: str | None = None) -> Page[ScheduleInfo]:
+        """A page of schedules, by name. The operator gets every tenant's too."""
+        return await list_schedules(self._backend, limit, cursor)
+
     async def tenant(self, name: str, **options: Unpack[TenantOptions]) -> AsyncTenant:
         """The operator's handle on a tenant. A setting that is given replaces the one that it had."""
         return await set_tenant(self._backend, name, options)
@@ -138,6 +165,14 @@ class AsyncClient:
     def updates(self, consumer: str, timeout: float | None = None) -> AsyncGenerator[Update[Coroutine[Any, Any, None]]]:
         """Every job's status changes, at least once per consumer. Ends only after `timeout` seconds without one."""
         return follow_updates(self._backend.stores.sessions, consumer, timeout)
+
+    async def webhooks(self) -> list[WebhookInfo]:
+        """The endpoints that workers have registered, by name. This client need not have their settings."""
+        return await webhook_store(self._backend).endpoints()
+
+    def webhook(self, name: str) -> AsyncWebhook:
+        """The operator's handle on an endpoint, to list its failed deliveries and send them again."""
+        return AsyncWebhook(self._backend, name)
 
     async def workers(self) -> list[WorkerInfo]:
         """The live workers."""
@@ -164,7 +199,9 @@ class Client(Blocking[AsyncClient]):
     sessions = blocking(AsyncClient.sessions)
     usage = blocking(AsyncClient.usage)
     collections = blocking(AsyncClient.collections)
+    schedules = blocking(AsyncClient.schedules)
     tenants = blocking(AsyncClient.tenants)
+    webhooks = blocking(AsyncClient.webhooks)
     workers = blocking(AsyncClient.workers)
     queues = blocking(AsyncClient.queues)
 
@@ -178,6 +215,10 @@ class Client(Blocking[AsyncClient]):
     def session(self, name: str) -> Session:
         return Session(self._inner.session(name))
 
+    def import_session(self, export: Mapping[str, Any], name: str | None = None) -> Session:
+        """Restore what `session.export()` gave, as a new session. No job starts. Raises Conflict if it exists."""
+        return Session(THREAD.wait(self._inner.import_session(export, name)))
+
     def knowledge(self, name: str = "default") -> Collection:
         return Collection(self._inner.knowledge(name))
 
@@ -187,8 +228,22 @@ class Client(Blocking[AsyncClient]):
     def group(self, name: str, max_cost: float | None = None, max_running: int | None = None) -> Group:
         return Group(THREAD.wait(self._inner.group(name, max_cost, max_running)))
 
+    def schedule(
+        self,
+        name: str,
+        prompt: str | None = None,
+        *,
+        cron: str | None = None,
+        timezone: str | None = None,
+        **options: Unpack[SubmitOptions],
+    ) -> Schedule:
+        return Schedule(THREAD.wait(self._inner.schedule(name, prompt, cron=cron, timezone=timezone, **options)))
+
     def tenant(self, name: str, **options: Unpack[TenantOptions]) -> Tenant:
         return Tenant(THREAD.wait(self._inner.tenant(name, **options)))
+
+    def webhook(self, name: str) -> Webhook:
+        return Webhook(self._inner.webhook(name))
 
     def for_tenant(self, name: str) -> Client:
         client = Client.__new__(Client)

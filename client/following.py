@@ -12,7 +12,10 @@ from ..records import CallProgress, Event, JobEnded, ModelReplied, ReplyRestarte
 from ..records.transitions import ProgressBatch, StoredJob
 from ..stores.outages import CLIENT_SECONDS, retry_on_outage
 from ..stores.protocols.progress import progress_feed_of
+from ..stores.protocols.relay import TextPiece
 from ..stores.protocols.sessions import READ_PAGE, SessionStore
+from ..stores.protocols.signals import Watch, take_signals
+from .drafts import DraftReader
 
 _UNLOGGED = 0
 """The position of an ending that is in no log."""
@@ -24,8 +27,9 @@ class Follower:
     def __init__(self, store: SessionStore, job: StoredJob, reload: Callable[[], Awaitable[StoredJob]], after: int):
         self._store, self._job, self._reload = store, job, reload
         self._position = after
-        self._pieces: list[str] = []
+        self._draft = DraftReader(store, job.info.id)
         self._resumed_at = after
+        self._sent_text = False
         self._ended = False
         self._progress = deque[ProgressBatch]()
         """Read, and waiting for the events before them."""
@@ -35,7 +39,7 @@ class Follower:
 
     async def events(self, *, deltas: bool, follow: bool) -> AsyncGenerator[Event]:
         job_id = self._job.info.id
-        topics = [f"job:{job_id}", *([f"draft:{job_id}"] if deltas else [])] if follow else []
+        topics = [f"job:{job_id}", *([f"draft:{job_id}", f"text:{job_id}"] if deltas else [])] if follow else []
         with self._store.watch(*topics) as watch:
             stale = False
             while True:
@@ -50,17 +54,27 @@ class Follower:
                     yield self._ending_without_log()
                 if self._ended or self._job.info.status.ended or not follow:
                     return
-                for delta in (*self._due_progress(), *await self._draft_deltas()) if deltas else ():
-                    yield delta
-                # While a draft grows the log stands still, so there is no need to read that too.
-                while not (stale := not await watch.wait()) and self._pieces and (more := await self._draft_deltas()):
-                    for delta in more:
+                if deltas:
+                    text = await self._draft.read_stored(self._position)
+                    for delta in (*self._due_progress(), *self._text_deltas(text)):
+                        yield delta
+                while not (stale := not await watch.wait()) and (text := await self._more_text(watch)) is not None:
+                    for delta in self._text_deltas(text):
                         yield delta
 
-    async def _draft_deltas(self) -> list[Event]:
-        job_id, start = self._job.info.id, len(self._pieces)
-        pieces = await retry_on_outage(lambda: self._store.read_draft(job_id, self._position, start), CLIENT_SECONDS)
-        return list(self._extend(pieces))
+    async def _more_text(self, watch: Watch) -> str | None:
+        """What the signals add to the reply. None if they may mean more than that, so that the log must be read."""
+        signals = take_signals(watch)
+        self._draft.receive(TextPiece.decode(signal.data) for signal in signals if signal.data)
+        kinds = {signal.topic.partition(":")[0] for signal in signals}
+        if not kinds or not kinds <= {"text", "draft"}:
+            return None
+        relayed = self._draft.take_relayed(self._position)
+        if "draft" not in kinds or self._draft.is_live:
+            return relayed
+        if not self._draft.length:  # `draft` also signals a tool's progress, which is read with the log
+            return None
+        return relayed + await self._draft.read_stored(self._position)
 
     async def _logged_events(self, *, with_progress: bool) -> AsyncGenerator[Event]:
         while self._job.first:
@@ -101,22 +115,21 @@ class Follower:
             id=str(_UNLOGGED), job_id=info.id, time=time, status=info.status, reason=info.reason, error=info.error
         )
 
-    def _extend(self, pieces: list[str]) -> Iterator[Event]:
-        if text := "".join(pieces):
-            if not self._pieces and self._position == self._resumed_at:
+    def _text_deltas(self, text: str) -> Iterator[Event]:
+        if text:
+            if self._position == self._resumed_at and not self._sent_text:
                 yield self._delta(ReplyRestarted)  # a follower that resumes may have had some of this reply
-            self._pieces += pieces
+            self._sent_text = True
             yield self._delta(TextDelta, text=text)
 
     def _finish_draft(self, event: Event) -> Iterator[Event]:
         """Before a logged event: the rest of the reply's text, so that the deltas always add up to it."""
         text = event.content if isinstance(event, ModelReplied) else ""
-        sent = "".join(self._pieces)
-        if not text.startswith(sent):
+        if not text.startswith(sent := self._draft.text):
             sent = ""
             yield self._delta(ReplyRestarted)
-        yield from self._extend([text[len(sent) :]])
-        self._pieces = []
+        yield from self._text_deltas(text[len(sent) :])
+        self._draft.restart()
 
     def _delta(self, kind: Callable[..., Event], **fields: str) -> Event:
         return kind(id=str(self._position), job_id=self._job.info.id, time=datetime.now(UTC), **fields)

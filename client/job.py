@@ -10,14 +10,16 @@ from collections.abc import AsyncGenerator, Generator, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from ..context.log.replay import view_at
+from ..context.log.past_view import view_at
 from ..records import (
     CallDecided,
+    ConfigError,
     Conflict,
     Event,
     InvalidInput,
     JobEnded,
     JobInfo,
+    JobQuery,
     JobResult,
     JobStarted,
     JobStatus,
@@ -25,23 +27,30 @@ from ..records import (
     MessageAdded,
     ModelReplied,
     NotFound,
+    Page,
     View,
     bounds,
 )
+from ..records.codec import digest
 from ..records.log import position_of
+from ..records.replays import Comparison
 from ..records.transitions import StoredJob, Submission
 from ..records.usage import check_limits
 from ..stores.backend import Backend
 from ..stores.outages import CLIENT_SECONDS, retry_on_outage
 from ..stores.protocols.filters import filter_keeper_of
+from ..stores.protocols.listings import lister_of
 from ..stores.protocols.refusals import refusal
 from ..stores.protocols.sessions import read_all
-from ..stores.queue.results import load_job, read_success, result_of, wait_for_end
+from ..stores.protocols.unread import unread_keeper_of
+from ..stores.queue.results import load_job, read_success, result_of, wait_for_end, with_origin
 from ..stores.queue.submission import current_trace
 from . import calls
 from .blocking import THREAD, Blocking, blocking, iterate
 from .descendants import describe_pending, with_children_pending
 from .following import Follower
+from .listings import list_jobs
+from .replay import compare, submit_replay
 
 _STOPPED = (JobStatus.FAILED, JobStatus.CANCELLED)
 
@@ -123,29 +132,48 @@ class AsyncJob:
         instructions, messages = await asyncio.to_thread(view_at, events, replies[step - 1].id)
         return View(step=step, instructions=instructions, messages=tuple(messages))
 
+    async def derived(self, *, limit: int = 100, cursor: str | None = None) -> Page[JobInfo]:
+        """A page of the jobs whose `origin` is this one, newest first: its retry, its replays and its forks."""
+        job = await self._load()
+        since = None if lister_of(self._store) else job.info.created_at  # or every older job would be read too
+        page = await list_jobs(self._store, JobQuery(origin=self.id, since=since), limit, cursor)
+        retry = await self._store.job(_retry_id(job)) if job.info.status in _STOPPED and len(page) < limit else None
+        # No listing finds a retry that the first release made, or one in a store that was written against it.
+        if retry and not (retry.spec.origin and retry.info.origin) and with_origin(retry).info.origin == self.id:
+            page.append(with_origin(retry).info)
+        return Page(await mark_unserved(self._backend, page), page.cursor)
+
     async def cancel(self) -> bool:
         """End the job and its children now. False if it had ended already."""
         return await self._backend.queue.cancel(self.id)
 
-    async def retry(self, limits: Limits | None = None) -> AsyncJob:
+    async def retry(self, limits: Limits | None = None, *, idempotency_key: str | None = None) -> AsyncJob:
         """A new job that goes on from where this one failed or was cancelled, with a budget of its own.
 
-        Safe to repeat: it gives the earlier retry, or goes on from that one if it has been stopped too.
+        Safe to repeat: it gives the earlier retry, or goes on from that one if it has been stopped too. With the same
+        `idempotency_key` it gives the retry which that key made, however that has ended.
         """
+        key = _key_digest(idempotency_key)
         job, limits = await self._load(), None if limits is None else check_limits(limits)
         if job.info.status not in _STOPPED:
             raise Conflict(f"Only a failed or cancelled job can be retried. Job {self.id}'s status: {job.info.status}.")
+        if job.info.origin_kind == "replay":
+            raise Conflict(f"Job {self.id} is a replay, which cannot be retried. Replay its original again.")
         if job.info.parent:
             raise Conflict(f"Job {self.id} is a child. Retry its parent, {job.info.parent}.")
         while (earlier := await self._store.job(_retry_id(job))) and earlier.info.status in _STOPPED:
+            if key and earlier.spec.retry_key == key:
+                break
             job = earlier
         if not earlier:
-            await self._backend.queue.submit(await self._retry_submission(job, limits))
+            await self._backend.queue.submit(await self._retry_submission(job, limits, key))
         elif limits not in (None, earlier.info.limits):
+            if key and earlier.spec.retry_key == key:
+                raise refusal("key_reused", earlier.info.id)
             raise Conflict(f"Job {self.id} was retried as {earlier.info.id}, with other limits. Cancel that first.")
         return AsyncJob(self._backend, _retry_id(job), seen=True)
 
-    async def _retry_submission(self, job: StoredJob, limits: Limits | None) -> Submission:
+    async def _retry_submission(self, job: StoredJob, limits: Limits | None, key: str | None) -> Submission:
         info = job.info
         if not (given := await self._store.input(info.id)):
             raise refusal("no_job", info.id)
@@ -156,12 +184,13 @@ class AsyncJob:
         own = await read_all(self._store, job.scope, job.first - 1, job.last) if job.first and not info.steps else []
         started = info.steps or any(isinstance(event, JobStarted) for event in own)  # then its files are in the log
         retry_of = info.id if started else job.spec.retry_of or info.id
+        spec = replace(job.spec, origin=info.id, origin_kind="retry", retry_of=retry_of, retry_key=key)
         return Submission(
             id=_retry_id(job),
             session=info.session,
             scope=job.scope,
             input=replace(given, files=()) if started else given,
-            spec=replace(job.spec, limits=limits or info.limits, retry_of=retry_of, trace=current_trace()),
+            spec=replace(spec, limits=limits or info.limits, trace=current_trace()),
             agent=info.agent,
             mode=info.mode,
             knowledge=info.knowledge,
@@ -170,12 +199,43 @@ class AsyncJob:
             group=info.group,
         )
 
-    async def send(self, text: str) -> None:
+    async def replay(
+        self, agent: str | None = None, *, group: str | None = None, idempotency_key: str | None = None
+    ) -> AsyncJob:
+        """A new job that does this one again in a fork, with today's definition of its agent, or of `agent`.
+
+        A call that this job made gets its recorded result. Any other runs only if it can have no side effect.
+        """
+        names = {"agent": agent, "group": group, "idempotency_key": idempotency_key}
+        checked = [None if name is None else bounds.check_name(what, name) for what, name in names.items()]
+        job = await self._load()
+        return AsyncJob(self._backend, await submit_replay(self._backend, job, *checked), seen=True)
+
+    async def comparison(self) -> Comparison:
+        """This replay as it stands now, beside its original. Raises Conflict for a job that is no replay."""
+        job = await self._load()
+        return await compare(self._backend.stores, job)
+
+    async def send(self, text: str, *, idempotency_key: str | None = None) -> None:
         """Steer the job. The model reads the text before its next step, and before the job can succeed.
 
-        If the job fails or is cancelled first, its retry or its session's next job reads the text.
+        If the job fails or is cancelled first, its retry or its session's next job reads the text. A repeat with the
+        same `idempotency_key` does nothing, even after the job's end.
         """
-        await self._store.send(self.id, MessageAdded(content=bounds.check_text("message", text)), secrets.token_hex(8))
+        text, key = bounds.check_text("message", text), _key_digest(idempotency_key)
+        nonce = f"{key}:{digest(text)}" if key else secrets.token_hex(8)
+        await self._store.send(self.id, MessageAdded(content=text), nonce)
+
+    async def messages(self) -> list[str]:
+        """The texts from `send` that no job has read yet, oldest first."""
+        job = await self._load()
+        if not (keeper := unread_keeper_of(self._store)):
+            raise ConfigError(
+                f"The session store {type(self._store).__name__} cannot list unread messages. "
+                "Give it the method of airwing.stores.UnreadKeeper."
+            )
+        inbox = await keeper.unread(self.id) if job.info.unread else []
+        return [event.content for event in inbox if isinstance(event, MessageAdded)]
 
     async def approve(self, call_id: str, by: str | None = None, *, arguments: Mapping[str, Any] | None = None) -> None:
         """Let a call run. `arguments` replace all of the model's, and the worker validates them as it did those."""
@@ -215,8 +275,11 @@ class Job(Blocking[AsyncJob]):
     info = blocking(AsyncJob.info)
     result = blocking(AsyncJob.result)
     context = blocking(AsyncJob.context)
+    derived = blocking(AsyncJob.derived)
+    comparison = blocking(AsyncJob.comparison)
     cancel = blocking(AsyncJob.cancel)
     send = blocking(AsyncJob.send)
+    messages = blocking(AsyncJob.messages)
     approve = blocking(AsyncJob.approve)
     deny = blocking(AsyncJob.deny)
     answer = blocking(AsyncJob.answer)
@@ -229,8 +292,15 @@ class Job(Blocking[AsyncJob]):
     def events(self, after: str | None = None, deltas: bool = False, follow: bool = True) -> Generator[Event]:
         return iterate(self._inner.events(after, deltas, follow))
 
-    def retry(self, limits: Limits | None = None) -> Job:
-        return Job(THREAD.wait(self._inner.retry(limits)))
+    def retry(self, limits: Limits | None = None, *, idempotency_key: str | None = None) -> Job:
+        return Job(THREAD.wait(self._inner.retry(limits, idempotency_key=idempotency_key)))
+
+    def replay(self, agent: str | None = None, *, group: str | None = None, idempotency_key: str | None = None) -> Job:
+        return Job(THREAD.wait(self._inner.replay(agent, group=group, idempotency_key=idempotency_key)))
+
+
+def _key_digest(idempotency_key: str | None) -> str | None:
+    return None if idempotency_key is None else digest(bounds.check_name("idempotency_key", idempotency_key))
 
 
 def _retry_id(job: StoredJob) -> str:

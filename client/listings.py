@@ -38,11 +38,11 @@ def _check_metadata(metadata: object) -> dict[str, Any]:
 
 
 async def list_jobs(store: SessionStore, query: JobQuery, limit: int, cursor: str | None) -> Page[JobInfo]:
-    below = _check_page("jobs", limit, cursor)
+    below = check_page("jobs", limit, cursor)
     if query.names_only:
         return await _read_pages(store, query, limit, cursor)
     if lister := lister_of(store):
-        return _page(await lister.find_jobs(query, below, limit + 1), limit)
+        return page_of(await lister.find_jobs(query, below, limit + 1), limit)
     return await _filter_pages(store, query, limit, cursor)
 
 
@@ -71,20 +71,24 @@ async def _filter_pages(store: SessionStore, query: JobQuery, limit: int, cursor
 
 
 async def list_sessions(store: SessionStore, limit: int, cursor: str | None) -> Page[SessionInfo]:
-    below = _check_page("sessions", limit, cursor)
-    return _page(await require_lister(store).list_sessions(below, limit + 1), limit)
+    below = check_page("sessions", limit, cursor)
+    return page_of(await require_lister(store).list_sessions(below, limit + 1), limit)
 
 
-def _check_page(what: str, limit: int, cursor: str | None) -> int | None:
-    """Returns the cursor as a number."""
+def check_limit(what: str, limit: int) -> None:
     check_positive("limit", limit, whole=True)
     if limit > bounds.MAX_PAGE:
         raise InvalidInput(f"A page holds up to {bounds.MAX_PAGE:,} {what}, not {limit:,}. Follow its cursor.")
+
+
+def check_page(what: str, limit: int, cursor: str | None) -> int | None:
+    """Returns the cursor as a number."""
+    check_limit(what, limit)
     if cursor is not None and not bounds.is_count(cursor):
         raise InvalidInput(f"{cursor!r:.60} is not a cursor. Pass the `cursor` of the page before.")
     return None if cursor is None else int(cursor)
 
 
-def _page(found: Sequence[tuple[int, T]], limit: int) -> Page[T]:
+def page_of(found: Sequence[tuple[int, T]], limit: int) -> Page[T]:
     """`found` has one item more than the page if there is a next page."""
     return Page((item for _, item in found[:limit]), str(found[limit - 1][0]) if len(found) > limit else None)

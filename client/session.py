@@ -5,20 +5,22 @@ from __future__ import annotations
 
 import asyncio
 from base64 import b64encode
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 from ..context import FileInfo
 from ..context.log.fold import Fold
 from ..context.workspace.files import info_of
-from ..records import Event, FileWritten, MessageAdded, NotFound, bounds
+from ..records import Conflict, Event, FileWritten, HistoryImported, MessageAdded, NotFound, bounds
+from ..records.codec import digest
 from ..records.errors import unknown
 from ..records.log import position_of
 from ..records.paths import check_path
 from ..records.transitions import StoredSession
 from ..records.usage import check_positive
 from ..stores.backend import Backend
+from ..stores.protocols.imports import session_importer_of
 from ..stores.protocols.notes import NoteEntry
 from ..stores.protocols.refusals import refusal
 from ..stores.protocols.sessions import read_all
@@ -26,8 +28,12 @@ from ..stores.protocols.unread import unread_keeper_of
 from ..stores.queue.contents import blob_sizes
 from ..stores.queue.submission import new_job_id
 from .blocking import THREAD, Blocking, blocking
+from .imports.chat import listed, read_history
+from .imports.export import EXPORT_FORMAT
+from .imports.storing import Past, store_session
 
-EXPORT_FORMAT = 1
+_FORK_KEY = "fork-key"
+"""The blob that holds a digest of the arguments of a fork with an idempotency key. So it works on any store."""
 
 
 class AsyncSession:
@@ -47,11 +53,11 @@ class AsyncSession:
         return session
 
     async def _fold(self, session: StoredSession) -> Fold:
-        return await asyncio.to_thread(_fold, await read_all(self._stores.sessions, session.scope))
+        return await asyncio.to_thread(fold_of, await read_all(self._stores.sessions, session.scope))
 
     def _content(self, session: StoredSession, file: FileWritten, blob: str) -> bytes:
         if (data := self._stores.blobs.get(session.scope, blob)) is None:
-            why = "" if blob == file.blob else " A fork that the first release made has only a file's text."
+            why = "" if blob == file.blob else " A fork that Airwing 0.1 made has only a file's text."
             raise NotFound(f"The blob store has lost the content of {file.path!r}.{why}")
         return data
 
@@ -105,32 +111,73 @@ class AsyncSession:
         return (await read_original(self, path, version))[1]
 
     async def _find(self, path: str, version: int | None) -> tuple[StoredSession, FileWritten]:
-        path, session = check_path(path), await self._load()
-        files = (await self._fold(session)).files
+        session, versions = await self._versions(path := check_path(path))
+        version = len(versions) if version is None else version
+        if type(version) is not int or not 1 <= version <= len(versions):
+            raise NotFound(f"{path!r} has versions 1 to {len(versions)}, not {version!r:.40}.")
+        return session, versions[version - 1]
+
+    async def _versions(self, path: str) -> tuple[StoredSession, Sequence[FileWritten]]:
+        files = (await self._fold(session := await self._load())).files
         if path not in files:
             raise NotFound(unknown("file", path, files))
-        version = len(files[path]) if version is None else version
-        if type(version) is not int or not 1 <= version <= len(files[path]):
-            raise NotFound(f"{path!r} has versions 1 to {len(files[path])}, not {version!r:.40}.")
-        return session, files[path][version - 1]
+        return session, files[path]
 
-    async def fork(self, at: str | None = None, name: str | None = None) -> AsyncSession:
-        """A new session with this one's log up to the event `at`, its files of then, and its notes of now."""
+    async def load(self, messages: Iterable[Any]) -> None:
+        """Start this session from a chat history in OpenAI's Chat Completions format: dicts, or the SDK's objects.
+
+        No job starts, and no call runs. Raises Conflict if the session exists.
+        """
+        await store_session(self._backend, self.id, await read_history(messages))
+
+    async def fork(
+        self, at: str | None = None, name: str | None = None, *, idempotency_key: str | None = None
+    ) -> AsyncSession:
+        """A new session with this one's log up to the event `at`, its files of then, and its notes of now.
+
+        A name that is taken is a Conflict, unless a call with the same arguments and `idempotency_key` made that fork.
+        """
         store, source = self._stores.sessions, await self._load()
         length = source.length if at is None else position_of(at)
         if length > source.length:
             raise NotFound(f"Session {self.id!r} has no event {at}.")
-        fork = AsyncSession(self._backend, new_job_id() if name is None else name)
-        if await store.session(fork.id):
-            raise refusal("session_exists", fork.id)
+        key = None
+        if idempotency_key is not None:
+            key = digest(f"{source.scope} {at} {bounds.check_name('idempotency_key', idempotency_key)}")
+        fork = AsyncSession(self._backend, (key or new_job_id()) if name is None else name)
+        taken = await store.session(fork.id)
+        # With a key, go on from a bare reservation: the first try may have died, or may still be running.
+        if taken and (not key or taken.length or await store.jobs({"session": fork.id}, None, 1)):
+            return await fork._as_repeat(source, length, key)
         events = await read_all(store, source.scope, until=length)
         files = [event for event in events if isinstance(event, FileWritten)]
         sizes = {blob: size for file in files for blob, size in blob_sizes(file).items()}
         await asyncio.to_thread(self._stores.require_room, sum(sizes.values()), 0)
         async with self._stores.reserve(fork.id) as scope:
+            if key and not await asyncio.to_thread(self._claim, scope, key):
+                raise refusal("session_exists", fork.id)
             await asyncio.to_thread(self._copy, source, files, await self._stores.session_notes(source.scope), scope)
-            await store.fork(self.id, fork.id, length)
+            try:
+                await store.fork(self.id, fork.id, length)
+            except Conflict:
+                return await fork._as_repeat(source, length, key)
         return fork
+
+    def _claim(self, scope: str, key: str) -> bool:
+        """Record a fork's key in its scope. False if another key is there."""
+        if self._stores.blobs.get(scope, _FORK_KEY) is None:
+            self._stores.blobs.put(scope, _FORK_KEY, key.encode())
+        return self._stores.blobs.get(scope, _FORK_KEY) == key.encode()
+
+    async def _as_repeat(self, source: StoredSession, length: int, key: str | None) -> AsyncSession:
+        """This session, if it is the fork that `key` made. Raises Conflict otherwise."""
+        if key:
+            store, own = self._stores.sessions, await self._load()
+            claimed = await asyncio.to_thread(self._stores.blobs.get, own.scope, _FORK_KEY) == key.encode()
+            # A submit may have taken the name between the key's claim and the fork.
+            if claimed and (not length or await store.read(own.scope, 0, 1) == await store.read(source.scope, 0, 1)):
+                return self
+        raise refusal("session_exists", self.id)
 
     def _copy(self, source: StoredSession, files: Sequence[FileWritten], notes: list[NoteEntry], scope: str) -> None:
         for blob, file in {file.blob: file for file in files}.items():
@@ -151,10 +198,12 @@ class AsyncSession:
         """Everything that the session holds, as JSON data.
 
         `blobs` has the text of each `file_written` event, and `originals` its own bytes in base64, where those differ.
-        `unread` has the messages that no job has read, by job.
+        `unread` has the messages that no job has read, by job, and `inherited` what the next job takes over.
         """
         store, session = self._stores.sessions, await self._load()
         events = await read_all(store, session.scope)
+        if events and isinstance(events[-1], HistoryImported):  # the next import adds its own
+            events.pop()
         jobs = page = await store.jobs({"session": self.id}, None, bounds.MAX_PAGE)
         while page.cursor:
             jobs += (page := await store.jobs({"session": self.id}, page.cursor, bounds.MAX_PAGE))
@@ -162,20 +211,28 @@ class AsyncSession:
         unread = {job.id: await keeper.unread(job.id) for job in reversed(jobs) if keeper and job.unread}
         files = await self._whole(session, [event for event in events if isinstance(event, FileWritten)])
         notes = await self._stores.session_notes(session.scope)
+        if importer := session_importer_of(store):
+            knowledge = await importer.session_knowledge(self.id)
+        else:
+            knowledge = list(jobs[0].knowledge) if jobs else None
+        inherited = {"agent": session.agent, "mode": session.mode, "knowledge": knowledge, "notebook": session.notebook}
 
         def document() -> dict[str, Any]:
-            fold, whole = _fold(events), {file.id: file for file in files}
+            past = Past.of(self._stores, session.scope)
+            fold, whole = fold_of(events), {file.id: file for file in files}
             return {
                 "format": EXPORT_FORMAT,
                 "session": self.id,
-                "jobs": [job.to_dict() for job in reversed(jobs)],
+                "inherited": inherited,
+                "jobs": [*past.jobs, *(job.to_dict() for job in reversed(jobs))],
                 "events": [whole.get(event.id, event).to_dict() for event in events],
-                "unread": {
+                "unread": past.unread
+                | {
                     job_id: [event.content for event in inbox if isinstance(event, MessageAdded)]
                     for job_id, inbox in unread.items()
                 },
                 "state": fold.state,
-                "notes": [note.to_dict() for note in notes],
+                "notes": [past.exported(note) for note in notes],
                 "blobs": {file.blob: self._content(session, file, file.blob).decode() for file in files},
                 "originals": {blob: b64encode(data).decode() for blob, data in self._originals(session, files)},
             }
@@ -203,8 +260,12 @@ class Session(Blocking[AsyncSession]):
     def id(self) -> str:
         return self._inner.id
 
-    def fork(self, at: str | None = None, name: str | None = None) -> Session:
-        return Session(THREAD.wait(self._inner.fork(at, name)))
+    def load(self, messages: Iterable[Any]) -> None:
+        """Start this session from a chat history in OpenAI's Chat Completions format: dicts, or the SDK's objects."""
+        THREAD.wait(self._inner.load(listed(messages)))  # a lazy query must run on the caller's thread
+
+    def fork(self, at: str | None = None, name: str | None = None, *, idempotency_key: str | None = None) -> Session:
+        return Session(THREAD.wait(self._inner.fork(at, name, idempotency_key=idempotency_key)))
 
 
 async def read_original(handle: AsyncSession, path: str, version: int | None) -> tuple[FileWritten, bytes]:
@@ -212,6 +273,11 @@ async def read_original(handle: AsyncSession, path: str, version: int | None) ->
     [file] = await handle._whole(session, [file])
     data = await asyncio.to_thread(handle._content, session, file, file.original or file.blob)
     return replace(file, media_type=file.media_type or "text/plain"), data
+
+
+async def file_versions(handle: AsyncSession, path: str) -> list[FileWritten]:
+    """The events that wrote a file, oldest first."""
+    return await handle._whole(*await handle._versions(check_path(path)))
 
 
 def all_files(handle: Session) -> Iterator[tuple[str, bytes]]:
@@ -223,7 +289,7 @@ def all_files(handle: Session) -> Iterator[tuple[str, bytes]]:
         yield file.path, inner._content(session, file, file.original or file.blob)
 
 
-def _fold(events: Sequence[Event]) -> Fold:
+def fold_of(events: Sequence[Event]) -> Fold:
     fold = Fold()
     for event in events:
         fold.apply(event)

@@ -25,11 +25,12 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict, SettingsError
 
-from ..records import AirwingError, ConfigError
+from ..records import AirwingError, ConfigError, JobStatus
 from ..records.bounds import MAX_SECONDS
 from ..records.errors import unknown
 from ..records.secrets import MASK, MIN_SECRET_CHARS, redact
 from .modes import MIN_WINDOW_TOKENS, PRESETS, SLUG, ContextConfig, override, split_list
+from .webhooks import MAX_WEBHOOKS, Secrets, Statuses, Tenant, Url
 
 PREFIX = "AIRWING_"
 BUILT_IN_PROVIDERS = (
@@ -121,6 +122,7 @@ class McpSettings(_Section):
     tools: Names = ()
     idempotent: Names = ()
     polls: Names = ()
+    read_only: Names = ()
     deferred: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_flag_or_names)] = ()
 
     @model_validator(mode="after")
@@ -214,8 +216,21 @@ class ProviderSettings(_Section):
         return hash((self.protocol, self.base_url, self.api_key))
 
 
+class WebhookSettings(_Section):
+    """One endpoint that workers post status changes to."""
+
+    url: Url
+    secret: Secrets
+    statuses: Statuses = tuple(JobStatus)
+    tenant: Tenant = None
+    concurrency: Annotated[int, Field(ge=1, le=100)] = 32
+    timeout: Annotated[float, Field(gt=0, le=120)] = 15
+    backoff_seconds: Annotated[float, Field(ge=0.01, le=3_600)] = 2
+    give_up_seconds: Annotated[float, Field(ge=0, le=7 * 86_400)] = 86_400
+
+
 class Settings(BaseSettings):
-    """All `AIRWING_*` settings. docs/settings.md describes each."""
+    """All `AIRWING_*` settings. docs/reference/settings.md describes each."""
 
     model_config = SettingsConfigDict(
         env_prefix=PREFIX,
@@ -250,6 +265,7 @@ class Settings(BaseSettings):
     modes: dict[str, ModeSettings] = {}
     agents: Names = ()
     mcp: Annotated[dict[str, McpSettings], _lower_case_names("server")] = {}
+    webhooks: Annotated[dict[str, WebhookSettings], Field(max_length=MAX_WEBHOOKS), _lower_case_names("webhook")] = {}
     concurrency: Annotated[int, Field(ge=1, le=10_000)] = 32
     lease_seconds: Annotated[float, Field(ge=1, le=3_600)] = 15
     drain_seconds: Seconds = 25
@@ -328,6 +344,10 @@ def _parse(_variables: object, **overrides: Any) -> Settings:
         if problem["type"] == "missing" and path[0] == "providers":
             needs = "PROTOCOL (chat, responses or messages) and BASE_URL"
             raise ConfigError(f"{where} is not set. A named endpoint needs {needs}.") from None
+        if problem["type"] == "missing" and path[0] == "webhooks":
+            raise ConfigError(f"{where} is not set. A webhook needs URL and SECRET.") from None
+        if problem["type"] == "model_type" and path[0] == "webhooks":
+            raise ConfigError(f"{where} lacks a name or a field. Write {PREFIX}WEBHOOKS__<NAME>__URL.") from None
         raise ConfigError(f"{where} is not valid: {problem['msg'].removeprefix('Value error, ')}.") from None
     except SettingsError as error:
         name = re.search(r'field "(\w+)"', str(error))
@@ -342,6 +362,7 @@ _SECTIONS: dict[str, type[_Section]] = {
     "prices": Price,
     "rate_limits": RateLimit,
     "mcp": McpSettings,
+    "webhooks": WebhookSettings,
 }
 
 

@@ -53,7 +53,7 @@ class DeferredTools:
         return SavedTools(self._definition(limits), self._recent, [spec.name for spec in listed], at_last_count)
 
     def restore(self, saved: SavedTools, limits: object) -> tuple[tuple[ToolSpec, ...], int] | None:
-        """The listed tools and their tokens. None, with nothing changed, if a replay might choose others."""
+        """The listed tools and their tokens. None, with nothing changed, if the log might give others."""
         if saved.definition != self._definition(limits):
             return None
         if any(tools_tokens([self._specs[name]]) != size for name, size in saved.recent.items()):

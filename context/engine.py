@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import re
-import secrets
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
@@ -40,6 +38,7 @@ from .images.renderer import Renderer
 from .indexes import Indexes
 from .log.changes import ChangeBuffer
 from .log.fold import Fold
+from .log.imported import sources_of
 from .log.past import Past
 from .log.saved_fold import SavedFold, can_save, restore_fold, save_fold
 from .log.view import WorkingView
@@ -49,7 +48,7 @@ from .window.image_masks import ViewImages, mask_for_room
 from .window.policy import Shrinker
 from .window.summary import Summariser
 from .workspace.files import FileInfo, Files, info_of
-from .workspace.offload import offload
+from .workspace.offload import offload, offload_path
 from .workspace.workspace import workspace_over
 
 __all__ = ["Engine", "SavedEngine", "Summariser"]
@@ -87,10 +86,11 @@ class Engine:
         require_room: RoomCheck = assume_room,
         indexes: Indexes | None = None,
         max_images: Callable[[], int | None] = lambda: None,
+        path_for: Callable[[Event], str] = offload_path,
     ) -> None:
         """`max_images` gives the model's limit for a request, if that is known. A provider's refusal may lower it."""
         indexes = indexes or Indexes()
-        self._fold = Fold()
+        self._fold, self._path_for = Fold(), path_for
         self._files = Files(blobs, scope, require_room)
         self._renderer, self._max_images = Renderer(self._files, scope), max_images
         self._offloading = asyncio.Lock()  # an offload holds an encoded copy of its text, so one runs at a time
@@ -114,7 +114,7 @@ class Engine:
         self._deferred = deferred
 
     async def save(self) -> SavedEngine | None:
-        """For a snapshot, if one can be made at this event. Only for an engine that has done nothing but replay."""
+        """For a snapshot, if one can be made at this event. Only for an engine that has only read the log."""
         if not can_save(self._fold):
             return None
         await self._fold.view.count_in_steps()
@@ -144,6 +144,14 @@ class Engine:
     def last_job(self) -> str:
         """The id of the latest job that has started."""
         return self._fold.last_job
+
+    @property
+    def is_unchecked(self) -> bool:
+        return self._fold.is_unchecked
+
+    def imported_texts(self) -> dict[str, str]:
+        """Each text of the history, with its `source` for `on_input`."""
+        return sources_of(self._fold.history, self._fold.said)
 
     async def has_started(self, job_id: str) -> bool:
         if job_id == self.last_job:
@@ -242,7 +250,7 @@ class Engine:
         text: str = getattr(event, field)
         if within(text, cap) if len(text) <= _INLINE_CHARS else await asyncio.to_thread(within, text, cap):
             return [event]
-        path, preview = _path_for(event), preview if readable else cap
+        path, preview = self._path_for(event), preview if readable else cap
         async with self._offloading:
             text, written, no_room = await asyncio.to_thread(
                 offload, text, path, self._files, preview, readable, is_result=isinstance(event, CallFinished)
@@ -360,10 +368,3 @@ class Engine:
             tokens = int(self._budget.scale * (tokens + sum(map(item_tokens, request.messages))))
         output = item_tokens(AssistantMessage(reply.content, reply.calls, reply.opaque)) if reply else 0
         return Usage(input_tokens=tokens, output_tokens=output)
-
-
-def _path_for(event: Event) -> str:
-    if isinstance(event, CallFinished):
-        name, call = (re.sub(r"[^\w-]", "_", part[:64], flags=re.ASCII) for part in (event.name, event.call_id))
-        return f"outputs/{name}-{call}.txt"
-    return f"inputs/{'prompt' if isinstance(event, JobStarted) else 'message'}-{secrets.token_hex(4)}.txt"

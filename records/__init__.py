@@ -36,6 +36,8 @@ from .events import (
     CallWaiting,
     ChildEnded,
     Event,
+    HistoryChecked,
+    HistoryImported,
     JobEnded,
     JobPaused,
     JobResumed,
@@ -44,6 +46,7 @@ from .events import (
     MessageAdded,
     ModelFailed,
     ModelReplied,
+    ReplayOpened,
     ReplyRestarted,
     ShownPassage,
     TextDelta,
@@ -80,9 +83,12 @@ from .messages import (
     View,
 )
 from .queries import JobQuery
+from .replays import ComparedCall, ComparedJob, Comparison
+from .schedules import ScheduleInfo
 from .tenants import ApiKey, ErasureReport, TenantInfo
 from .usage import Limits, Usage
 from .usage_report import UsageRow
+from .webhooks import FailedDelivery, WebhookInfo
 
 __all__ = [
     "AirwingError",
@@ -99,14 +105,20 @@ __all__ = [
     "Checkpointed",
     "ChildEnded",
     "Citation",
+    "ComparedCall",
+    "ComparedJob",
+    "Comparison",
     "ConfigError",
     "Conflict",
     "Document",
     "ErasureReport",
     "Event",
+    "FailedDelivery",
     "FileWritten",
     "Forbidden",
     "GroupInfo",
+    "HistoryChecked",
+    "HistoryImported",
     "Hit",
     "Hits",
     "ImageData",
@@ -140,9 +152,11 @@ __all__ = [
     "PendingCall",
     "QueueFull",
     "QueueInfo",
+    "ReplayOpened",
     "ReplyRestarted",
     "Rewound",
     "RunItem",
+    "ScheduleInfo",
     "SessionBusy",
     "SessionInfo",
     "ShownPassage",
@@ -162,6 +176,7 @@ __all__ = [
     "UsageRow",
     "UserMessage",
     "View",
+    "WebhookInfo",
     "WindowCorrected",
     "WorkerInfo",
 ]

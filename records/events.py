@@ -107,6 +107,35 @@ class KnowledgeFiltered(Event):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class HistoryImported(Event):
+    """The events before this one were loaded or imported, so no hook here has seen them. It ends any open step.
+
+    A worker from before imports does not know this event, and so runs no job of the session.
+    """
+
+    type: ClassVar[str] = "history_imported"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class HistoryChecked(Event):
+    """The `on_input` hooks have read an imported history. From here on, models see it as they left it."""
+
+    type: ClassVar[str] = "history_checked"
+    changes: dict[str, str] = field(default_factory=dict[str, str])
+    """The new texts, each under the digest of the one that it replaces."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ReplayOpened(Event):
+    """The store logs it before a replay, or a replay's child.
+
+    A worker from before replays does not know this event, and so cannot run the job's tools for real.
+    """
+
+    type: ClassVar[str] = "replay_opened"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class MessageAdded(Event):
     """Text for the model, in the user's role. During a step it joins the view when the step ends."""
 
@@ -116,6 +145,8 @@ class MessageAdded(Event):
     """"user" (`job.send`), "tool" (`Context.add`), or the reason for a notice of Airwing's own."""
     path: str | None = None
     """The workspace file that holds the whole text, where `content` is only a preview of it."""
+    attachments: tuple[Attachment, ...] = ()
+    """The images that are shown with a loaded message."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -270,6 +301,8 @@ class CallFinished(Event):
     """What a search showed, or a child's answer cites."""
     attachments: tuple[Attachment, ...] = ()
     """The images that are shown with the result."""
+    replayed: Literal["recorded", "refused"] | None = None
+    """In a replay, for a call that did not run: whether this is the original's result, or a refusal."""
 
     @property
     def is_error(self) -> bool:

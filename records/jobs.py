@@ -16,6 +16,7 @@ T = TypeVar("T")
 
 Priority = Literal["high", "normal", "low"]
 IfBusy = Literal["queue", "reject", "interrupt"]
+OriginKind = Literal["retry", "replay", "fork"]
 WaitKind = Literal["approval", "question", "callback", "child", "sleep"]
 """In order of precedence: a job with several waits has the first one's kind as its reason."""
 FOR_PEOPLE = ("approval", "question")
@@ -56,6 +57,8 @@ class PendingCall(Record):
     expires_at: datetime | None = None
     job_id: str = ""
     """The job that made the call, and on which to decide it. A call's id is unique only within its job."""
+    asked_at: datetime | None = field(default=None, compare=False)
+    """When it began to wait. None if the store did not record that."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -100,6 +103,10 @@ class JobInfo(Record):
     """The pending calls of its children and grandchildren. Only `job.info()` fills it: it is empty in a listing."""
     tenant: str | None = None
     """None for the operator's job. `session`, `group`, `knowledge` and `notebook` are named within the tenant."""
+    origin: str | None = None
+    """The id of the job that this one was made from. That job may have been deleted since."""
+    origin_kind: OriginKind | None = None
+    """How it was made from that job. A replay's children have "replay" too, and no `origin`."""
 
     def __post_init__(self) -> None:
         if self.pending:  # here, so that no store has to keep `job_id`
@@ -196,6 +203,12 @@ class WorkerInfo(Record):
     running: int
     started_at: datetime
     draining: bool = False
+    mode_groups: dict[str, tuple[str, ...]] = field(default_factory=dict[str, tuple[str, ...]], hash=False)
+    """Each mode's tool groups. This and the next two are empty for a worker of the first release."""
+    agent_groups: dict[str, tuple[str, ...]] = field(default_factory=dict[str, tuple[str, ...]], hash=False)
+    """The `tool_groups` of each agent that narrows its mode's."""
+    descriptions: dict[str, str] = field(default_factory=dict[str, str], hash=False)
+    """The `description` of each agent that has one. They are cut evenly to 64,000 characters in all."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

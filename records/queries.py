@@ -41,6 +41,8 @@ class JobQuery:
     """A part of the title. Both are compared after `str.casefold`."""
     metadata: Mapping[str, Any] = field(default_factory=dict[str, Any], hash=False)
     """Top-level fields, each of which must have the same `metadata_term` in the job."""
+    origin: str | None = None
+    """The job that they were made from."""
 
     @property
     def names(self) -> dict[str, str]:
@@ -49,12 +51,13 @@ class JobQuery:
 
     @property
     def names_only(self) -> bool:
-        return not (self.since or self.until or self.text or self.metadata)
+        return not (self.since or self.until or self.text or self.metadata or self.origin)
 
     def matches(self, job: JobInfo) -> bool:
         return (
             all(_stored_name(job, name) == value for name, value in self.names.items())
             and not (self.group and job.parent)
+            and self.origin in (None, job.origin)
             and (self.since is None or job.created_at >= self.since)
             and (self.until is None or job.created_at < self.until)
             and self.matches_content(job.title, job.metadata)
@@ -109,6 +112,15 @@ def check_moment(what: str, value: object) -> datetime:
     except (ValueError, OverflowError):
         pass
     raise InvalidInput(f"{what} must be a date or a time, such as 2026-03-01 or 2026-03-01T09:30Z, not {value!r:.60}.")
+
+
+def check_instant(what: str, value: object) -> datetime:
+    """As `check_moment`, for a time at which something is to happen. It must have a zone, or it may be hours off."""
+    moment = check_moment(what, value)
+    given = datetime.fromisoformat(value.strip()) if isinstance(value, str) else value
+    if not isinstance(given, datetime) or given.utcoffset() is None:
+        raise InvalidInput(f"{what} needs a time zone, as in 2026-03-01T09:30+01:00 or 2026-03-01T09:30Z, not {value}.")
+    return moment
 
 
 def check_period(since: object, until: object) -> tuple[datetime | None, datetime | None]:

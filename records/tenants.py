@@ -88,3 +88,4 @@ class ErasureReport(Record):
     collections: int = 0
     notebooks: int = 0
     keys: int = 0
+    schedules: int = 0

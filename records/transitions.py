@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, Literal
 
 from .context_events import FileWritten
 from .events import CallProgress, CallWaiting, Event, JobEnded, JobPaused, ModelReplied
-from .jobs import FOR_PEOPLE, IfBusy, JobInfo, JobStatus, PendingCall, Priority
+from .jobs import FOR_PEOPLE, IfBusy, JobInfo, JobStatus, OriginKind, PendingCall, Priority
 from .usage import Limits, Usage
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "Claim",
     "Commit",
     "Declined",
+    "ImportedSession",
     "JobInput",
     "JobSpec",
     "Lane",
@@ -42,6 +44,18 @@ ALL_RANKS = (RESUMED, *RANKS.values())
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class ReplaySpec:
+    """What a replay and its children need to know."""
+
+    scope: str
+    """The replay's own, which has the recording."""
+    metadata: dict[str, Any]
+    """The original's, for instructions, hooks and tools. The job has none, so no application takes it for its own."""
+    shared_notes: bool
+    """The original had a named notebook, so its children shared their notes with it."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class JobSpec:
     """The parts of a job that a store keeps and returns, but never looks into."""
 
@@ -63,6 +77,13 @@ class JobSpec:
     """For a child, the limits that the top job was submitted with."""
     trace: dict[str, str] = field(default_factory=dict[str, str])
     """The submitter's W3C trace context."""
+    origin: str | None = None
+    origin_kind: OriginKind | None = None
+    """With `origin`, as in `JobInfo`. The first release set neither, and its retries have only `retry_of`."""
+    retry_key: str | None = None
+    """A hash of the idempotency key that this retry was asked for with."""
+    replay: ReplaySpec | None = None
+    """Only Airwing's own store is given one."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -73,6 +94,19 @@ class JobInput:
     files: tuple[FileWritten, ...] = ()
     checked: bool = False
     """`prompt` is what the job's hooks made of it, so they are not asked again."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Tick:
+    """A schedule's step from one tick to the next. Times are in milliseconds. Only Airwing's own store is given one."""
+
+    schedule: str
+    """Qualified with its tenant."""
+    revision: str
+    """Changes with each step and each edit of the schedule, so only one worker can take this step."""
+    at: int
+    following: int
+    missed: int
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -104,6 +138,9 @@ class Submission:
     """Of the arguments: the same key with another fingerprint is a conflict."""
     parent: str | None = None
     parent_call: str = ""
+    start_at: datetime | None = None
+    """The time that `delay` runs to, if the caller gave one. A store need not read it."""
+    tick: Tick | None = None
 
     @property
     def rank(self) -> int:
@@ -148,6 +185,21 @@ class StoredSession:
     agent: str | None = None
     mode: str | None = None
     """With `agent`, what the next job inherits. None if that is the default, or the store does not say."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ImportedSession:
+    """A whole session for a `SessionImporter`. The fields after `events` are what its next job inherits."""
+
+    scope: str
+    """The reservation's, which has the files and notes already."""
+    events: Sequence[Event]
+    """Each keeps its `job_id` and its `time`. No such job is stored."""
+    agent: str | None = None
+    mode: str | None = None
+    knowledge: tuple[str, ...] | None = None
+    notebook: str | None = None
+    retention: float = 0
 
 
 @dataclass(frozen=True, slots=True)

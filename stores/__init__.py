@@ -18,6 +18,7 @@ from .protocols.blobs import BlobLister, BlobRemover, BlobStore
 from .protocols.call_gate import CallGate
 from .protocols.documents import Changes, DocumentStore, Head, MetadataKeeper
 from .protocols.filters import FilterKeeper
+from .protocols.imports import SessionImporter
 from .protocols.inputs import InputRewriter
 from .protocols.listings import Lister
 from .protocols.notes import NotebookLister, NoteEntry, NoteStore
@@ -65,6 +66,7 @@ __all__ = [
     "RedisNoteStore",
     "RedisSessionStore",
     "Scheduler",
+    "SessionImporter",
     "SessionStore",
     "Signals",
     "SnapshotKeeper",

@@ -5,6 +5,7 @@ from .blob_suite import BlobListerSuite, BlobRemoverSuite, BlobStoreSuite
 from .call_gate_suite import CallGateSuite
 from .client import AsyncInMemoryClient, InMemoryClient
 from .document_suite import DocumentStoreSuite, MetadataKeeperSuite
+from .import_suite import SessionImporterSuite
 from .input_suite import InputRewriterSuite
 from .listing_suite import ListerSuite
 from .note_suite import NoteStoreSuite
@@ -37,6 +38,7 @@ __all__ = [
     "SandboxSuite",
     "SchedulerSuite",
     "ScriptedModel",
+    "SessionImporterSuite",
     "SessionStoreSuite",
     "SnapshotKeeperSuite",
     "ToolCall",

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 from collections.abc import Iterable
 from dataclasses import replace
 from threading import Event
+from urllib.parse import urlsplit
 
 from ..client import AsyncClient, Client
-from ..config.settings import load_settings
+from ..config.settings import Settings, load_settings
 from ..models import Model
 from ..stores.backend import Backend
 from ..stores.bundle import MemoryStores
@@ -23,7 +25,22 @@ from ..workers.inprocess import with_short_retries
 from ..workers.process.local import local_worker
 from ..workers.registry import AgentRegistry, by_name
 
+logger = logging.getLogger("airwing.worker")
+
 _THREAD = LoopThread("airwing-testing")
+_THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
+
+
+def _with_local_webhooks(settings: Settings) -> Settings:
+    """Tests often share a `.env` with real workers, and a real receiver would act on their signed events."""
+    local = {
+        name: endpoint
+        for name, endpoint in settings.webhooks.items()
+        if urlsplit(endpoint.url.get_secret_value()).hostname in _THIS_MACHINE
+    }
+    for name in sorted(settings.webhooks.keys() - local.keys()):
+        logger.warning("Webhook %s gets nothing, since an in-memory client sends only to localhost.", name)
+    return settings.model_copy(update={"webhooks": local})
 
 
 class AsyncInMemoryClient(AsyncClient):
@@ -37,7 +54,7 @@ class AsyncInMemoryClient(AsyncClient):
     ) -> None:
         named = {name: replace(agent, model=model) if model else agent for name, agent in by_name(agents).items()}
         # No other worker will ever start, so fail a job with an unknown agent at once.
-        settings, broker = with_short_retries(load_settings(defer_seconds=0)), LocalBroker()
+        settings, broker = _with_local_webhooks(with_short_retries(load_settings(defer_seconds=0))), LocalBroker()
         stores = MemoryStores(settings)
         self._backend = Backend(settings, stores, JobQueue(stores, broker)).within(tenant)
         serving = Event()

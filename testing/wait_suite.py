@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from dataclasses import replace
 from typing import cast
 
-from ..records import CallProgress, CallResolved, CallWaiting, Conflict, JobPaused, NotFound
+from ..records import CallDecided, CallProgress, CallResolved, CallWaiting, Conflict, JobPaused, NotFound
 from ..records.transitions import ProgressBatch
 from ..stores.protocols.progress import KEPT_BATCHES, ProgressFeed
 from ..stores.protocols.sessions import SessionStore
@@ -59,17 +59,23 @@ class WaitKeeperSuite(ABC):
         with raises(Conflict):
             await keeper.resolve("a", other, "green")
 
-    async def test_only_the_waits_for_people_are_listed(self, rig: Rig) -> None:
-        """`waiting_for_people` pages, newest first, through the jobs that wait for an approval or an answer."""
-        keeper = cast("WaitKeeper", rig.store)
-        for job_id, reason in zip("abcde", ("approval", "sleep", "question", "callback", "child"), strict=True):
-            await (await rig.start(job_id)).commit(APPROVAL, JobPaused(reason=reason))
-        page = await keeper.waiting_for_people(None, 1)
+    async def test_the_jobs_with_a_pending_call_are_listed_oldest_first(self, rig: Rig) -> None:
+        """`pending_jobs` has a job from its call until the decision or the job's end, whatever its status."""
+        keeper, holders = cast("WaitKeeper", rig.store), {name: await rig.start(name) for name in "abcdef"}
+        await holders["a"].commit(_CALLBACK, JobPaused(reason="callback"))
+        await holders["f"].commit(APPROVAL, JobPaused(reason="approval"))
+        await holders["b"].commit(APPROVAL)
+        for name in "ced":
+            await holders[name].commit(APPROVAL, JobPaused(reason="approval"))
+        await keeper.resolve("c", replace(_RESOLVED, call_id="other"), "green")  # which queues it
+        await rig.store.decide("e", CallDecided(call_id=APPROVAL.call_id, verdict="approved"), "yes")
+        await rig.store.cancel("d")
+        page, total = await keeper.pending_jobs(None, 1)
         found = [job.id for job in page]
         while page.cursor:
-            page = await keeper.waiting_for_people(page.cursor, 1)
+            page, _ = await keeper.pending_jobs(page.cursor, 1)
             found += [job.id for job in page]
-        equal(found, ["c", "a"])
+        equal((found, total), (["f", "b", "c"], 3))
 
 
 def _batch(position: int, index: int) -> ProgressBatch:

@@ -65,10 +65,16 @@ def no_worker_outlives_its_test():
 
 
 @pytest.fixture(scope="session")
-def redis_server(tmp_path_factory):
-    """Shared by many tests, each in a namespace of its own. A test that harms Redis starts its own."""
+def shared_redis_server(tmp_path_factory):
     with RedisServer(tmp_path_factory.mktemp("redis")) as server:
         yield server
+
+
+@pytest.fixture(scope="module")
+def redis_server(shared_redis_server):
+    """Shared by many tests, each in a namespace of its own. A test that harms Redis starts its own."""
+    yield shared_redis_server
+    shared_redis_server.redis.flushall(asynchronous=True)  # or each KEYS and SCAN reads all earlier tests' keys
 
 
 @pytest.fixture

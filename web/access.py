@@ -20,6 +20,7 @@ from .errors import ApiError, unauthorized
 from .guesses import GuessThrottle
 
 TENANT_HEADER = "Airwing-Tenant"
+MCP_PATH = "/mcp"
 
 # These hold no data, and a browser or a probe must reach them before it has a key.
 _PUBLIC_PATHS = ("/", "/docs", "/openapi.json", "/healthz", "/readyz")
@@ -60,7 +61,8 @@ class Access:
             if caller.key:
                 raise Forbidden(f"Only the operator can act as another tenant. Leave out the header {TENANT_HEADER}.")
             caller = Caller(self._client.for_tenant(tenant), tenant)
-        if not route.startswith("/v1/"):  # also covers what an application mounts here, which `authorize` never sees
+        # This also covers what an application mounts here, which `authorize` never sees.
+        if not route.startswith("/v1/") and route != MCP_PATH:
             caller.require(OPERATOR)
         return caller
 
@@ -100,9 +102,13 @@ def _check_local(request: HTTPConnection) -> None:
         raise ApiError(403, "forbidden", message)
 
 
+def is_own_origin(request: HTTPConnection) -> bool:
+    """Whether the request comes from one of this server's pages, or from no page."""
+    host = request.headers.get("host")
+    return request.headers.get("origin") in (None, f"http://{host}", f"https://{host}")
+
+
 def _check_same_origin(request: HTTPConnection) -> None:
     """Browsers set these two headers, and a page cannot. Another port of localhost is another origin."""
-    host, origin = request.headers["host"], request.headers.get("origin")
-    site = request.headers.get("sec-fetch-site", "none")
-    if site not in ("same-origin", "none") or origin not in (None, f"http://{host}", f"https://{host}"):
+    if request.headers.get("sec-fetch-site", "none") not in ("same-origin", "none") or not is_own_origin(request):
         raise ApiError(403, "forbidden", "Another site's page cannot use this API. Call it from a server.")

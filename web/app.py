@@ -18,7 +18,26 @@ from .access import TENANT_HEADER, is_public
 from .callers import OPERATOR, authorize, caller_of
 from .errors import Error, to_api_error
 from .gate import GateMiddleware
-from .routes import console, fleet, groups, inbox, jobs, knowledge, notebooks, probes, reports, sessions, tenants
+from .routes import (
+    console,
+    fleet,
+    groups,
+    inbox,
+    jobs,
+    knowledge,
+    markdown,
+    notebooks,
+    probes,
+    replays,
+    reports,
+    schedules,
+    sessions,
+    tenants,
+    updates,
+    webhooks,
+)
+from .routes.ag_ui import route as ag_ui
+from .routes.mcp import route as mcp
 
 _ABOUT_KEYS = (
     "Each operation lists the scopes that a tenant's key needs for it. The operator's keys have them all, and "
@@ -40,9 +59,13 @@ def build_app(client: AsyncClient, keys: Sequence[str], cors_origins: Sequence[s
         exception_handlers={HTTPException: _error_response, RequestValidationError: _error_response},
         telemetry={"logs": False},  # they would carry unredacted errors
     )
-    app.state.client, app.state.stopping = client, threading.Event()
-    for routes in (jobs, inbox, sessions, knowledge, notebooks, groups, fleet, reports, tenants):
+    app.state.client, app.state.stopping, app.state.cors_origins = client, threading.Event(), cors_origins
+    for routes in (
+        *(jobs, replays, inbox, updates, sessions, schedules, knowledge, notebooks, groups),
+        *(fleet, reports, tenants, webhooks, markdown, ag_ui),
+    ):
         app.include_router(routes.router, prefix="/v1")
+    app.include_router(mcp.router)
     app.include_router(probes.router)
     app.include_router(console.router)
     app.mount("/static", console.files)
@@ -52,8 +75,8 @@ def build_app(client: AsyncClient, keys: Sequence[str], cors_origins: Sequence[s
             CORSMiddleware,
             allow_origins=cors_origins,
             allow_methods=["*"],
-            allow_headers=["Authorization", TENANT_HEADER, "Last-Event-ID", "traceparent", "tracestate"],
-            expose_headers=["Retry-After", "Content-Disposition"],
+            allow_headers=["Authorization", TENANT_HEADER, "Last-Event-ID", "traceparent", "tracestate", *mcp.HEADERS],
+            expose_headers=["Retry-After", "Content-Disposition", "WWW-Authenticate"],
         )
     app.openapi = partial(_openapi_with_security, app)
     return app

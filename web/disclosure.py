@@ -6,21 +6,14 @@ from dataclasses import replace
 from typing import Any
 
 from ..records import JobInfo
+from ..records.disclosure import shown_error
 from .callers import Caller
-
-WITHHELD = "The operator can see the details."
-
-# The errors of these reasons are about the job alone. Others can name agents, settings, paths and providers' accounts.
-_OWN_FAULTS = (
-    *("max_steps", "max_tokens", "max_cost", "max_seconds", "group_max_cost", "tenant_max_cost"),
-    *("blocked", "repeated_calls", "refused", "empty_reply", "output_limit", "invalid_output"),
-)
 
 
 def shown_job(caller: Caller, job: JobInfo) -> JobInfo:
     if not caller.key:
         return job
-    job = replace(job, error=_shown_error(job.error, job.reason), worker=None)
+    job = replace(job, error=shown_error(job.error, job.reason), worker=None)
     if "read" in caller.scopes:
         return job
     job = replace(job, title="", error=None, metadata={}, pending=(), children_pending=())
@@ -32,12 +25,8 @@ def shown_record(caller: Caller, record: dict[str, Any]) -> dict[str, Any]:
     if not caller.key:
         return record
     hidden = {
-        "error": _shown_error(record.get("error"), record.get("reason")),
+        "error": shown_error(record.get("error"), record.get("reason")),
         "traceback": None,
         "worker": record.get("worker") and "",
     }
     return {name: hidden.get(name, value) for name, value in record.items()}
-
-
-def _shown_error(error: str | None, reason: str | None) -> str | None:
-    return error if not error or reason in _OWN_FAULTS else WITHHELD

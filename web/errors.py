@@ -69,9 +69,12 @@ class ApiError(HTTPException):
         super().__init__(status, message, {**retry, **(headers or {})})
         self.code = code
 
+    @property
+    def message(self) -> str:
+        return redact(self.detail[: 2 * MAX_MESSAGE_CHARS])[:MAX_MESSAGE_CHARS]
+
     def json(self) -> str:
-        message = redact(self.detail[: 2 * MAX_MESSAGE_CHARS])[:MAX_MESSAGE_CHARS]
-        return json.dumps({"error": {"code": self.code, "message": message}})
+        return json.dumps({"error": {"code": self.code, "message": self.message}})
 
     def response(self) -> Response:
         return Response(self.json(), self.status_code, self.headers, "application/json")

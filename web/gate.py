@@ -18,7 +18,7 @@ from .errors import ApiError, to_api_error
 from .names import routable_path
 from .pruning import Pruner
 from .revocation import while_valid
-from .streams import error_frame
+from .streams import ERROR_FRAME, error_frame
 
 MAX_BODY_BYTES = 64 << 20
 MAX_OPEN_REQUESTS = 5_000
@@ -78,7 +78,8 @@ class GateMiddleware:
             elif streaming:
                 with suppress(TimeoutError, OSError):  # the reader may have stopped reading, or gone
                     async with asyncio.timeout(_LAST_FRAME_SECONDS):
-                        await send({"type": "http.response.body", "body": error_frame(api_error)})
+                        frame = scope.get(ERROR_FRAME, error_frame)(api_error)
+                        await send({"type": "http.response.body", "body": frame})
 
     @contextmanager
     def _admitted(self, request: HTTPConnection, caller: Caller) -> Generator[None]:

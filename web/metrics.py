@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from itertools import accumulate
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Metric, generate_latest
@@ -15,6 +16,8 @@ from ..client import AsyncClient
 from ..client.client import backend_of
 from ..records import JobStatus, QueueInfo, WorkerInfo
 from ..records.metrics import BUCKET_SECONDS, agent_shares
+from ..records.webhooks import WebhookInfo
+from ..stores.tenants.stores import keeps_tenants
 
 # By the kind of count: the metric's name, its help, its labels, and the counts that make one unit.
 _COUNTERS: dict[str, tuple[str, str, list[str], float]] = {
@@ -49,6 +52,8 @@ async def render(client: AsyncClient) -> tuple[bytes, str]:
     counts = _INITIAL_COUNTS | await backend_of(client).stores.sessions.counts()
     gauges = _gauges(backend_of(client).settings.all_modes(), await client.queues(), await client.workers())
     metrics = [*gauges, *_counters(counts), *_histograms(counts)]
+    if keeps_tenants(backend_of(client).stores.sessions) and (webhooks := await client.webhooks()):
+        metrics += _webhook_metrics(webhooks)
     return generate_latest(_Snapshot(metrics)), CONTENT_TYPE_PLAIN_0_0_4
 
 
@@ -70,6 +75,21 @@ def _gauges(configured: Iterable[str], queues: Sequence[QueueInfo], workers: Seq
         yield gauge
     yield GaugeMetricFamily("airwing_slots", "The live workers' slots.", sum(w.concurrency for w in workers))
     yield GaugeMetricFamily("airwing_jobs_running", "Jobs that hold a slot.", sum(w.running for w in workers))
+
+
+def _webhook_metrics(webhooks: Sequence[WebhookInfo]) -> list[Metric]:
+    pending = GaugeMetricFamily("airwing_webhook_pending", "Deliveries that are still to be sent.", labels=["webhook"])
+    age = GaugeMetricFamily("airwing_webhook_age_seconds", "How long the oldest has been pending.", labels=["webhook"])
+    failed = GaugeMetricFamily("airwing_webhook_failed", "Deliveries that have given up.", labels=["webhook"])
+    attempts = CounterMetricFamily("airwing_webhook_attempts", "Requests sent.", labels=["outcome", "webhook"])
+    now = datetime.now(UTC)
+    for webhook in webhooks:
+        pending.add_metric([webhook.name], webhook.pending)
+        age.add_metric([webhook.name], max(0, (now - (webhook.oldest_pending_at or now)).total_seconds()))
+        failed.add_metric([webhook.name], webhook.failed)
+        attempts.add_metric(["ok", webhook.name], webhook.delivered)
+        attempts.add_metric(["error", webhook.name], webhook.errors)
+    return [pending, age, failed, attempts]
 
 
 def _counters(counts: Mapping[str, int]) -> Iterator[Metric]:

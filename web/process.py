@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import signal
 import socket
+from importlib.util import find_spec
 from types import FrameType
 
 import uvicorn
@@ -17,6 +18,11 @@ class HttpServer(uvicorn.Server):
 
     def __init__(self, app: FastAPI) -> None:
         self._app = app
+        if find_spec("sse_starlette"):
+            from sse_starlette.sse import AppStatus
+
+            # The MCP SDK streams with this, which would cut a call off at a shutdown, before it returns its job's id.
+            AppStatus.disable_automatic_graceful_drain()
         super().__init__(
             uvicorn.Config(
                 app,

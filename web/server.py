@@ -23,7 +23,7 @@ _OPEN_FILES = 10_240
 
 def create_app(client: AsyncClient | None = None) -> FastAPI:
     """The API and the console as an ASGI app, over `client` or else `AsyncClient()`. Keys are `AIRWING_API_KEYS`."""
-    if missing := [name for name in ("fastapi", "uvicorn", "prometheus_client") if not find_spec(name)]:
+    if missing := [name for name in ("fastapi", "uvicorn", "prometheus_client", "ag_ui") if not find_spec(name)]:
         raise ConfigError(f"The server needs {' and '.join(missing)}. Install Airwing with its extra `web`.")
     from .app import build_app
 

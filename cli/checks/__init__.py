@@ -16,6 +16,7 @@ from .finding import Finding
 from .models import check_models
 from .redis import check_redis
 from .stores import check_archive, check_bucket, check_database, check_locations
+from .webhooks import check_webhooks
 
 FREE_DISK_BYTES = 1 << 30
 
@@ -31,6 +32,7 @@ def check_all(modes: Sequence[str], request: bool, *, only_models: bool = False)
     if not only_models:
         areas["database"], areas["archive"] = check_database(settings), check_archive(settings)
         areas["bucket"], areas["stores"] = check_bucket(settings), check_locations(settings)
+        areas["webhooks"] = check_webhooks(settings)
     areas["agents"] = check_models(settings, modes) if only_models else check_agents(settings, modes, request)
     areas["embeddings"] = check_embeddings(settings, request)
     for check, findings in areas.items():

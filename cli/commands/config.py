@@ -32,7 +32,7 @@ def config(as_json: Json = False) -> None:
     if as_json:
         return write_json({"settings": values, "agents": list(agents), "modes": modes})
     for name, value in values.items():
-        for variable, text in _variables(f"AIRWING_{name}", value, nested=name in ("mcp", "providers")):
+        for variable, text in _variables(f"AIRWING_{name}", value, nested=name in ("mcp", "providers", "webhooks")):
             say((f"{variable.upper()}={text}", "" if name in settings.model_fields_set else "dim"))
     say(("\nagents", "bold"), f"  {', '.join(agents)}")
     for name, mode in modes.items():

@@ -7,10 +7,21 @@ from typer import BadParameter, Option
 
 from ..connection import backend, connect, live_workers
 from ..output.terminal import Row, status_of, warn, when, write, write_json
-from .fields import fields_option, parse_single_fields
+from .fields import parse_single_fields
+from .job_filters import (
+    AgentFilter,
+    GroupFilter,
+    MetadataFilter,
+    ModeFilter,
+    SessionFilter,
+    SinceFilter,
+    TextFilter,
+    UntilFilter,
+    filter_option,
+)
 from .options import JobFlags, JobId, Json, LimitFlags, Prompt, Timeout, Wait, expand_flags, text_of
 from .paging import DEFAULT_LIMIT, Limit, list_newest
-from .periods import parse_period, time_option
+from .periods import parse_period
 
 if TYPE_CHECKING:
     from ...client import Client, Job
@@ -33,11 +44,13 @@ def submit(
     prompt, options = text_of(prompt, "prompt"), flags.options(limits)
     with connect(submits=True, session=flags.session) as client:
         if not force:
-            _check_names(client, options)
+            check_names(client, options)
         _report_submitted(client, client.submit(prompt, **options), wait, as_json)
 
 
-def _check_names(client: "Client", options: "SubmitOptions") -> None:
+def check_names(
+    client: "Client", options: "SubmitOptions", advice: str = "If its worker is yet to start, add --force."
+) -> None:
     """Refuse an unknown mode or agent, whose job would never start. Agents are known only from live workers."""
     from ...records import InvalidInput
     from ...records.errors import unknown
@@ -47,7 +60,7 @@ def _check_names(client: "Client", options: "SubmitOptions") -> None:
     agents = {agent for worker in workers for agent in worker.agents}
     for what, name, known in (("mode", options.get("mode"), modes), ("agent", options.get("agent"), agents)):
         if name and known and (name.lower() if what == "mode" else name) not in known:
-            raise InvalidInput(f"{unknown(what, name, known)} If its worker is yet to start, add --force.")
+            raise InvalidInput(f"{unknown(what, name, known)} {advice}")
 
 
 def _report_submitted(client: "Client", job: "Job", wait: bool, as_json: bool) -> None:
@@ -63,23 +76,19 @@ def _report_submitted(client: "Client", job: "Job", wait: bool, as_json: bool) -
     return write_json(info) if as_json else write(job.id)
 
 
-def _filter(what: str) -> object:
-    return Option(metavar="NAME", help=f"Only jobs of this {what}.")
-
-
 def jobs(
-    status: Annotated[str | None, _filter("status: queued, running, waiting, succeeded, failed or cancelled")] = None,
-    agent: Annotated[str | None, _filter("agent")] = None,
-    mode: Annotated[str | None, _filter("mode")] = None,
-    session: Annotated[str | None, _filter("session")] = None,
-    group: Annotated[str | None, _filter("group")] = None,
-    parent: Annotated[str | None, Option(metavar="JOB", help="Only this job's children.")] = None,
-    since: Annotated[str | None, time_option("Only jobs created from this time:")] = None,
-    until: Annotated[str | None, time_option("Only jobs created before this time:")] = None,
-    text: Annotated[
-        str | None, Option("--text", metavar="TEXT", help="Only jobs whose title has this text, in any case.")
+    status: Annotated[
+        str | None, filter_option("status: queued, running, waiting, succeeded, failed or cancelled")
     ] = None,
-    metadata: Annotated[list[str] | None, fields_option("--metadata", "Only jobs with this metadata.")] = None,
+    agent: AgentFilter = None,
+    mode: ModeFilter = None,
+    session: SessionFilter = None,
+    group: GroupFilter = None,
+    parent: Annotated[str | None, Option(metavar="JOB", help="Only this job's children.")] = None,
+    since: SinceFilter = None,
+    until: UntilFilter = None,
+    text: TextFilter = None,
+    metadata: MetadataFilter = None,
     limit: Limit = DEFAULT_LIMIT,
     as_json: Json = False,
 ) -> None:
@@ -161,7 +170,14 @@ def result(job_id: JobId, timeout: Timeout = None, as_json: Json = False) -> Non
 
 
 @expand_flags
-def retry(job_id: JobId, limits: LimitFlags, wait: Wait = False, as_json: Json = False) -> None:
+def retry(
+    job_id: JobId,
+    limits: LimitFlags,
+    idempotency_key: Annotated[str | None, Option(metavar="KEY", help="The same key gives the same retry.")] = None,
+    wait: Wait = False,
+    as_json: Json = False,
+) -> None:
     """Go on from a failed or cancelled job, as a new job."""
     with connect() as client:
-        _report_submitted(client, client.job(job_id).retry(limits.limits()), wait, as_json)
+        job = client.job(job_id).retry(limits.limits(), idempotency_key=idempotency_key)
+        _report_submitted(client, job, wait, as_json)

@@ -52,8 +52,8 @@ class LimitFlags:
 
 
 @dataclass
-class JobFlags:
-    """The options that `run` and `submit` pass on to the job."""
+class SharedJobFlags:
+    """The options that a job and a schedule share."""
 
     agent: Annotated[str | None, _option("The agent. By default, assistant.", "--agent", "-a")] = None
     mode: Annotated[str | None, _option("pilot, copilot, navigator or one of your own.", "--mode", "-m")] = None
@@ -69,7 +69,6 @@ class JobFlags:
     notebook: Annotated[str | None, _option("Share notes with other sessions.")] = None
     group: Annotated[str | None, _option("Share this group's caps.")] = None
     metadata: Annotated[str | None, _option("An object that tools and updates get.", metavar="JSON")] = None
-    idempotency_key: Annotated[str | None, _option("The same key gives the same job.", metavar="KEY")] = None
     priority: Annotated[Literal["high", "normal", "low"] | None, Option(help="By default, normal.")] = None
     if_busy: Annotated[
         Literal["queue", "reject", "interrupt"] | None, Option(help="If the session has a job. By default, queue.")
@@ -82,6 +81,14 @@ class JobFlags:
         given |= {"file": None, "files": _files(self.file or []), "knowledge": self.knowledge or None}
         given["knowledge_filter"] = parse_fields(self.knowledge_filter, "--knowledge-filter")
         return cast("SubmitOptions", {name: value for name, value in given.items() if value is not None})
+
+
+@dataclass
+class JobFlags(SharedJobFlags):
+    """The options that `run` and `submit` pass on to the job."""
+
+    idempotency_key: Annotated[str | None, _option("The same key gives the same job.", metavar="KEY")] = None
+    start_at: Annotated[str | None, _option("Like --delay, as in 2026-03-01T09:30+01:00.", metavar="TIME")] = None
 
 
 def expand_flags(command: Callable[..., None]) -> Callable[..., None]:

@@ -1,11 +1,13 @@
 """`airwing sessions`: the list of sessions, and what a session holds."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, BadParameter, Context, Option
 
 from ..connection import connect
 from ..output.terminal import STATUS_STYLES, Part, brief, listing, note, to_json, when, write, write_json
+from .json_files import messages_in, read_values
 from .notebooks import list_notes
 from .options import Json
 from .paging import DEFAULT_LIMIT, Limit, list_newest
@@ -19,6 +21,9 @@ _FIELD_CHARS = 60
 
 Name = Annotated[str, Argument(metavar="SESSION", help="The session's name. For a job that named none, the job's id.")]
 
+File = Annotated[Path, Argument(metavar="FILE", help="- is standard input.")]
+Encoding = Annotated[str | None, Option(metavar="NAME", help="The file's, such as cp1252. By default, detected.")]
+
 
 def list_sessions(context: Context, limit: Limit = DEFAULT_LIMIT, as_json: Json = False) -> None:
     """Runs before each of the commands below, and lists the sessions where none is named."""
@@ -31,7 +36,7 @@ def list_sessions(context: Context, limit: Limit = DEFAULT_LIMIT, as_json: Json 
 
 def _session_row(session: "SessionInfo") -> dict[str, Part]:
     ended = not session.status or session.status.ended
-    status = "busy" if session.busy and ended else session.status or "forked"
+    status = "busy" if session.busy and ended else session.status or ("forked" if session.forked else "imported")
     return {
         "session": session.id,
         "status": (status, STATUS_STYLES.get(status, "")),
@@ -100,11 +105,12 @@ def fork(
     name: Name,
     at: Annotated[str | None, Option(metavar="EVENT", help="The last event to keep. By default, all.")] = None,
     new_name: Annotated[str | None, Option("--name", metavar="NAME", help="The new session's.")] = None,
+    idempotency_key: Annotated[str | None, Option(metavar="KEY", help="A repeat gives the same fork.")] = None,
     as_json: Json = False,
 ) -> None:
     """Start a new session from this one, and print its name."""
     with connect(session=name) as client:
-        made = client.session(name).fork(at, new_name)
+        made = client.session(name).fork(at, new_name, idempotency_key=idempotency_key)
     return write_json({"session": made.id}) if as_json else write(made.id)
 
 
@@ -112,6 +118,32 @@ def export(name: Name, as_json: Annotated[bool, Option("--json", help="It is JSO
     """Print all that the session holds, as JSON."""
     with connect(session=name) as client:
         write_json(client.session(name).export())
+
+
+def load(
+    name: Annotated[str, Argument(metavar="SESSION", help="The new session's name.")],
+    file: File,
+    encoding: Encoding = None,
+    as_json: Json = False,
+) -> None:
+    """Start a session from a chat history in OpenAI's format: a JSON list, {"messages": [...]} or JSON Lines."""
+    messages = messages_in(read_values(file, encoding))
+    with connect(create=True) as client:
+        client.session(name).load(messages)
+    return write_json({"session": name}) if as_json else write(name)
+
+
+def import_export(
+    file: File,
+    name: Annotated[str | None, Option("--name", metavar="NAME", help="By default, the exported session's.")] = None,
+    encoding: Encoding = None,
+    as_json: Json = False,
+) -> None:
+    """Restore what `export` printed as a new session, and print its name."""
+    values = read_values(file, encoding)
+    with connect(create=True) as client:
+        made = client.import_session(values[0] if len(values) == 1 else {}, name)
+    return write_json({"session": made.id}) if as_json else write(made.id)
 
 
 def delete(name: Name) -> None:

@@ -25,11 +25,15 @@ def cancel(job_ids: Annotated[list[str], Argument(metavar="JOB...", help="The jo
             note(f"Cancelled job {job.id}." if job.cancel() else f"Job {job.id} had ended: {job.info().status}.")
 
 
-def send(job_id: JobId, text: Text) -> None:
+def send(
+    job_id: JobId,
+    text: Text,
+    idempotency_key: Annotated[str | None, Option(metavar="KEY", help="The same key sends it only once.")] = None,
+) -> None:
     """Steer a job: its model reads the text before its next step."""
     text = text_of(text, "message")
     with connect() as client:
-        client.job(job_id).send(text)
+        client.job(job_id).send(text, idempotency_key=idempotency_key)
     note("Sent.")
 
 

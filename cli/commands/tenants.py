@@ -151,6 +151,7 @@ def erase(
             ("Sessions", f"{report.sessions:,}"),
             ("Knowledge", count(report.collections, "collection")),
             ("Notebooks", f"{report.notebooks:,}"),
+            ("Schedules", f"{report.schedules:,}"),
             ("Keys", f"{report.keys:,}"),
         ]
     )
@@ -161,7 +162,7 @@ def _confirm_erasure(name: str) -> None:
 
     if not sys.stdin.isatty():
         raise InvalidInput("An erasure cannot be undone, and there is no terminal to ask at. Add --yes.")
-    warn(f"This deletes all jobs, sessions, files, knowledge, notes and keys of tenant {name!r}, for good.")
+    warn(f"This deletes all jobs, sessions, files, knowledge, notes, schedules and keys of tenant {name!r}, for good.")
     note("Type its name to go on:")
     if sys.stdin.readline().strip() != name.strip():
         raise AirwingError("That is not its name, so nothing was erased.")

@@ -41,6 +41,7 @@ def show_job(job: Job, as_json: bool) -> None:
             ("Tenant", info.tenant),
             ("Session", info.session),
             ("Parent", info.parent),
+            ("Origin", info.origin and f"{info.origin_kind} of {info.origin}"),
             ("Group", info.group),
             ("Knowledge", ", ".join(info.knowledge)),
             ("Filter", to_json(info.knowledge_filter) if info.knowledge_filter else None),
@@ -71,7 +72,7 @@ def show_job(job: Job, as_json: bool) -> None:
     if end and end.status is JobStatus.SUCCEEDED:
         write(safe(f"\n{end.output if isinstance(end.output, str) else to_json(end.output, 2)}"))
         print_citations(end.citations, say)
-    elif info.status.ended and not info.parent:
+    elif info.status.ended and not info.parent and info.origin_kind != "replay":
         say(("\nTo go on from here: ", "dim"), command_line("retry", job.id))
     return None
 

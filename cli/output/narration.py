@@ -80,6 +80,7 @@ class Narrator:
             case r.CallFinished():
                 mark, style = _OUTCOMES.get(event.outcome, ("✗", "red"))
                 took = f" ({duration(event.seconds)})" if event.seconds >= 1 else ""
+                took = f" ({event.replayed})" if event.replayed else took
                 content = brief(event.content, LINE_CHARS), style if event.is_error else "dim"
                 yield [(f"    {mark} ", style), f"{brief(event.name, LINE_CHARS)}{took}  ", content]
             case r.CallDecided():

@@ -14,6 +14,8 @@ from ...records import (
     CallStarted,
     CallWaiting,
     Event,
+    HistoryChecked,
+    HistoryImported,
     JobEnded,
     JobStarted,
     KnowledgeFiltered,
@@ -26,6 +28,7 @@ from ...records import (
     UnsupportedVersion,
     UserMessage,
 )
+from ...records.codec import digest
 from ...records.context_events import (
     Checkpointed,
     FileWritten,
@@ -39,6 +42,7 @@ from ...records.context_events import (
 )
 from ..tokens import as_json, clip
 from .earlier_files import EarlierFiles
+from .imported import rewritten, without_opaque
 from .passages import Passages
 from .said import SHORTEST_CHARS, Said, SaidLog
 from .sent import SentRequests
@@ -116,6 +120,8 @@ class Fold:
         self.ceiling: int | None = None
         self.has_images = False
         """Whether the session has ever shown one. If not, a step skips all that concerns images."""
+        self.is_unchecked = False
+        """The history was imported, and no job has started or checked it since. No snapshot is made meanwhile."""
         self.checkpoints = [0]
         """The ids that a rewind may name, those of the open step included."""
         self.last_checkpoint = 0
@@ -151,7 +157,7 @@ class Fold:
                 self._step.results.setdefault(event.call_id, event)
                 self.passages.apply(event, self._step.unanswered)
                 self._advance(self._step)
-            case CallStarted() | CallWaiting(kind="question" | "child" | "callback") if self._step:
+            case CallStarted() | CallWaiting() if self._step and marks_effect(event):
                 self._step.started.add(event.call_id)
             case CallDecided(verdict="answered" | "denied") if self._step and event.text.strip():
                 self._step.decisions[event.call_id] = event
@@ -179,6 +185,12 @@ class Fold:
                 self.window_tokens, self.ceiling = event.window_tokens, event.ceiling or self.ceiling
             case KnowledgeFiltered():
                 self.passages.clear()  # they may be outside the new filter
+            case HistoryImported():
+                self._close_step()
+                self.view, self.is_unchecked, self.window_tokens = without_opaque(self.view), True, None
+                self.counts.clear()
+            case HistoryChecked():
+                self._take_checked(event.changes)
             case UnknownEvent():
                 raise UnsupportedVersion(
                     f"Event {self.position + 1} of this session is a {event.tag!r:.80}, "
@@ -200,8 +212,16 @@ class Fold:
         self.view.entries.append(entry := self._record(kind, item, path))
         return entry
 
+    def _take_checked(self, changes: dict[str, str]) -> None:
+        self.is_unchecked = False
+        if changes:
+            self.history, self.said, self.view = rewritten(
+                self.history, self.said, self.view, lambda text: changes.get(digest(text), text)
+            )
+
     def _start_job(self, job: JobStarted) -> None:
         self._close_step()
+        self.is_unchecked = False
         if not self.same_model(job):
             self.window_tokens = None
         before, self._job = self._job, job
@@ -269,7 +289,8 @@ class Fold:
             elif isinstance(event, Rewound):
                 fresh.append(self._rewind(event, fresh))
             else:
-                message = UserMessage(event.content, path=event.path, notice=event.source != "user")
+                notice = event.source != "user"
+                message = UserMessage(event.content, path=event.path, notice=notice, attachments=event.attachments)
                 fresh.append(self._show("notice" if message.notice else "user", message))
                 if not message.notice:
                     self._steering.append(fresh[-1])
@@ -296,6 +317,12 @@ class Fold:
         if event.quote_chars:
             lines += _decisions([said for said in self.said.items.since(mark.said) if said.call], event.quote_chars)
         return self._show("notice", UserMessage("\n".join(lines), notice=True))
+
+
+def marks_effect(event: Event) -> bool:
+    """Whether the event says that its call may have acted outside the context."""
+    waits = isinstance(event, CallWaiting) and event.kind in ("question", "child", "callback")
+    return waits or isinstance(event, CallStarted)
 
 
 def track_checkpoints(usable: list[int], event: Checkpointed | Rewound) -> None:

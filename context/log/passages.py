@@ -64,7 +64,7 @@ class Passages:
         if result.passages is not None:
             with self._lock:
                 for passage in result.passages:
-                    self._add(_restored(passage, result.content))
+                    self._add(restored(passage, result.content))
         elif result.name == SEARCH_TOOL and not result.is_error:
             self._retire(next((_ranks(call) for call in calls if call.id == result.call_id), range(0)))
 
@@ -141,7 +141,7 @@ def stored(passage: Citation, content: str = "") -> ShownPassage:
     return replace(shown, text=passage.text) if start < 0 else replace(shown, start=start, stop=start + len(block))
 
 
-def _restored(shown: ShownPassage, content: str) -> Citation:
+def restored(shown: ShownPassage, content: str) -> Citation:
     text = content[shown.start : shown.stop].replace(_INDENT, "\n")[1:] if shown.text is None else shown.text
     return Citation(
         number=shown.number, collection=shown.collection, key=shown.key, line=shown.line, page=shown.page, text=text

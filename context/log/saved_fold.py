@@ -57,7 +57,9 @@ class SavedFold:
 
 
 def can_save(fold: Fold) -> bool:
-    """Not while a rewind waits for its step to end: it needs a checkpoint's view."""
+    """Not while hooks may yet rewrite it, or while a rewind waits for its step's end and needs a checkpoint's view."""
+    if fold.is_unchecked:
+        return False
     return not (fold._step and any(isinstance(event, Rewound) for event in fold._step.deferred))
 
 

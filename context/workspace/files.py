@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from itertools import islice
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
-from ...records import FileWritten, InvalidInput, NotFound, ToolError
+from ...records import Event, FileWritten, InvalidInput, NotFound, ToolError
 from ...records.bounds import MAX_FILE_BYTES
 from ...records.errors import NoRoom
 from ...records.events import UNSTAMPED
@@ -20,6 +20,8 @@ from ...stores.outages import unwrapped
 from ...stores.protocols.blobs import BlobStore, RoomCheck, assume_room, reads_many
 from ...stores.queue.contents import Contents, blob_sizes, from_bytes, from_text
 from ..log.earlier_files import EarlierFiles, is_offloaded, stored_size
+
+E = TypeVar("E", bound=Event)
 
 MAX_VERSIONS = 100_000
 MAX_WORKSPACE_BYTES = 2 << 30
@@ -238,9 +240,9 @@ class Files:
         return data
 
 
-def unstamped(written: FileWritten) -> FileWritten:
+def unstamped(event: E) -> E:
     """A copy that can be logged anew."""
-    return replace(written, id="", job_id="", time=UNSTAMPED)
+    return replace(event, id="", job_id="", time=UNSTAMPED)
 
 
 def _key(written: FileWritten) -> tuple[str, str, str]:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import logging
+import re
+import secrets
 from typing import NamedTuple
 
-from ...records import FileWritten, InvalidInput
+from ...records import CallFinished, Event, FileWritten, InvalidInput, JobStarted
 from ...records.errors import NoRoom
 from ..tokens import as_json, clip_to_tokens, text_tokens
 from .files import Files
@@ -20,6 +22,14 @@ class Offloaded(NamedTuple):
     written: FileWritten | None
     no_room: bool
     """Whether the blob store refused it."""
+
+
+def offload_path(event: Event) -> str:
+    """The path of the file for an event's text."""
+    if isinstance(event, CallFinished):
+        name, call = (re.sub(r"[^\w-]", "_", part[:64], flags=re.ASCII) for part in (event.name, event.call_id))
+        return f"outputs/{name}-{call}.txt"
+    return f"inputs/{'prompt' if isinstance(event, JobStarted) else 'message'}-{secrets.token_hex(4)}.txt"
 
 
 def offload(text: str, path: str, files: Files, tokens: int, readable: bool, *, is_result: bool) -> Offloaded:

@@ -62,7 +62,7 @@ class Transport:
         self.name, self._endpoint, self._timeout = name, endpoint, timeout
         base = URL(endpoint.base_url)
         self.url = base.joinpath(endpoint.path or path, encoded=True).with_query(base.query)
-        self._proxy = _proxy_for(self.url)
+        self._proxy = proxy_for(self.url)
 
     async def _prepare(self, body: Json, extra_headers: Mapping[str, str]) -> HttpRequest:
         headers = {**self._endpoint.headers, **{name.lower(): value for name, value in extra_headers.items()}}
@@ -185,7 +185,7 @@ async def _error_body(response: aiohttp.ClientResponse) -> object:
         return body.decode(errors="replace") or response.reason
 
 
-def _proxy_for(url: URL) -> str | None:
+def proxy_for(url: URL) -> str | None:
     """The environment's proxy, looked up once: aiohttp's own `trust_env` starts threads for every request."""
     proxies = urllib.request.getproxies()
     proxy = proxies.get(url.scheme) or proxies.get("all")

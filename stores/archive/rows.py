@@ -40,7 +40,7 @@ class SessionData:
 
 
 def job_rows(job_id: str, fields: Mapping[str, str], given: bytes, ended: int | None) -> tuple[Row, list[Row]]:
-    """A job's row, and a row for each top-level field of its metadata. `ended` is its place in its group's endings."""
+    """A job's row, and a row for each of its terms. `ended` is its place in its group's endings."""
     spec, serial, parent = json.loads(fields["spec"]), int(fields["serial"]), fields.get("parent")
     job = {name: fields[name] for name in ("status", "agent", "mode", "session")} | {
         "id": job_id,
@@ -55,7 +55,8 @@ def job_rows(job_id: str, fields: Mapping[str, str], given: bytes, ended: int | 
         "fields": json.dumps(fields),
         "input": given,
     }
-    return job, [{"job": job_id, "term": term, "serial": serial} for term in terms_of(spec.get("metadata", {}))]
+    terms = terms_of(spec.get("metadata", {}), fields.get("origin"))
+    return job, [{"job": job_id, "term": term, "serial": serial} for term in terms]
 
 
 def searchable(text: str) -> str:
@@ -63,8 +64,10 @@ def searchable(text: str) -> str:
     return text.casefold().replace("\0", "\ufffd")
 
 
-def terms_of(metadata: Mapping[str, Any]) -> list[str]:
-    return [hashlib.sha256(metadata_term(*item).encode()).hexdigest()[:32] for item in metadata.items()]
+def terms_of(metadata: Mapping[str, Any], origin: str | None) -> list[str]:
+    """What a job is found by: its origin, and each top-level field of its metadata."""
+    texts = [*([f"origin {origin}"] if origin else []), *(metadata_term(*item) for item in metadata.items())]
+    return [hashlib.sha256(text.encode()).hexdigest()[:32] for text in texts]
 
 
 def events_in(frames: bytes, after: int, until: int) -> Iterator[Event]:

@@ -26,10 +26,10 @@ _CLOCK_STEP_MILLIS = 10_000
 def find_jobs(archive: Archive, query: JobQuery, below: int | None, limit: int) -> list[tuple[int, JobInfo]]:
     c, names = JOBS.c, {"group_name" if name == "group" else name: value for name, value in query.names.items()}
     source, serial = JOBS, c.serial
-    conditions = archive.where(JOBS, **names) + ([] if names or query.metadata else [BY_SERIAL])
+    conditions = archive.where(JOBS, **names) + ([] if names or query.metadata or query.origin else [BY_SERIAL])
     # Postgres takes conditions to be independent. If two say the same, it expects few rows, and sorts all that match.
     # So a term is joined by one column, and `checks` are hidden from its planner.
-    for number, term in enumerate(terms_of(query.metadata)):
+    for number, term in enumerate(terms_of(query.metadata, query.origin)):
         terms = TERMS.alias()
         has_term = and_(terms.c.namespace == archive.namespace, terms.c.term == term)
         if number:

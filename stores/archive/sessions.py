@@ -107,10 +107,9 @@ class TieredSessionStore(RedisSessionStore):
             return False, ()
 
     async def send(self, job_id: str, message: MessageAdded, nonce: str) -> None:
-        try:
-            await super().send(job_id, message, nonce)
-        except Archived:
-            raise refusal("ended", job_id) from None
+        key, _, text = nonce.partition(":")  # see send.lua
+        live = partial(super().send, job_id, message, nonce)
+        await self._job_or(job_id, live, partial(_as_repeat, job_id, "sent", key, text))
 
     async def decide(self, job_id: str, decision: CallDecided, fingerprint: str) -> Sequence[t.Ready]:
         repeat = partial(_as_repeat, job_id, "decided", decision.call_id, fingerprint)
@@ -195,6 +194,10 @@ class TieredSessionStore(RedisSessionStore):
         live = partial(super().knowledge_filter, session)
         return await self._session_or(session, live, lambda found: json.loads(found.data.fields.get("filter", "null")))
 
+    async def session_knowledge(self, name: str) -> list[str] | None:
+        live = partial(super().session_knowledge, name)
+        return await self._session_or(name, live, lambda found: json.loads(found.data.fields.get("knowledge", "null")))
+
     async def read(self, scope: str, after: int, limit: int) -> list[Event]:
         live = partial(super().read, scope, after, limit)
         return await self._either(live, lambda marker: lookups.events(self.archive, scope, marker, after, limit), _same)
@@ -244,7 +247,7 @@ class TieredSessionStore(RedisSessionStore):
 
 
 def _as_repeat(job_id: str, verb: str, call_id: str, fingerprint: str, fields: Mapping[str, str]) -> Sequence[t.Ready]:
-    """What `decide.lua` and `resolve.lua` answer for a job that has ended."""
+    """What `decide.lua`, `resolve.lua` and `send.lua` answer for a job that has ended."""
     if (earlier := fields.get(f"{verb}:{call_id}")) == fingerprint:
         return ()
     raise refusal(verb, call_id) if earlier else refusal("ended", job_id)

@@ -1,4 +1,4 @@
-"""The archive's tables. docs/storage-sql.md describes them."""
+"""The archive's tables. docs/reference/storage-sql.md describes them."""
 
 from __future__ import annotations
 

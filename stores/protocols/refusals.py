@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ...records import AirwingError, Conflict, InvalidInput, NotFound, SessionBusy, StoreUnavailable
-from ...records.bounds import MAX_JOBS_PER_SESSION, MAX_UNREAD_MESSAGES
+from ...records.bounds import MAX_JOBS_PER_SESSION, MAX_MESSAGE_KEYS, MAX_UNREAD_MESSAGES
 from ...records.errors import Archived, Forbidden, LeaseLost, QueueFull
 from ...records.tenants import MAX_CONSUMERS, MAX_KEYS, split_name
 
@@ -21,6 +21,8 @@ _REFUSALS: dict[str, tuple[type[AirwingError], str]] = {
     "ended": (Conflict, "Job {} has ended. Submit a new job to its session to go on."),
     "session_replaced": (Conflict, "Session {!r} was deleted while its files were being stored. Submit again."),
     "session_exists": (Conflict, "Session {!r} exists already. Fork to a new name."),
+    "name_in_use": (Conflict, "Session {!r} exists already. Choose a new name, or delete that session first."),
+    "import_lost": (NotFound, "The import of session {!r} was deleted or timed out before its end. Try it again."),
     "busy": (SessionBusy, "Session {!r} has an unfinished job. Wait for it, or cancel it."),
     "filter_busy": (
         SessionBusy,
@@ -28,6 +30,10 @@ _REFUSALS: dict[str, tuple[type[AirwingError], str]] = {
     ),
     "session_full": (InvalidInput, f"Session {{!r}} has {MAX_JOBS_PER_SESSION:,} jobs, the limit. Fork it to go on."),
     "inbox_full": (InvalidInput, f"Job {{}} has {MAX_UNREAD_MESSAGES:,} unread messages, the limit."),
+    "sent": (Conflict, "This idempotency key has sent the job another text. Use a new key for a new message."),
+    "sent_keys_full": (InvalidInput, f"Job {{}} has had {MAX_MESSAGE_KEYS:,} messages with a key, the limit."),
+    "replay_session": (Conflict, "Session {!r} is a replay's, and takes no other job. Fork it to go on for real."),
+    "replay_message": (Conflict, "Job {} is a replay, which gets its original's messages and no others."),
     "input_lost": (StoreUnavailable, "Redis lost the prompt of job {} while it was sent. Submit it again."),
     "archived": (
         Archived,
@@ -41,6 +47,10 @@ _REFUSALS: dict[str, tuple[type[AirwingError], str]] = {
     "released_worker": (Conflict, "Tenant {!r} cannot be created until every worker has been upgraded."),
     "keys_full": (InvalidInput, f"Tenant {{!r}} has {MAX_KEYS:,} keys, the limit. Revoke one first."),
     "consumers_full": (InvalidInput, f"The tenant has {MAX_CONSUMERS} consumers, the limit, so {{!r}} cannot be one."),
+    "no_schedule": (NotFound, "There is no schedule {!r}."),
+    "schedules_full": (InvalidInput, "There are {} schedules already, which is the limit. Delete one first."),
+    "tick_taken": (Conflict, "Schedule {!r} has moved on from this tick."),
+    "tick_busy": (SessionBusy, "Job {}, of an earlier tick, had not ended."),
     "lease_lost": (LeaseLost, "This worker no longer holds job {}."),
 }
 

@@ -66,6 +66,9 @@ class JobOperations(Protocol):
     async def send(self, job_id: str, message: MessageAdded, nonce: str) -> None:
         """Put a message in the job's inbox, once per `nonce`.
 
+        For a caller's idempotency key, the nonce is `<hash of the key>:<hash of the text>`. The key holds for as long
+        as the store remembers that. A store may raise `Conflict` for a known key with another text.
+
         Raises `NotFound`, `Conflict` if the job has ended, or `InvalidInput` if it has 1,000 unread messages.
         """
         ...

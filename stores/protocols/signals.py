@@ -4,10 +4,20 @@ from __future__ import annotations
 
 import asyncio
 import threading
+from collections import deque
 from collections.abc import Callable, Generator
 from contextlib import contextmanager, suppress
+from typing import NamedTuple
 
 RECHECK_SECONDS = 5.0
+_KEPT_SIGNALS = 256
+
+
+class Signal(NamedTuple):
+    """A wake-up that a watch has received."""
+
+    topic: str
+    data: bytes
 
 
 class Watch:
@@ -16,8 +26,10 @@ class Watch:
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._signalled = asyncio.Event()
+        self._received = deque[Signal](maxlen=_KEPT_SIGNALS)
 
-    def wake(self) -> None:
+    def wake(self, topic: str = "", data: bytes = b"") -> None:
+        self._received.append(Signal(topic, data))
         with suppress(RuntimeError):  # its loop has closed
             self._loop.call_soon_threadsafe(self._signalled.set)
 
@@ -32,10 +44,17 @@ class Watch:
         return True
 
 
+def take_signals(watch: Watch) -> list[Signal]:
+    """The signals since the last call. If older ones may have been dropped, the first has an empty topic."""
+    received = getattr(watch, "_received", deque[Signal]())  # a store's own kind of watch may keep none
+    signals = [received.popleft() for _ in range(len(received))]
+    return [Signal("", b""), *signals] if len(signals) == _KEPT_SIGNALS else signals
+
+
 class Signals:
     """The watchers of one process, by topic. Safe across threads. `topic in signals` says whether one is watched.
 
-    A signal carries no data, and may be spurious or lost: a watcher reads the store again at least every 5 seconds.
+    A signal may be spurious or lost: a watcher reads the store again at least every 5 seconds.
     A session store sends these topics:
 
         job:<id>      the job has new events, or a new status
@@ -70,11 +89,11 @@ class Signals:
                         del self._watchers[topic]
                         self._on_change(topic)
 
-    def send(self, topic: str) -> None:
+    def send(self, topic: str, data: bytes = b"") -> None:
         """Wake the topic's watchers in this process."""
         with self._lock:
             for watch in tuple(self._watchers.get(topic, ())):
-                watch.wake()
+                watch.wake(topic, data)
 
     def topics(self) -> set[str]:
         with self._lock:

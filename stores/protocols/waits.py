@@ -13,7 +13,7 @@ class WaitKeeper(Protocol):
     """An optional ability of a `SessionStore`: serving jobs that wait for other systems, however many they are.
 
     `airwing.testing.WaitKeeperSuite` tests it. Without it, a `Callback` fails its job with `config_error`, and the HTTP
-    API's inbox reads every waiting job. A `Sleep` needs only the `SessionStore`'s timers.
+    API's inbox reads every waiting and running job. A `Sleep` needs only the `SessionStore`'s timers.
     """
 
     async def resolve(
@@ -27,14 +27,18 @@ class WaitKeeper(Protocol):
         """
         ...
 
-    async def waiting_for_people(self, cursor: str | None, limit: int) -> Page[JobInfo]:
-        """As `jobs` for the status "waiting", but only the jobs whose reason is "approval" or "question"."""
+    async def pending_jobs(self, cursor: str | None, limit: int) -> tuple[Page[JobInfo], int]:
+        """A page of the jobs that have a pending call, whatever their status, and how many such jobs there are.
+
+        The job that has had one for longest is first. A cursor is a whole number of up to 15 digits. A page may be
+        short and still have one.
+        """
         ...
 
 
 def wait_keeper_of(store: object) -> WaitKeeper | None:
     """Looks at the class, so that a wrapper which forwards unknown names is not bypassed by these methods."""
-    return cast("WaitKeeper", store) if hasattr(type(store), "waiting_for_people") else None
+    return cast("WaitKeeper", store) if hasattr(type(store), "pending_jobs") else None
 
 
 def require_wait_keeper(store: object) -> WaitKeeper:

@@ -42,6 +42,8 @@ class JobQueue:
                 f"The session store {type(self._sessions).__name__} cannot keep a knowledge_filter, so the job would "
                 "run without it. Give the store the method and the rules of airwing.stores.FilterKeeper."
             )
+        if (spec := submission.spec).origin_kind == "fork" and not await self._sessions.job(spec.origin or ""):
+            submission = replace(submission, spec=replace(spec, origin=None, origin_kind=None))
         if contents:
             job_id, ready = await submit_with_files(self._stores, submission, contents)
         else:

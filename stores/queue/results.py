@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 
 from ...records import JobCancelled, JobEnded, JobFailed, JobResult, JobStatus, UnsupportedVersion
 from ...records.transitions import StoredJob
@@ -15,7 +16,14 @@ async def load_job(store: SessionStore, job_id: str) -> StoredJob:
     """Raises NotFound."""
     if not (job := await store.job(job_id)):
         raise refusal("no_job", job_id)
-    return job
+    return with_origin(job)
+
+
+def with_origin(job: StoredJob) -> StoredJob:
+    """A store that was written before origins keeps them in the spec, and leaves them out of the info."""
+    if job.info.origin or not (origin := job.spec.origin or job.spec.retry_of):
+        return job
+    return replace(job, info=replace(job.info, origin=origin, origin_kind=job.spec.origin_kind or "retry"))
 
 
 async def wait_for_end(store: SessionStore, job_id: str, load: Callable[[], Awaitable[StoredJob]]) -> StoredJob:

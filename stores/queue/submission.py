@@ -9,6 +9,7 @@ import secrets
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, cast, get_args
 
@@ -18,6 +19,7 @@ from ...records.errors import unknown
 from ...records.jobs import IfBusy, Priority
 from ...records.metadata import Where, check_where
 from ...records.paths import check_path
+from ...records.queries import check_instant
 from ...records.transitions import JobInput, JobSpec, Submission
 from ...records.usage import check_limits
 from ..knowledge.readers.decoding import check_encoding
@@ -46,6 +48,7 @@ class JobOptions(TypedDict, total=False):
     idempotency_key: str | None
     group: str | None
     delay: float | None
+    start_at: datetime | str | None
     retention: float | None
     priority: Priority | None
     if_busy: IfBusy | None
@@ -56,6 +59,7 @@ class SubmitOptions(JobOptions, total=False):
 
     agent: str | None
     knowledge: str | Sequence[str] | None
+    forked_from: str | None
 
 
 def new_job_id() -> str:
@@ -68,6 +72,13 @@ def title_of(prompt: str) -> str:
 
 async def enqueue(queue: JobQueue, settings: Settings, job_id: str, prompt: str, options: SubmitOptions) -> str:
     """Check the arguments, read the files and queue the job. Returns its id, or the earlier job's for a repeat."""
+    return await queue.submit(*await prepare(settings, job_id, prompt, options))
+
+
+async def prepare(
+    settings: Settings, job_id: str, prompt: str, options: SubmitOptions
+) -> tuple[Submission, list[Contents]]:
+    """Check the arguments and read the files."""
     submission = _submission(settings, job_id, prompt, options)
     check_encoding(encoding := options.get("encoding"))
     contents: list[Contents] = []
@@ -76,7 +87,15 @@ async def enqueue(queue: JobQueue, settings: Settings, job_id: str, prompt: str,
         submission = replace(submission, input=replace(submission.input, files=tuple(c.written for c in contents)))
     if submission.idempotency_key:
         submission = replace(submission, fingerprint=fingerprint(submission, encoding))
-    return await queue.submit(submission, contents)
+    if submission.start_at:  # last, since the files take time to read, and the delay differs on a repeat
+        submission = replace(submission, delay=_delay_until(submission.start_at))
+    return submission, contents
+
+
+def _delay_until(start_at: datetime) -> float:
+    if (seconds := (start_at - datetime.now(UTC)).total_seconds()) > bounds.MAX_SECONDS:
+        raise InvalidInput(f"start_at ({start_at.isoformat()}) is more than ten years ahead.")
+    return max(0, seconds)
 
 
 def _submission(settings: Settings, job_id: str, prompt: str, options: SubmitOptions) -> Submission:
@@ -95,11 +114,16 @@ def _submission(settings: Settings, job_id: str, prompt: str, options: SubmitOpt
     if (mode := name("mode")) and not re.fullmatch(SLUG, mode):
         raise InvalidInput(f"{mode!r} is not a mode's name, which is up to 64 letters, digits, '_', '.' and '-'.")
     where = check_where(given["knowledge_filter"], "knowledge_filter") if "knowledge_filter" in given else None
+    spec = JobSpec(title=title_of(prompt), metadata=metadata, limits=limits, trace=current_trace())
+    if origin := name("forked_from"):
+        spec = replace(spec, origin=origin, origin_kind="fork")
+    if "delay" in given and "start_at" in given:
+        raise InvalidInput("Give delay or start_at, not both.")
     return Submission(
         id=job_id,
         session=name("session") or job_id,
         input=JobInput(prompt=prompt),
-        spec=JobSpec(title=title_of(prompt), metadata=metadata, limits=limits, trace=current_trace()),
+        spec=spec,
         agent=name("agent"),
         mode=mode and mode.lower(),
         knowledge=_collections(given["knowledge"]) if "knowledge" in given else None,
@@ -110,6 +134,7 @@ def _submission(settings: Settings, job_id: str, prompt: str, options: SubmitOpt
         default_retention=settings.retention_seconds,
         priority=_choice("priority", given.get("priority", "normal"), Priority),
         delay=bounds.check_seconds("delay", given.get("delay", 0)),
+        start_at=check_instant("start_at", given["start_at"]) if "start_at" in given else None,
         if_busy=_choice("if_busy", given.get("if_busy", "queue"), IfBusy),
         group=name("group"),
         idempotency_key=name("idempotency_key"),
@@ -149,6 +174,8 @@ def _read_files(files: object, encoding: str | None) -> list[Contents]:
 
 
 def _contents_of(name: str, source: object, encoding: str | None) -> Contents:
+    if isinstance(source, Contents):  # a schedule's file, which was read when the schedule was set
+        return source
     if isinstance(source, str):
         return from_text(name, source)
     if isinstance(source, bytes | bytearray | memoryview):

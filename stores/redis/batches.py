@@ -46,6 +46,12 @@ class Batcher:
         self._extender: asyncio.Task[None] | None = None
         self._in_flight: tuple[deque[_Command], float] | None = None
         """The batch whose replies are being read, and when it was sent."""
+        self._moving_to: tuple[str, int] | None = None
+
+    def move_to(self, primary: tuple[str, int]) -> None:
+        """Send later commands to this host and port. Only for a client of Sentinel."""
+        if (self._connection.host, self._connection.port) != primary:
+            self._moving_to = primary
 
     def send(self, *command: Argument) -> asyncio.Future[Any]:
         """Queue a command, and return a future for its reply. A command that is cancelled while queued is not sent."""
@@ -67,7 +73,7 @@ class Batcher:
         """Far from Redis, waiting for the batch in flight would nearly double each command's time."""
         while self._waiting:
             await asyncio.sleep(_LINGER_SECONDS)
-            if self._waiting and self._in_flight and self._connection.is_connected:
+            if self._waiting and self._in_flight and self._connection.is_connected and not self._moving_to:
                 batch, sent_at = self._in_flight
                 if _LINGER_SECONDS <= time.monotonic() - sent_at < _GROWING_SECONDS:
                     batch += (more := deque(each for each in self._next_batch() if not each.reply.cancelled()))
@@ -95,7 +101,11 @@ class Batcher:
         for command in [command for command in batch if command.reply.cancelled()]:
             batch.remove(command)
         try:
-            if not self._connection.is_connected:
+            if primary := self._moving_to:
+                self._moving_to = None
+                await self._connection.disconnect(nowait=True)
+                await self._connection.connect_to(primary)
+            elif not self._connection.is_connected:
                 await self._connection.connect()
             await self._write(batch)
             self._in_flight = batch, time.monotonic()

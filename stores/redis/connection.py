@@ -132,11 +132,21 @@ class RedisConnection:
             pipe.execute_command(*command).publish(self.keys("signal", "replicas"), "")
             pipe.execute_command("WAIT", self._wait_replicas, _REPLICA_MILLIS)
             reply, _, replicas = await pipe.execute()
+        if self.address.master:
+            await self._follow_primary(ask_sentinels=replicas < self._wait_replicas)
         if replicas < self._wait_replicas:
             raise StoreUnavailable(
                 f"Only {replicas} of {self._wait_replicas} Redis replicas confirmed the write (AIRWING_WAIT_REPLICAS)."
             )
         return reply
+
+    async def _follow_primary(self, *, ask_sentinels: bool) -> None:
+        """After a partition, an old primary answers until it is demoted, and lacks what was written to the new one."""
+        pool = self._async.get().connection_pool
+        primary = await pool.get_master_address() if ask_sentinels else pool.master_address
+        self._batcher.get().move_to(primary)
+        if (blocking := self._blocking.peek()) and blocking.connection_pool.master_address != primary:
+            blocking.connection_pool.disconnect(inuse_connections=False)
 
     def pubsub(self) -> Any:
         """A pub/sub client. Use it only on `thread`."""

@@ -1,4 +1,4 @@
-"""Every key is `<namespace>:v1:<kind>` or `<namespace>:v1:<kind>:<name>`; docs/storage.md lists the kinds.
+"""Every key is `<namespace>:v1:<kind>` or `<namespace>:v1:<kind>:<name>`; docs/reference/storage.md lists the kinds.
 
 A namespace and a kind hold no colon, and a user's text is only ever the last part. So no name reaches another key.
 """

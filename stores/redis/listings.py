@@ -1,4 +1,4 @@
-"""The session store's `Lister` methods: finding jobs, and listing sessions."""
+"""The session store's listings: finding jobs, and listing sessions and the jobs that have a pending call."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import json
 from collections.abc import Mapping
 from itertools import chain
 
-from ...records import JobInfo, JobQuery, JobStatus, SessionInfo, log
+from ...records import JobInfo, JobQuery, JobStatus, Page, SessionInfo, log
 from ...records.queries import ceil_millis
 from ...records.tenants import split_name
 from ..protocols.refusals import refusal
@@ -15,7 +15,7 @@ from .scripts import ScriptRunner, run
 
 
 class LuaListings:
-    """`Lister`, as calls to the scripts. Each script does one batch, and says below which serial to go on."""
+    """`Lister` and `pending_jobs`, as calls to the scripts. Each script does one batch, and says where to go on."""
 
     _connection: ScriptRunner
 
@@ -30,6 +30,21 @@ class LuaListings:
         found = await self._list_live_sessions(below, limit, tenant)
         await self._require_whole({}, found[-1][0] if len(found) == limit else 0)
         return found
+
+    async def pending_jobs(
+        self, cursor: str | None, limit: int, tenant: str | None = None
+    ) -> tuple[Page[JobInfo], int]:
+        if not cursor and not tenant:  # the first release has never seen a tenant's job
+            await self._index_pending()
+        named = {"cursor": cursor, "limit": limit, "tenant": tenant}
+        _, rows, after, total = await run(self._connection, "list_pending", named)
+        jobs = (parse_job(job_id.decode(), parse_hash(fields)).info for job_id, fields in rows)
+        return Page(jobs, after.decode() if after else None), total
+
+    async def _index_pending(self) -> None:
+        place: list[bytes] = []
+        while place := (await run(self._connection, "index_pending", {}, place))[1:]:
+            pass
 
     async def _archived_serial(self, filters: Mapping[str, str]) -> int:
         """The highest serial that a listing could find in the archive. 0 if it can find nothing there."""
@@ -47,10 +62,11 @@ class LuaListings:
             "until": query.until and ceil_millis(query.until),
             "specs_only": by_content,
         }
+        indexes = query.names | ({"origin": query.origin} if query.origin else {})
         found: list[tuple[int, JobInfo]] = []
         while len(found) < limit:
             batch = {**named, "below": below, "limit": None if by_content else limit - len(found)}
-            _, rows, below = await run(self._connection, "find_jobs", batch, chain(*query.names.items()))
+            _, rows, below = await run(self._connection, "find_jobs", batch, chain(*indexes.items()))
             if by_content:
                 ids = [job_id for job_id, spec in rows if query.matches_content(*_title_and_metadata(spec))]
                 while ids and len(found) < limit:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import Any, cast
 
@@ -55,7 +56,8 @@ def parse_job(job_id: str, fields: dict[str, str], has_children: bool | None = N
         return log.moment(int(fields[name])) if name in fields else None
 
     spec = load(JobSpec, fields["spec"])
-    pending = [load(PendingCall, value) for name, value in fields.items() if name.startswith("pending:")]
+    calls = [load(PendingCall, value) for name, value in fields.items() if name.startswith("pending:")]
+    pending = [replace(call, asked_at=moment(f"asked:{call.id}")) for call in calls]
     info = JobInfo(
         id=job_id,
         status=JobStatus(fields["status"]),
@@ -83,6 +85,8 @@ def parse_job(job_id: str, fields: dict[str, str], has_children: bool | None = N
         pending=tuple(sorted(pending, key=lambda call: call.id)),
         worker=fields.get("worker"),
         unread=max(0, int(fields.get("inbox", 0)) - int(fields.get("notices", 0))),
+        origin=spec.origin or spec.retry_of,
+        origin_kind="replay" if "replay" in fields else spec.origin_kind or ("retry" if spec.retry_of else None),
     )
     first, last = int(fields.get("first", 0)), int(fields.get("last", 0))
     return StoredJob(info=info, spec=spec, scope=fields["scope"], first=first, last=last, has_children=has_children)

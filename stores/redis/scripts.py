@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import secrets
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
@@ -38,6 +39,7 @@ _CONSTANTS = {
     "RESTORER_MILLIS": RESTORER_SECONDS * 1000,
     "MAX_JOBS_PER_SESSION": bounds.MAX_JOBS_PER_SESSION,
     "MAX_UNREAD_MESSAGES": bounds.MAX_UNREAD_MESSAGES,
+    "MAX_MESSAGE_KEYS": bounds.MAX_MESSAGE_KEYS,
     "SLOT_WAIT_MICROS": bounds.SLOT_WAIT_SECONDS * 1_000_000,
     "RESERVATION_MILLIS": sessions.RESERVATION_SECONDS * 1000,
     "REPUBLISH_FIRST": sessions.REPUBLISH_SECONDS[0] * 1000,
@@ -58,7 +60,7 @@ _CONSTANTS = {
 }
 # The shared files that go between the prelude and a script.
 _TENANTS = ("shares", "lanes", "tenants")
-_LIFECYCLE = (*_TENANTS, "reservations", "inheritance", "inbox", "lifecycle")
+_LIFECYCLE = (*_TENANTS, "reservations", "inheritance", "inbox", "pending", "lifecycle")
 _MOVES = (*_LIFECYCLE, "purge", "moves")
 _INCLUDES = {
     "read_job": ("inbox",),
@@ -66,18 +68,22 @@ _INCLUDES = {
     "list_jobs": ("inbox", "job_filters"),
     "find_jobs": ("inbox", "job_filters"),
     "read_jobs": ("inbox",),
+    "list_pending": ("inbox", "pending"),
+    "index_pending": ("shares", "lanes", "pending"),
     "list_sessions": ("session_info",),
     "index_forks": ("session_info",),
     "read_session": ("inheritance",),
-    "submit": _LIFECYCLE,
+    "submit": (*_LIFECYCLE, "allowed", "schedules/ticks"),
     "cancel": _LIFECYCLE,
     "send": _LIFECYCLE,
     "decide": _LIFECYCLE,
     "resolve": _LIFECYCLE,
     "fork": (*_LIFECYCLE, "session_info"),
+    "import": (*_LIFECYCLE, "session_info"),
     "claim": (*_LIFECYCLE, "standing", "own_agents", "lease"),
     "claim_next": (*_LIFECYCLE, "standing", "own_agents", "lease"),
     "backlog": ("shares", "lanes", "own_agents"),
+    "read_backlog": ("shares", "lanes"),
     "admit": (*_TENANTS, "reservations", "budgets"),
     "withdraw": ("shares", "lanes", "reservations"),
     "pace": ("shares", "lanes", "reservations"),
@@ -92,8 +98,13 @@ _INCLUDES = {
     "set_group": (*_LIFECYCLE, "purge"),
     **{f"tenants/{name}": _TENANTS for name in ("enter", "read", "add_key", "drop_lanes")},
     "tenants/charge": (*_TENANTS, "daily_usage"),
+    **{f"schedules/{name}": ("schedules/ticks",) for name in ("pause", "resume", "skip")},
+    "schedules/save": (*_TENANTS, "inheritance", "allowed", "schedules/ticks"),
     "tenants/set": _LIFECYCLE,
     "tenants/cancel_jobs": _LIFECYCLE,
+    **{f"webhooks/{name}": ("webhooks/deliveries",) for name in ("poll", "add", "exchange", "read", "resend")},
+    **{f"webhooks/{name}": ("webhooks/deliveries",) for name in ("delete", "erase", "prune")},
+    "webhooks/read_changes": ("inbox", "webhooks/deliveries"),
 }
 
 
@@ -109,6 +120,10 @@ class ScriptRunner(Protocol):
     def call(self, *command: Argument) -> Any: ...
 
     async def acall(self, *command: Argument) -> Any: ...
+
+
+def new_nonce() -> str:
+    return secrets.token_hex(10)
 
 
 def millis(seconds: float | None) -> int | None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import secrets
 from abc import abstractmethod
 from collections.abc import AsyncGenerator, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, asynccontextmanager, suppress
@@ -29,10 +28,12 @@ from ...records import transitions as t
 from ...records.codec import clean_text, dump, load
 from ...records.errors import StoreFull
 from ..loop_thread import PerProcess
+from ..protocols.relay import TextPiece
 from ..protocols.signals import Watch
 from ..write_ids import write_id
 from .connection import RedisConnection
 from .fleet import LuaFleetOperations
+from .imports import LuaImporter
 from .listings import LuaListings
 from .log_read import LogRead
 from .replies import (
@@ -44,7 +45,8 @@ from .replies import (
     parse_standing,
     usage_fields,
 )
-from .scripts import BATCH_UNITS, BYTES_PER_UNIT, Named, finish, millis, run, start, start_blocking
+from .schedules import ScheduleRecords, tick_arguments
+from .scripts import BATCH_UNITS, BYTES_PER_UNIT, Named, finish, millis, new_nonce, run, start, start_blocking
 from .snapshots import LuaSnapshots
 from .subscriber import Subscriber
 from .tenants import TenantRecords
@@ -54,16 +56,18 @@ _RENEWALS_PER_SCRIPT = 1_000
 _UPLOAD_SECONDS = 60  # the expiry of a large input, in case its client dies before the submit
 
 
-def _nonce() -> str:
-    return secrets.token_hex(10)
-
-
-class LuaSessionStore(LuaFleetOperations, LuaListings, LuaSnapshots, LuaUsageKeeper):
+class LuaSessionStore(LuaFleetOperations, LuaImporter, LuaListings, LuaSnapshots, LuaUsageKeeper):
     """All of `SessionStore` but `watch`, as calls to the scripts. The Redis and in-memory stores both extend it."""
+
+    keeps_replays = True
 
     @cached_property
     def tenants(self) -> TenantRecords:
         return TenantRecords(self._connection)
+
+    @cached_property
+    def schedules(self) -> ScheduleRecords:
+        return ScheduleRecords(self._connection)
 
     @abstractmethod
     def watch(self, *topics: str) -> AbstractContextManager[Watch]: ...
@@ -78,17 +82,18 @@ class LuaSessionStore(LuaFleetOperations, LuaListings, LuaSnapshots, LuaUsageKee
     ) -> tuple[str, Sequence[t.Ready]]:
         """`submission` has qualified names. Without a list of its own, the tenant may use `known_modes`."""
         return await self._submit(
-            submission, {"new_tenant": create and _nonce(), "known_modes": "\n".join(known_modes)}
+            submission, {"new_tenant": create and new_nonce(), "known_modes": "\n".join(known_modes)}
         )
 
     async def _submit(self, submission: t.Submission, of_tenant: Named) -> tuple[str, Sequence[t.Ready]]:
         s = submission
         named = {
             **of_tenant,
+            **tick_arguments(s.tick),
             "id": s.id,
             "session": s.session,
             "scope": s.scope,
-            "new_scope": _nonce(),
+            "new_scope": new_nonce(),
             "spec": dump(s.spec),
             "agent": s.agent,
             "mode": s.mode,
@@ -108,6 +113,9 @@ class LuaSessionStore(LuaFleetOperations, LuaListings, LuaSnapshots, LuaUsageKee
             "key_in_session": s.key_in_session,
             "fingerprint": s.fingerprint,
             "parent": s.parent,
+            "origin": s.spec.origin,
+            "replay": s.spec.replay is not None,
+            "is_fork": s.spec.origin_kind == "fork",
             "notice": s.parent and log.encode(ChildEnded(call_id=s.parent_call, child_id=s.id)),
         }
         async with self._pass_input(s.id, dump(s.input)) as given:
@@ -128,7 +136,7 @@ class LuaSessionStore(LuaFleetOperations, LuaListings, LuaSnapshots, LuaUsageKee
                 await run(self._connection, "drop_input", {"id": job_id})
 
     async def cancel(self, job_id: str) -> tuple[bool, Sequence[t.Ready]]:
-        ready, cancelled = await run(self._connection, "cancel", {"id": job_id, "nonce": _nonce()})
+        ready, cancelled = await run(self._connection, "cancel", {"id": job_id, "nonce": new_nonce()})
         return bool(cancelled), ready
 
     async def send(self, job_id: str, message: MessageAdded, nonce: str) -> None:
@@ -166,16 +174,10 @@ class LuaSessionStore(LuaFleetOperations, LuaListings, LuaSnapshots, LuaUsageKee
         await self._require_whole(filters, int(page.cursor or 0))
         return page
 
-    async def waiting_for_people(self, cursor: str | None, limit: int, tenant: str | None = None) -> Page[JobInfo]:
-        filters = {"status": "waiting"} | ({"tenant": tenant} if tenant else {})
-        return await self._list(filters, cursor, limit, for_people=True)
-
-    async def _list(
-        self, filters: Mapping[str, str], cursor: str | None, limit: int, *, for_people: bool = False
-    ) -> Page[JobInfo]:
+    async def _list(self, filters: Mapping[str, str], cursor: str | None, limit: int) -> Page[JobInfo]:
         page = Page[JobInfo](cursor=cursor)
         while True:
-            named = {"cursor": page.cursor, "limit": limit - len(page), "for_people": for_people}
+            named = {"cursor": page.cursor, "limit": limit - len(page)}
             _, jobs, after = await run(self._connection, "list_jobs", named, chain(*filters.items()))
             page.extend(parse_job(job_id.decode(), parse_hash(fields)).info for job_id, fields in jobs)
             page.cursor = after.decode() if after else None
@@ -193,7 +195,7 @@ class LuaSessionStore(LuaFleetOperations, LuaListings, LuaSnapshots, LuaUsageKee
         return json.loads(data) if data else None
 
     async def reserve(self, name: str) -> str:
-        return (await run(self._connection, "reserve", {"name": name, "new_scope": _nonce()}))[1].decode()
+        return (await run(self._connection, "reserve", {"name": name, "new_scope": new_nonce()}))[1].decode()
 
     async def read(self, scope: str, after: int, limit: int) -> list[Event]:
         read = LogRead(self._keys, scope, after, limit)
@@ -208,7 +210,7 @@ class LuaSessionStore(LuaFleetOperations, LuaListings, LuaSnapshots, LuaUsageKee
         return (await run(self._connection, "locate", {"kind": "scope", "name": scope}))[1] >= position
 
     async def fork(self, source: str, target: str, length: int) -> None:
-        named = {"source": source, "target": target, "length": length, "nonce": _nonce()}
+        named = {"source": source, "target": target, "length": length, "nonce": new_nonce()}
         try:
             while unfinished := (await run(self._connection, "fork", named))[1:]:
                 named["scope"] = unfinished[0]
@@ -350,3 +352,6 @@ class RedisSessionStore(LuaSessionStore):
 
     def watch(self, *topics: str) -> AbstractContextManager[Watch]:
         return self._subscriber.get().signals.watch(*topics)
+
+    async def relay_text(self, job_id: str, piece: TextPiece) -> bool:
+        return await self._connection.acall("PUBLISH", self._keys("signal", f"text:{job_id}"), piece.encode()) > 0

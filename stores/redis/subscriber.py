@@ -67,5 +67,6 @@ class Subscriber:
                 await pubsub.ping()
             elif message["type"] in ("message", "subscribe"):
                 # Wake on a new subscription too, since a change may have been published just before it.
-                self.signals.send(message["channel"].decode().removeprefix(self._prefix))
+                data = message["data"] if message["type"] == "message" else b""
+                self.signals.send(message["channel"].decode().removeprefix(self._prefix), data)
             pinged = message is None

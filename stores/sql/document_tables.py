@@ -1,4 +1,4 @@
-"""The tables of the document store. docs/storage-sql.md describes each column."""
+"""The tables of the document store. docs/reference/storage-sql.md describes each column."""
 
 from __future__ import annotations
 

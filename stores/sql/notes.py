@@ -1,4 +1,4 @@
-"""Notebooks in Postgres or SQLite. docs/storage-sql.md describes the table."""
+"""Notebooks in Postgres or SQLite. docs/reference/storage-sql.md describes the table."""
 
 from __future__ import annotations
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 import asyncio
 from collections.abc import AsyncGenerator
 
-from ...records import ErasureReport, SessionInfo, StoreUnavailable
+from ...records import ErasureReport, SessionInfo, StoreUnavailable, bounds
 from ...records.tenants import split_name
 from ..bundle import Stores
 from ..redis.tenants import ERASURE_LEASE_SECONDS
+from ..redis.webhooks import WebhookStore
 from .stores import TenantStores, require_tenants
 
 SETTLE_SECONDS = 1.0
@@ -52,6 +53,7 @@ class _Erasure:
         self._stores, self._tenant, self._began = stores, tenant, began
         self._sessions = require_tenants(stores.sessions)
         self._records, self._own = self._sessions.tenants, TenantStores(stores, tenant, create=False, shared=())
+        self._schedules = self._sessions.schedules.within(tenant, create=False)
         self._counts: dict[str, int] = {}
 
     async def run(self) -> ErasureReport:
@@ -92,6 +94,12 @@ class _Erasure:
             yield [session for _, session in found]
             below = found[-1][0]
 
+    async def _schedule_names(self) -> AsyncGenerator[str]:
+        name = None
+        while page := await self._schedules.page(name, bounds.MAX_PAGE):
+            for name in (schedule.name for schedule in page):
+                yield name
+
     async def _count(self) -> None:
         """Before anything is deleted, since a session takes its children's with it."""
         jobs = [session.jobs async for page in self._pages_of_sessions() for session in page]
@@ -99,13 +107,17 @@ class _Erasure:
         self._counts = {
             "jobs": sum(jobs),
             "sessions": len(jobs),
+            "schedules": len([name async for name in self._schedule_names()]),
             "collections": len(await asyncio.to_thread(self._own.library.names)),
             "notebooks": await asyncio.to_thread(lambda: sum(notes.count() > 0 for notes in notebooks)),
         }
 
     async def _remove_all(self) -> None:
         await self._hold()
+        await WebhookStore(self._sessions).erase(self._tenant)
         await self._records.finish_tasks()
+        async for name in self._schedule_names():
+            await self._schedules.delete(name)
         async for page in self._pages_of_sessions():
             await asyncio.gather(*(self._own.delete_session(session.id) for session in page))
             await self._hold()

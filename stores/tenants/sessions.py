@@ -29,6 +29,7 @@ from ..protocols.signals import Watch
 from .cursors import Cursors
 
 if TYPE_CHECKING:
+    from ..redis.schedules import ScheduleRecords
     from ..redis.sessions import LuaSessionStore
 
 T = TypeVar("T")
@@ -121,8 +122,8 @@ class TenantSessionStore:
         names = self._query(JobQuery(**named)).names
         return await self._page(lambda inner: self._store.jobs(names, inner, limit), cursor)
 
-    async def waiting_for_people(self, cursor: str | None, limit: int) -> Page[JobInfo]:
-        return await self._page(lambda inner: self._store.waiting_for_people(inner, limit, self._tenant), cursor)
+    async def pending_jobs(self, cursor: str | None, limit: int) -> tuple[Page[JobInfo], int]:
+        return await self._store.pending_jobs(cursor, limit, self._tenant)  # its cursor is a time, and counts nothing
 
     async def find_jobs(self, query: JobQuery, below: int | None, limit: int) -> list[tuple[int, JobInfo]]:
         return await self._listing(lambda inner: self._store.find_jobs(self._query(query), inner, limit), below)
@@ -170,16 +171,26 @@ class TenantSessionStore:
     async def fork(self, source: str, target: str, length: int) -> None:
         await self._store.fork(self._name(source), self._name(target), length)
 
+    async def import_session(self, reservation: str, name: str, session: t.ImportedSession) -> None:
+        await self._store.import_session(self._name(reservation), self._name(name), session)
+
+    async def session_knowledge(self, name: str) -> list[str] | None:
+        return await self._store.session_knowledge(self._name(name))
+
     async def delete(self, name: str) -> Sequence[str]:
         return await self._store.delete(self._name(name))
 
     async def collected(self, scope: str) -> None:
         await self._store.collected(scope)
 
-    # Groups and the feed
+    # Schedules, groups and the feed
+
+    @property
+    def schedules(self) -> ScheduleRecords:
+        return self._store.schedules.within(self._tenant, create=self._create, known_modes=self._known_modes)
 
     def watch(self, *topics: str) -> AbstractContextManager[Watch]:
-        """A signal carries no data, and a job's topics are watched only for one that has been read."""
+        """A job's topics are watched only for one that has been read, and no other signal carries data."""
 
         def own(topic: str) -> str:
             kind, _, name = topic.partition(":")

@@ -23,10 +23,14 @@ def keeps_tenants(store: object) -> LuaSessionStore | None:
     return cast("LuaSessionStore", store) if hasattr(type(store), "submit_as_tenant") else None
 
 
-def require_tenants(store: object) -> LuaSessionStore:
+def require_own_store(store: object, what: str) -> LuaSessionStore:
     if not (keeper := keeps_tenants(store)):
-        raise ConfigError(f"Tenants need Airwing's own session store or a subclass of it, not {type(store).__name__}.")
+        raise ConfigError(f"{what} need Airwing's own session store or a subclass of it, not {type(store).__name__}.")
     return keeper
+
+
+def require_tenants(store: object) -> LuaSessionStore:
+    return require_own_store(store, "Tenants")
 
 
 class TenantStores(Stores):

@@ -19,11 +19,14 @@ HANDLES = {
     "Collection": "knowledge",
     "Notebook": "notebook",
     "Group": "group",
+    "Schedule": "schedule",
     "Tenant": "tenant",
+    "Webhook": "webhook",
 }
-OPERATORS = {"workers", "queues", "tenant", "tenants", "for_tenant"}
+OPERATORS = {"workers", "queues", "tenant", "tenants", "for_tenant", "webhook", "webhooks"}
 # The same calls of these do find the data, for its owner.
 READS = {"jobs", "sessions", "info", "events", "export", "read_file", "get", "search", "grep", "recall", "notes"}
+READS |= {"schedules"}
 KINDS = sorted(
     name
     for name in airwing.client.__all__
@@ -41,13 +44,14 @@ def values(job, call, name, file):
         limits arguments is_error title importance prune hidden moved encoding progress wait scopes caps"""
     options = dict.fromkeys(["session", "group", "notebook", "knowledge", "idempotency_key"], name)
     return {
-        **dict.fromkeys(["name", "session", "group", "key", "path", "consumer"], name),
+        **dict.fromkeys(["name", "session", "group", "key", "path", "consumer", "idempotency_key"], name),
         **dict.fromkeys(["prompt", "text", "content", "reason", "result", "query"], NAME),
         **dict.fromkeys(unused.split()),
         "job_id": job,
         "parent": job,
         "id": job,
         "call_id": call,
+        "delivery_id": NAME,
         "tenant": OWNER,
         "timeout": 0.01,
         "follow": False,
@@ -55,6 +59,8 @@ def values(job, call, name, file):
         "max_running": 1,
         "language": "french",
         "model": None,
+        "messages": [{"role": "user", "content": NAME}],
+        "export": {"format": 1, "session": name, "events": []},
         "paths": file,
         "documents": {name: NAME},
         "metadata": {NAME: "a"},
@@ -70,6 +76,9 @@ def calls(method, given):
     always = {p.name: given[p.name] for p in parameters if p in needed or p.name in ("timeout", "follow")}
     if method.__name__ in ("for_tenant", "tenant"):
         yield {"name": OWNER}
+    elif method.__name__ == "schedule":
+        yield always
+        yield always | {"prompt": NAME, "cron": "@yearly"} | given["options"] | {"idempotency_key": None}
     elif any(p.kind is p.VAR_KEYWORD for p in parameters):
         yield always | given["options"]
     else:
@@ -119,7 +128,7 @@ async def test_every_method_treats_another_tenants_data_as_if_it_did_not_exist(r
                         full, empty = [await outcome(each.for_tenant(name), *call) for each in operators]
                         assert comparable(repr(full)) == comparable(repr(empty)), call
                         assert SECRET not in repr(full), call
-                        operators_own = kind == "Tenant" or "tenant" in keywords or method in OPERATORS
+                        operators_own = kind in ("Tenant", "Webhook") or "tenant" in keywords or method in OPERATORS
                         assert isinstance(full, Forbidden) == operators_own, call
                         if method in READS and SECRET in repr(await outcome(operators[0].for_tenant(OWNER), *call)):
                             found_by_owner.add(method)

@@ -18,7 +18,7 @@ from airwing.stores.sql.notes import SqlNotebooks
 from support.postgres import database_from
 
 DUMP = (Path(__file__).with_name("formats") / "sql-v1.sql").read_text()
-PAGE = (Path(__file__).parents[2] / "docs/storage-sql.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/reference/storage-sql.md").read_text()
 
 
 @pytest.fixture(params=["sqlite", "postgres"])

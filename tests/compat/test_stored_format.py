@@ -10,6 +10,7 @@ import pytest
 
 from airwing.client import Client, JobFailed, UnsupportedVersion
 from airwing.client.blocking import THREAD, inner
+from airwing.client.client import backend_of
 from airwing.client.keys import find_key
 from airwing.records.log import LOGGED
 from airwing.stores.redis.keys import FORMAT_VERSION, KEY_VERSION
@@ -19,9 +20,10 @@ from support.redis_server import RedisServer, wait_until
 from support.stored import load, read_everything
 
 ROOT, FORMATS = Path(__file__).parents[2], Path(__file__).with_name("formats")
-PAGE = ROOT / "docs/storage.md"
+PAGE = ROOT / "docs/reference/storage.md"
 LATER_TAGS = {"knowledge_filtered/1", "images_enabled/1", "images_masked/1"}  # added since the fixture was written
-LATER_TAGS |= {"call_rewritten/1", "call_resolved/1", "call_waiting/2", "call_decided/2"}
+LATER_TAGS |= {"call_rewritten/1", "call_resolved/1", "call_waiting/2", "call_decided/2", "replay_opened/1"}
+LATER_TAGS |= {"history_imported/1", "history_checked/1"}
 
 
 def fixture_of(version):
@@ -68,6 +70,16 @@ def test_a_stored_tenant_keeps_its_data_its_key_and_its_place_in_the_queue(forki
     assert [acme.job(job.id).result(60).output for job in acme.jobs()] == ["Held.", "Ready.", "Ended."]
 
 
+def test_a_stored_schedule_ticks(forking_fleet, redis_server, namespace):
+    load(redis_server.redis, namespace, json.loads((FORMATS / "schedules.json").read_text("utf-8")))
+    client = forking_fleet.client
+    listed = [(each.tenant, each.name, each.paused, each.timezone) for each in client.schedules()]
+    assert listed == [("acme", "paused", True, "UTC"), (None, "due", False, "Europe/Paris")]
+    forking_fleet.fork()
+    job = client.job(wait_until(lambda: client.schedule("due").info().last_job))
+    assert "Bytes." in job.result(60).output and job.info().limits.max_steps == 5
+
+
 @pytest.mark.parametrize(("version", "database"), [(1, None), (2, "sqlite"), (2, "postgres")])
 def test_stored_data_reads_as_it_did_and_its_unfinished_jobs_finish(
     forking_fleet, redis_server, namespace, version, database, request, monkeypatch
@@ -104,6 +116,7 @@ def test_stored_data_reads_as_it_did_and_its_unfinished_jobs_finish(
     unfinished = [job for job in client.jobs() if not job.status.ended]
     forking_fleet.fork("--mode", "navigator", AIRWING_AGENTS=str(FORMATS / "agents.py"))
     (waiting,) = client.jobs(status="waiting")
+    assert THREAD.wait(backend_of(inner(client)).stores.sessions.pending_jobs(None, 10)) == ([waiting], 1)
     client.job(waiting.id).approve(waiting.pending[0].id)
     assert sorted(client.job(job.id).result(60).output for job in unfinished) == [
         f"{which} done."

@@ -31,7 +31,7 @@ STORES = re.compile(r"airwing\.stores\.(Session|Blob|Document|Note)Store\.")
 FOLDERS = ["records", "config", "stores", "context", "models", "tools", "client", "workers", "testing", "web"]
 FOLDERS += ["records.transitions"]
 # Only a client makes these, so how they are made is private.
-HANDLES = re.compile(r"(Async)?(Job|Session|Group|Notebook|Collection)$|Update$")
+HANDLES = re.compile(r"(Async)?(Job|Session|Group|Notebook|Collection|Schedule|Tenant|Webhook)$|Update$")
 
 
 def signature(function):

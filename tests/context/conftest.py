@@ -35,7 +35,7 @@ class Session:
         self.count = None
         """The provider's count of a request, if it gives one."""
         self._ids = itertools.count(1)
-        self.engine = self.replayed()
+        self.engine = self.reloaded()
 
     @property
     def context(self):
@@ -49,7 +49,7 @@ class Session:
         events = (stamp(decode(data), position, "job", 0) for position, data in enumerate(self.log, 1))
         return [event for event in events if isinstance(event, kind)]
 
-    def replayed(self):
+    def reloaded(self):
         """The engine of another worker, which has only the log."""
         engine = Engine("job", self.config, blobs=self.blobs, scope="scope", window_tokens=self.window)
         engine.offer(self.tools)
@@ -58,7 +58,7 @@ class Session:
         return engine
 
     def crash(self):
-        self.engine = self.replayed()
+        self.engine = self.reloaded()
 
     def commit(self, *events):
         for event in events:

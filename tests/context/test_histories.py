@@ -6,7 +6,7 @@ from contextlib import suppress
 import pytest
 
 from airwing.context.log.fold import Fold
-from airwing.context.log.replay import view_at
+from airwing.context.log.past_view import view_at
 from airwing.records import (
     Attachment,
     CallStarted,
@@ -75,7 +75,7 @@ class History:
             self.session.crash()
 
     def check_replay(self):
-        live, again = self.session.context, self.session.replayed().context
+        live, again = self.session.context, self.session.reloaded().context
         for name in ("messages", "history", "state", "system_prompt", "tokens", "working_tokens", "page_chars"):
             assert getattr(live, name) == getattr(again, name), name
         assert live.workspace.files() == again.workspace.files()

@@ -70,7 +70,7 @@ def test_a_released_client_reads_the_text_and_its_fork_says_that_it_has_no_bytes
     assert "no text" in text
     fork = fleet.client.session("old").fork()
     assert fork.read_file("dump.bin") == text
-    with pytest.raises(NotFound, match="fork that the first release made"):
+    with pytest.raises(NotFound, match=r"fork that Airwing 0\.1 made"):
         fork.read_bytes("dump.bin")
 
 

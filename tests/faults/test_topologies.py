@@ -8,6 +8,9 @@ import pytest
 import redis
 
 from airwing.client import Client, ConfigError, StoreUnavailable
+from airwing.client.blocking import THREAD, inner
+from airwing.stores.outages import retry_on_outage
+from airwing.stores.redis import connection
 from support.agents import call
 from support.audit import audit
 from support.checks import began, outcomes, run, takes_work
@@ -226,3 +229,28 @@ def test_a_primary_that_is_demoted_behind_one_address_is_left_for_the_new_one(se
     fleet.open_gate("g")
     assert (job.result(60).output, outcomes(job)) == ("did b", ["ok", "ok"])
     takes_work(fleet)
+
+
+@pytest.mark.parametrize("has_written", [False, True])
+def test_a_client_that_was_cut_off_with_the_old_primary_reads_its_jobs_from_the_new_one(
+    serve_redis, stack, tmp_path, monkeypatch, has_written
+):
+    """Just after a partition ends: the sentinels name another primary, and the old one has yet to be demoted."""
+    monkeypatch.setenv("AIRWING_WAIT_REPLICAS", "1")
+    monkeypatch.setattr(connection, "_REPLICA_MILLIS", 100)
+    old, new, port = serve_redis(), serve_redis(), free_port()
+    serve_redis("--replicaof", "127.0.0.1", new.port)
+    stack.enter_context(sentinel(tmp_path, port, [f"port {port}", f"sentinel monitor main 127.0.0.1 {old.port} 1"]))
+    watch = redis.Redis("127.0.0.1", port, protocol=2, retry=None)
+    wait_until(lambda: attempt(watch.ping) and in_step(new.redis))
+    client = Client(f"sentinel://127.0.0.1:{port}/0?master=main")
+    Client(new.url).notebook("team").save("key", "On the new primary.")
+    assert client.jobs() == client.notebook("team").keys() == []
+    if has_written:
+        with pytest.raises(StoreUnavailable, match="Only 0 of 1"):
+            client.submit("Unconfirmed.")
+
+    watch.sentinel_remove("main")
+    watch.sentinel_monitor("main", "127.0.0.1", new.port, 1)
+    job = THREAD.wait(retry_on_outage(lambda: inner(client).submit("Go.", idempotency_key="k"), 30))
+    assert (client.job(job.id).info().status, client.notebook("team").keys()) == ("queued", ["key"])

@@ -4,21 +4,30 @@ import json
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import cache, partial
+from itertools import islice
+from pathlib import Path
+
+from redis import Redis
 
 from airwing.client import NotFound
 from airwing.client.blocking import inner
 from airwing.client.client import backend_of
 from support.audit_archive import secrets_in_archive
-from support.audit_hooks import check_hooks, has_hooks, secrets_in_redis
+from support.audit_hooks import check_hooks, has_hooks
 from support.audit_waits import check_waits
+from support.hooked import SECRET
 from support.job_record import Effects, JobRecord
+from support.stored import matches_in
 from support.witness import tag_of
 
 _NOT_IDEMPOTENT = ("effect", "guarded", "slow", "bulky", "spin", "hog", "announce", "build", "reveal")
+_NOT_IDEMPOTENT += ("render", "tick")
 # What belongs to the fleet rather than to a session.
 _FLEET_KINDS = {"celery", "changes", "claimed", "counts", "heartbeats", "modes", "serial", "served", "workers"}
 _FLEET_KINDS |= {"usage", "usage-days", "fork-search", "locations", "archive"}
 _FLEET_KINDS |= {"claim", "lanes", "passed", "schedulers"}  # a claim's key expires after a minute
+_JOBS_AT_ONCE = 500
 
 
 @dataclass
@@ -27,35 +36,54 @@ class Audit:
 
     faults: dict[str, list[str]] = field(default_factory=dict)
     """By kind. Empty where the promise held."""
-    logs: dict[str, list] = field(default_factory=dict)
+    logs: dict[str, list] | None = field(default_factory=dict)
+    """By job. A long run passes None, so that none is kept."""
     counts: Counter = field(default_factory=Counter)
 
+    def add(self, kind, where):
+        self.faults.setdefault(kind, []).append(where)
 
-def audit(fleet, job_ids):
-    """Of acknowledged jobs and their children, once all should have ended."""
-    found, effects, jobs = Audit(), Effects(fleet.effects()), []
-    for job_id, info, events in _read(fleet.client, list(job_ids)):
-        if info:
+
+def audit(fleet, job_ids, found=None, also=lambda job: ()):
+    """Of acknowledged jobs and their children, once all should have ended. It reads them in batches.
+
+    `also` gets each job's record, a parent's before its children's, and gives further kinds of fault.
+    """
+    found, stored_secrets = found or Audit(), cache(partial(stored_matches, fleet, SECRET))
+    with Path(fleet.env["EFFECTS_FILE"]).open("a+") as lines:
+        lines.seek(0)
+        effects = Effects(lines)
+    for job_id, info, events in _read(fleet.client, job_ids):
+        if not info:
+            found.add("lost", job_id)
+            continue
+        if found.logs is not None:
             found.logs[job_id] = events
-            jobs.append(JobRecord(info, events, effects))
-        else:
-            found.faults.setdefault("lost", []).append(job_id)
-    stored_secrets = secrets_in_redis(fleet) if any(map(has_hooks, jobs)) else set()
-    if archive := archive_of(fleet):
-        stored_secrets |= secrets_in_archive(archive)
-    for job in jobs:
-        counts = found.counts
-        counts.update([job.info.status.value, *(["children"] if job.info.parent else [])])
+        job, counts = JobRecord(info, events, effects), found.counts
+        counts.update([info.status.value, *(["children"] if info.parent else [])])
         kinds = {*_check_ends(job), *_check_steps(job, counts), *_check_calls(job, counts), *check_waits(job, counts)}
         if has_hooks(job):
-            kinds.update(check_hooks(job, stored_secrets, counts))
-        for kind in kinds:
-            found.faults.setdefault(kind, []).append(job.info.id)
+            kinds.update(check_hooks(job, stored_secrets(), counts))
+        for kind in kinds.union(also(job)):
+            found.add(kind, job_id)
     return found
 
 
 def archive_of(fleet):
     return getattr(backend_of(inner(fleet.client)).stores.sessions, "archive", None)
+
+
+def stored_matches(fleet, pattern):
+    """What a regular expression finds anywhere in Redis or the archive."""
+    with Redis.from_url(fleet.env["AIRWING_REDIS_URL"], protocol=2) as redis:
+        found = matches_in(redis, fleet.env["AIRWING_NAMESPACE"], pattern)
+    return found | secrets_in_archive(archive, pattern) if (archive := archive_of(fleet)) else found
+
+
+def batches(items, size=_JOBS_AT_ONCE):
+    items = iter(items)
+    while batch := list(islice(items, size)):
+        yield batch
 
 
 def _read(client, job_ids):
@@ -65,12 +93,14 @@ def _read(client, job_ids):
         except NotFound:
             return job_id, None, []
         # From the session, since a job's own events stop at its first end.
-        return job_id, info, [event for event in client.session(info.session).events() if event.job_id == job_id]
+        session = (client.for_tenant(info.tenant) if info.tenant else client).session(info.session)
+        return job_id, info, [event for event in session.events() if event.job_id == job_id]
 
-    with ThreadPoolExecutor(16) as threads:
-        while jobs := list(threads.map(read, job_ids)):
-            yield from jobs
-            job_ids = {getattr(event, "child_id", None) for _, _, events in jobs for event in events} - {None}
+    with ThreadPoolExecutor(8) as threads:
+        for batch in batches(job_ids):
+            while jobs := list(threads.map(read, batch)):
+                yield from jobs
+                batch = {getattr(event, "child_id", None) for _, _, events in jobs for event in events} - {None}
 
 
 def _interruptions(job):
@@ -96,7 +126,8 @@ def _check_steps(job, counts):
     if not starts:
         return
     # A reply that was in flight when its worker went is asked for again. No other may be.
-    again = job.effects.times(f"asked {tag_of(starts[0].prompt)}") - len(replies)
+    # The jobs of a schedule share a prompt, so the model's record does not tell them apart.
+    again = 0 if "tick" in info.metadata else job.effects.times(f"asked {tag_of(starts[0].prompt)}") - len(replies)
     counts["replies lost in flight"] += again
     if again > _interruptions(job) + (info.status != "succeeded"):
         yield "repeated step"

@@ -1,6 +1,5 @@
 """The audit's checks across Redis and the archive."""
 
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ from airwing.client import NotFound
 from airwing.stores.archive import tables
 from airwing.stores.archive.rows import events_in
 from support.hooked import SECRET
+from support.job_record import scratch_database
 
 _TABLES = (*tables.OF_A_COPY, tables.FILES)
 
@@ -23,8 +23,12 @@ class Contents(NamedTuple):
 
 
 async def contents_of(session):
-    files = {(file.path, hash(await session.read_bytes(file.path))) for file in await session.files()}
-    return Contents(await session.events(), {(note.key, note.content) for note in await session.notes()}, files)
+    """It reads files and notes only where the log has written some, which spares a long run most of its reads."""
+    events = await session.events()
+    listed = await session.files() if any(event.type == "file_written" for event in events) else ()
+    files = {(file.path, hash(await session.read_bytes(file.path))) for file in listed}
+    notes = await session.notes() if any(getattr(event, "name", "") == "save_note" for event in events) else ()
+    return Contents(events, {(note.key, note.content) for note in notes}, files)
 
 
 def check_sessions(read, earlier):
@@ -50,22 +54,26 @@ def check_sessions(read, earlier):
 
 def check_listing(client, job_ids):
     """Each job is listed once, and no other is."""
-    page = client.jobs(limit=500)
-    listed = Counter(job.id for job in page)
-    while page.cursor:
-        page = client.jobs(limit=500, cursor=page.cursor)
-        listed.update(job.id for job in page)
-    yield from (("not listed once", job_id) for job_id in job_ids if listed[job_id] != 1)
-    yield from (("listed, but never acknowledged", job_id) for job_id in listed.keys() - job_ids)
+    database, cursor = scratch_database(), None
+    database.execute("CREATE TABLE jobs (id, expected, listed)")
+    database.executemany("INSERT INTO jobs VALUES (?, 1, 0)", ((job_id,) for job_id in job_ids))
+    while True:
+        page = client.jobs(limit=500, cursor=cursor)
+        database.executemany("INSERT INTO jobs VALUES (?, 0, 1)", ((job.id,) for job in page))
+        if not (cursor := page.cursor):
+            break
+    wrong = "SELECT id, max(expected) FROM jobs GROUP BY id HAVING sum(listed) != max(expected)"
+    for job_id, expected in database.execute(wrong):
+        yield "not listed once" if expected else "listed, but never acknowledged", job_id
 
 
-def secrets_in_archive(archive):
+def secrets_in_archive(archive, pattern=SECRET):
     found = set()
     with archive.read(rows_at_once=100) as connection:
         for table in _TABLES:
             for row in connection.execute(select(table).where(*archive.where(table))):
                 opened = list(events_in(row.data, 0, row.last)) if table is tables.EVENTS else tuple(row)
-                found.update(SECRET.findall(str(opened)))
+                found.update(pattern.findall(str(opened)))
     return found
 
 

@@ -1,21 +1,13 @@
 """The audit's checks of the hooks in `support.hooked`. Each yields the kinds of fault that it finds."""
 
-from redis import Redis
-
-from support.hooked import HOOKED, HOOKED_OUTPUT, INPUT_MARK, OUTPUT_MARK, SECRET, sent_secret
+from support.hooked import HOOKED, HOOKED_OUTPUT, INPUT_MARK, OUTPUT_MARK, sent_secret
 from support.job_record import JobRecord
-from support.stored import everything_in
 from support.witness import tag_of
 
 
 def has_hooks(job: JobRecord):
     """Hooks run on workers, so a job that never started has met none."""
     return job.info.agent in (HOOKED, HOOKED_OUTPUT) and bool(job.of("job_started"))
-
-
-def secrets_in_redis(fleet):
-    with Redis.from_url(fleet.env["AIRWING_REDIS_URL"], protocol=2) as redis:
-        return set(SECRET.findall(everything_in(redis, fleet.env["AIRWING_NAMESPACE"])))
 
 
 def check_hooks(job: JobRecord, stored_secrets, counts):

@@ -1,15 +1,16 @@
-"""`support.witness` with sleeps and callbacks, and two more agents that also have hooks.
+"""`support.witness` with sleeps, callbacks, files and tenants, and two more agents that also have hooks.
 
 It is a module of its own because the first release's workers, which have none of these, load `support.witness`.
 """
 
+import random
 import re
 import secrets
 import time
 from dataclasses import replace
 
 from airwing.records import UserMessage
-from airwing.tools import Callback, Sleep, ToolContext, tool
+from airwing.tools import Callback, File, Sleep, ToolContext, ToolResult, tool
 from airwing.workers import Blocked, Hook
 from support import witness
 from support.agents import this_job
@@ -54,6 +55,34 @@ def reveal(ctx: ToolContext, label: str) -> str:
     return f"did {label} with secret-{ctx.job_id}"
 
 
+def bytes_for(label):
+    """A binary file. One in fifty is larger than the pieces in which Redis holds files."""
+    rng = random.Random(label)
+    return b"\0\xff\0" + rng.randbytes(1_200_000 if rng.random() < 0.02 else rng.randrange(20_000))
+
+
+@tool
+def render(label: str) -> ToolResult:
+    """A side effect that returns a file."""
+    record(label)
+    return ToolResult(f"did {label}", files=[File(f"made/{label}.bin", bytes_for(label))])
+
+
+@tool(idempotent=True)
+def whose(ctx: ToolContext, label: str) -> str:
+    """Record the tenant that the tool runs for."""
+    record(f"whose {label} {ctx.tenant}")
+    return f"did {label}"
+
+
+@tool
+def tick(ctx: ToolContext) -> str:
+    """A side effect of a schedule's job."""
+    record(ctx.job_id)
+    record(f"ticked {ctx.tenant} {ctx.metadata['schedule']} {ctx.metadata['tick']} {ctx.job_id}")
+    return "ticked"
+
+
 class Marking(Hook):
     """No method gives the same result when it is applied twice, so the audit can see a second application."""
 
@@ -84,14 +113,16 @@ class ExpectsHooks(Witnessed):
 
     async def reply(self, request, on_text):
         texts, tag = [message.content for message in request.messages], tag_of(this_job(request.messages)[0].content)
-        if (request.instructions.count(REQUEST_MARK), texts.count(REQUEST_MARK)) != (1, 1):
+        # Not among the replies: asked again after its script has ended, this model echoes the mark.
+        marks = sum(isinstance(each, UserMessage) and each.content == REQUEST_MARK for each in request.messages)
+        if (request.instructions.count(REQUEST_MARK), marks) != (1, 1):
             record(f"misedited {tag}")
         if any(map(SECRET.search, texts)):
             record(f"told {tag}")
         return await super().reply(request, on_text)
 
 
-_plain = replace(witness.agents[0], tools=[*witness.agents[0].tools, nap, build, reveal])
+_plain = replace(witness.agents[0], tools=[*witness.agents[0].tools, nap, build, reveal, render, whose, tick])
 agents = [
     _plain,
     replace(_plain, name=HOOKED, model=ExpectsHooks(), hooks=[Marking()]),

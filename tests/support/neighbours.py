@@ -40,6 +40,7 @@ def plant(client):
     client.notebook(NAME).save(NAME, f"{NAME} {SECRET}")
     client.group(NAME, max_running=7)
     options = {"group": NAME, "notebook": NAME, "knowledge": NAME, "metadata": {NAME: SECRET}}
+    client.schedule(NAME, SECRET, cron="@yearly", files={NAME: SECRET}, **options).pause()
     stopped = client.submit(SECRET, delay=600, idempotency_key=NAME, **options)
     stopped.cancel()
     ended = client.submit(f"{NAME} {SECRET}", session=NAME, files={NAME: SECRET}, idempotency_key=NAME, **options)
@@ -56,6 +57,7 @@ def snapshot(client):
         "collections": (client.collections(), collection.language(), collection.embedding_model()),
         "documents": [(key, collection.get(key), collection.metadata(key)) for key in collection.keys()],  # noqa: SIM118
         "notes": [(note.key, note.content, note.importance) for note in client.notebook(NAME).recall()],
+        "schedule": client.schedule(NAME).info(),
         "group": client.group(NAME).info(),
     }
 
@@ -86,5 +88,5 @@ def two_fleets(url, namespace):
 def comparable(answer):
     """An answer as text, without what differs between two runs: new ids and times."""
     text = answer if isinstance(answer, str) else json.dumps(answer, default=repr)
-    text = re.sub(r"\d{4}-\d\d-\d\dT[\d:.]+|datetime\.datetime\([^)]*\)", "TIME", text)
+    text = re.sub(r"\d{4}-\d\d-\d\dT[\d:.]+|datetime\.datetime\([^)]*\)|\b\d{13}-\d+", "TIME", text)
     return re.sub(r"\b[0-9a-f]{16,}\b", "ID", text)

@@ -34,21 +34,29 @@ def _fields(pairs):
     return {name.decode(): _text(value) for name, value in sorted(pairs.items())}
 
 
+def _entries(redis, key, count=None, after="-"):
+    return {entry.decode(): _fields(fields) for entry, fields in redis.xrange(key, after, count=count)}
+
+
+def _value(redis, key, kind):
+    readers = {
+        "string": lambda: _text(redis.get(key) or b""),
+        "hash": lambda: _fields(redis.hgetall(key)),
+        "list": lambda: [*map(_text, redis.lrange(key, 0, -1))],
+        "set": lambda: sorted(map(_text, redis.smembers(key))),
+        "zset": lambda: {name.decode(): int(score) for name, score in redis.zrange(key, 0, -1, withscores=True)},
+        "stream": lambda: _entries(redis, key),
+    }
+    return readers[kind]()
+
+
 def dump(redis, namespace):
     """Each key, without its namespace, as `{type: value}`, and `expires_in` in milliseconds if it does."""
-    readers = {
-        "string": lambda key: _text(redis.get(key) or b""),
-        "hash": lambda key: _fields(redis.hgetall(key)),
-        "list": lambda key: [*map(_text, redis.lrange(key, 0, -1))],
-        "set": lambda key: sorted(map(_text, redis.smembers(key))),
-        "zset": lambda key: {name.decode(): int(score) for name, score in redis.zrange(key, 0, -1, withscores=True)},
-        "stream": lambda key: {entry.decode(): _fields(fields) for entry, fields in redis.xrange(key)},
-    }
     keys = {}
     for key in sorted(redis.keys(f"{namespace}:*")):
         if (kind := redis.type(key).decode()) != "none":
             expiry = {"expires_in": left} if (left := redis.pttl(key)) > 0 else {}
-            keys[key.decode().removeprefix(f"{namespace}:")] = {kind: readers[kind](key), **expiry}
+            keys[key.decode().removeprefix(f"{namespace}:")] = {kind: _value(redis, key, kind), **expiry}
     return keys
 
 
@@ -94,20 +102,37 @@ def read_everything(client):
     }
 
 
+def _opened(value):
+    match value:
+        case {"base64": encoded}:
+            data = base64.b64decode(encoded)
+            with suppress(zlib.error):
+                data = zlib.decompress(re.sub(rb"^\w+/\d+ ", b"", data))
+            return data.decode(errors="replace")
+        case dict():
+            return [(name, _opened(item)) for name, item in value.items()]
+        case list():
+            return [*map(_opened, value)]
+    return value
+
+
 def everything_in(redis, namespace):
     """All keys and values as one text, with what is deflated or not UTF-8 opened up, to search in."""
+    return str(_opened(dump(redis, namespace)))
 
-    def opened(value):
-        match value:
-            case {"base64": encoded}:
-                data = base64.b64decode(encoded)
-                with suppress(zlib.error):
-                    data = zlib.decompress(re.sub(rb"^\w+/\d+ ", b"", data))
-                return data.decode(errors="replace")
-            case dict():
-                return [(name, opened(item)) for name, item in value.items()]
-            case list():
-                return [*map(opened, value)]
-        return value
 
-    return str(opened(dump(redis, namespace)))
+def matches_in(redis, namespace, pattern):
+    """What a regular expression finds in that text. It reads a key, or a page of a stream, at a time."""
+
+    def parts(key):
+        yield key.decode()
+        if (kind := redis.type(key).decode()) == "stream":
+            after = "-"
+            while page := _entries(redis, key, 1_000, after):
+                yield page
+                after = f"({next(reversed(page))}"
+        elif kind != "none":
+            yield _value(redis, key, kind)
+
+    keys = redis.scan_iter(f"{namespace}:*", count=1_000)
+    return {match for key in keys for part in parts(key) for match in pattern.findall(str(_opened(part)))}

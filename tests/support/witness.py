@@ -4,6 +4,8 @@ import asyncio
 import hashlib
 import json
 import os
+import re
+import secrets
 import signal
 import time
 from dataclasses import replace
@@ -13,6 +15,9 @@ from airwing.records import AssistantMessage
 from airwing.tools import ContextAwareTool, tool
 from airwing.workers import Agent
 from support.agents import FollowsScript, effect, guarded, lookup, this_job
+
+OWNER_MARK = re.compile(r"~([a-z]+)~")
+"""In a run with tenants, every prompt, note and document names its owner so."""
 
 
 def tag_of(prompt):
@@ -28,6 +33,19 @@ def is_shut(gate):
     return not Path(os.environ["EFFECTS_FILE"]).with_name(f"gate-{gate}").exists()
 
 
+def recital(nonce):
+    """The pieces of a streamed reply. Each attempt has another nonce, so that a mix of two attempts shows."""
+    return [f"{nonce} ", *(f"{nonce[:2]}é{number} " for number in range(60))]
+
+
+async def _recite(label, on_text):
+    record(f"reciting {label} {(nonce := secrets.token_hex(4))}")
+    for piece in (pieces := recital(nonce)):
+        on_text(piece)
+        await asyncio.sleep(0.025)
+    return "".join(pieces)
+
+
 async def _await_gate(label):
     record(f"began {label}")
     try:
@@ -39,13 +57,18 @@ async def _await_gate(label):
 
 
 class Witnessed(FollowsScript):
-    """Numbers its steps. The answer "ponder LABEL" waits for that gate."""
+    """Numbers its steps. The answer "ponder LABEL" waits for that gate, and "recite LABEL" is streamed slowly."""
 
     async def reply(self, request, on_text):
         prompt, *since = this_job(request.messages)
         step = sum(isinstance(message, AssistantMessage) for message in since)
         record(f"asked {tag_of(prompt.content)}")
-        reply = await super().reply(request, on_text)
+        texts = [request.instructions, *(message.content for message in request.messages)]
+        if owners := sorted(set(OWNER_MARK.findall(" ".join(texts)))):
+            record(f"shown {tag_of(prompt.content)} {' '.join(owners)}")
+        reply = await super().reply(request, lambda text: text.startswith("recite ") or on_text(text))
+        if reply.content.startswith("recite "):
+            return replace(reply, content=await _recite(reply.content.split()[1], on_text))
         if reply.content.startswith("ponder "):
             await _await_gate(reply.content.split()[1])
         return replace(reply, content=f"step {step}") if reply.calls else reply

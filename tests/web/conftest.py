@@ -16,6 +16,15 @@ from airwing.web.process import HttpServer
 from support.redis_server import need_program, wait_until
 
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
+# For each window, Chromium would load its own address bar's pages and start a spare renderer: half of a visit's CPU.
+# This list replaces Playwright's, so it repeats the features that matter here, from PaintHolding on.
+UNUSED_FEATURES = (
+    "WebUIOmniboxPopup,WebUIOmniboxAimPopup,PreloadTopChromeWebUI,InitialWebUI,WebUIReloadButton,"
+    "SpareRendererForSitePerProcess,PaintHolding,AvoidUnnecessaryBeforeUnloadCheckSync,DestroyProfileOnBrowserClose,"
+    "HttpsUpgrades,HttpsFirstBalancedModeAutoEnable,LensOverlay,MediaRouter,OptimizationHints,Translate,AimEnabled,"
+    "NetworkTimeServiceQuerying"
+)
+LEAN = ["--disable-gpu", "--disable-software-rasterizer", f"--disable-features={UNUSED_FEATURES}"]
 
 expect.set_options(timeout=60_000)
 
@@ -106,7 +115,7 @@ def web(host):
 def browser():
     program = need_program("chromium", "chromium-browser")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=OFFLINE)
+        yield playwright.chromium.launch(executable_path=program, args=[*OFFLINE, *LEAN])
 
 
 @pytest.fixture
@@ -117,7 +126,10 @@ def screen():
 
 @pytest.fixture
 def visit(browser, screen):
-    """`visit(http, route)` gives a page. A script's error, a breach of the policy or a stray request fails."""
+    """`visit(http, route)` gives a page, blank if the route is None.
+
+    A script's error, a breach of the policy or a stray request fails the test.
+    """
     faults = []
     with browser.new_context(reduced_motion="reduce", **screen) as context:
         context.set_default_timeout(60_000)
@@ -127,7 +139,8 @@ def visit(browser, screen):
             page.on("pageerror", faults.append)
             page.on("console", lambda m: re.search("Content Security|Trusted", m.text) and faults.append(m.text))
             page.on("request", lambda request: request.url.startswith(home) or faults.append(request.url))
-            page.goto(f"{home}/{route}")
+            if route is not None:
+                page.goto(f"{home}/{route}")
             return page
 
         yield open_page

@@ -114,21 +114,30 @@ def test_the_inbox_holds_a_job_that_still_runs(web):
         assert sorted(job["id"] for job in http.walk("/v1/inbox", limit=limit)) == sorted(jobs)
 
 
-def test_the_inbox_looks_at_only_so_many_jobs_a_request_and_misses_none(web, monkeypatch):
+def test_the_inbox_is_oldest_first_and_a_search_looks_at_only_so_many_jobs_a_request(web, monkeypatch):
     monkeypatch.setattr(inbox, "MAX_SEARCHED_JOBS", 2)
+    http = web(Agent("a", model=ScriptedModel(lambda _: ToolCall("refund", {"cents": 77})), tools=[refund]))
+    jobs = []
+    for session in ("x", "Émile", "y", "z", "émile 2"):
+        jobs.append(http.submit(agent="a", session=session))
+        wait_until(lambda: http.get("/v1/inbox").json()["total"] == len(jobs))
+    listed = http.walk("/v1/inbox")
+    assert [job["id"] for job in listed] == jobs
+    assert all(job["created_at"] <= job["pending"][0]["asked_at"] for job in listed)
+    first = http.get("/v1/inbox", params={"text": "ÉMILE"}).json()
+    assert ([job["id"] for job in first["items"]], first["total"]) == ([jobs[1]], 5) and first["cursor"]
+    for limit in (1, 2):
+        assert [job["id"] for job in http.walk("/v1/inbox", text="émile", limit=limit)] == [jobs[1], jobs[4]]
+    assert len(http.walk("/v1/inbox", text="77")) == 5 and not http.walk("/v1/inbox", text="78")
 
-    class Silent:
-        name = "silent"
 
-        async def reply(self, request, on_text):
-            await asyncio.Future()
-
-    http = web(agent(ToolCall("refund", {"cents": 1})), Agent("b", model=Silent()))
-    asking, *_ = [http.submit(agent=name) for name in "abbb"]
-    wait_until(lambda: sorted(job["status"] for job in http.walk("/v1/jobs")) == [*3 * ["running"], "waiting"])
-    first = http.get("/v1/inbox").json()
-    assert [job["id"] for job in first["items"]] == [asking] and first["cursor"]
-    assert http.get("/v1/inbox", params={"cursor": first["cursor"]}).json() == {"items": [], "cursor": None}
+def test_the_inbox_works_on_a_store_without_its_index(web, monkeypatch):
+    monkeypatch.setattr(inbox, "wait_keeper_of", lambda _: None)
+    http = web(Agent("a", model=ScriptedModel(lambda _: ToolCall("refund", {"cents": 1})), tools=[refund]))
+    jobs = [http.submit(agent="a") for _ in range(3)]
+    wait_until(lambda: len(http.walk("/v1/jobs", status="waiting")) == 3)
+    assert [job["id"] for job in http.walk("/v1/inbox", limit=2)] == jobs[::-1]
+    assert http.get("/v1/inbox").json()["total"] is None
 
 
 def test_a_result_says_why_there_is_none_and_a_retry_goes_on(web):

@@ -73,7 +73,7 @@ def test_the_console_filters_documents_and_jobs_and_shows_citations_as_text(web,
     http = fill(web(ACTOR))
     page = visit(http, "#/knowledge")
     page.get_by_label("Filter").fill('{"year": ')
-    expect(page.locator(".results")).to_contain_text("must be a JSON object")
+    expect(page.locator(".searching")).to_contain_text("must be a JSON object")
     page.get_by_label("Filter").fill('{"year": 2024}')
     expect(page.locator(".results article")).to_have_text(["de"])
     page.get_by_role("button", name="de", exact=True).click()
@@ -92,14 +92,15 @@ def test_the_console_filters_documents_and_jobs_and_shows_citations_as_text(web,
     page.get_by_label("Files").set_input_files({"name": "a.txt", "mimeType": "text/plain", "buffer": b"New."})
     page.get_by_label("Metadata").fill('{"acl": "staff"}')
     page.get_by_role("button", name="Add", exact=True).click()
-    expect(page.get_by_text("Added 1 document.")).to_be_visible()
+    expect(page.get_by_text("Added 1 document to default.")).to_be_visible()
     assert http.client.knowledge().keys({"acl": "staff"}) == ["a.txt"]
 
     page.get_by_role("link", name="New job").click()
     page.get_by_label("Prompt").fill(ASK)
+    page.get_by_text("Limits and more").click()
     page.get_by_label("Knowledge filter").fill('{"acl": "all"}')
     page.get_by_role("button", name="Submit job").click()
-    page.locator(".citation summary").click()
-    expect(page.locator(".citation")).to_have_text([f"[1] de · line 1 · default{MARKUP}"])
-    expect(page.locator(".facts")).to_contain_text('{"acl":["all"]}')
+    page.get_by_role("button", name="[1] de · line 1").click()
+    expect(page.locator("dialog")).to_contain_text(MARKUP)
+    expect(page.locator(".facts", has_text="Filter")).to_contain_text('{"acl":["all"]}')
     assert page.locator("#injected").count() == 0

@@ -11,7 +11,7 @@ from support.neighbours import ASSISTANT, FORGED, NAME, OWNER, SECRET, comparabl
 from support.serving import serving
 
 PUBLIC = {"check_health", "check_readiness"}
-OPERATORS = {"list_workers", "list_queues", "get_metrics"}
+OPERATORS = {"list_workers", "list_queues", "get_metrics", "list_backlog"}
 
 
 def operations(http):
@@ -32,21 +32,29 @@ def scopes_of(operation):
 
 def values(job, call, name=NAME, key_id="0" * 16):
     """A value for each parameter and field, or None to leave it out. One that is missing here fails the walk."""
-    names = "session group collection notebook key path name idempotency_key knowledge"
+    names = "threadId runId consumer schedule session group collection notebook key path name idempotency_key knowledge"
     unused = """status agent mode since until limit cursor timeout after deltas last-event-id step version at top_k
         files encoding limits retention priority knowledge_filter arguments is_error base64 title importance
-        embedding_model weight max_queued period agents modes shared_knowledge scopes by"""
+        embedding_model weight max_queued period agents modes shared_knowledge scopes by start_at timezone shared
+        parentRunId protocolVersion state tools context forwardedProps resume"""
     return {
         **dict.fromkeys(names.split(), name),
         **dict.fromkeys(["prompt", "text", "content", "reason", "result", "query"], NAME),
         **dict.fromkeys(unused.split()),
         "id": job,
         "parent": job,
+        "forked_from": job,
         "call_id": call,
         "tenant": OWNER,
         "key_id": key_id,
+        "messages": [{"role": "user", "content": NAME}],
+        "texts": [NAME],
+        "ids": ["1-0"],
+        "format": 1,
+        "events": [],
         "follow": False,
         "delay": 600,
+        "cron": "@yearly",
         "if_busy": "interrupt",
         "max_cost": 1,
         "max_running": 1,
@@ -59,6 +67,8 @@ def values(job, call, name=NAME, key_id="0" * 16):
 
 def requests(operation, given):
     """The operation with its required parameters, and then with each optional one as well."""
+    if operation["operationId"] == "run_agent":  # with no message, a run reads its thread
+        given = given | {"agent": "assistant", "messages": []}
     parameters = [each for each in operation.get("parameters", []) if given[each["name"]] is not None]
     path = operation["path"].format_map({name: quote(str(value), safe="") for name, value in given.items()})
     queries = {each["name"]: given[each["name"]] for each in parameters if each["in"] == "query"}
@@ -127,6 +137,7 @@ def test_every_route_answers_another_tenant_as_if_the_data_did_not_exist(fleets,
 
     # The same reads do find the data, for its owner.
     owner = {"authorization": f"Bearer {fleets.key.secret}"}
+    reads = [request for request in reads if not request["url"].endswith("/comparison")]  # its job is no replay
     answers = [servers[0].request(**request, headers=owner) for request in reads]
     assert {answer.status_code for answer in answers} == {200, 403}
     assert sum(SECRET in answer.text for answer in answers) > 20
@@ -137,10 +148,11 @@ def test_every_route_refuses_a_key_that_lacks_one_of_its_scopes(http):
     without["operator"] = bearer(http, OWNER)
     for operation in operations(http):
         name, scopes = operation["operationId"], scopes_of(operation)
-        if name in OPERATORS or operation["path"].startswith("/v1/tenants"):
+        if name in OPERATORS or operation["path"].startswith(("/v1/tenants", "/v1/webhooks")):
             assert scopes == ["operator"], name
-        elif name != "get_me":
-            assert scopes == ["read"] if operation["method"] == "GET" else set(scopes) - {"read"}, name
+        elif name not in ("get_me", "get_catalog"):
+            only_reads = operation["method"] == "GET" or name in ("parse_markdown", "acknowledge_updates")
+            assert scopes == ["read"] if only_reads else set(scopes) - {"read"}, name
         for request in requests(operation, values("no-job", "no-call") | {"tenant": OWNER}):
             for scope in scopes:
                 answer = http.request(**request, headers=without[scope])

@@ -2,6 +2,7 @@
 
 import signal
 
+import psutil
 import pytest
 
 from support.agents import call, script
@@ -26,6 +27,15 @@ def test_a_job_waits_for_a_worker_and_higher_priorities_go_first(fleet):
     fleet.fork("--concurrency", "1", "--mode", "navigator")
     children = [call("delegate", task=script(call("effect", label=label))) for label in "ab"]
     assert fleet.client.submit(script(children), agent="actor", mode="navigator").result(60).output == "did b"
+
+
+def test_running_jobs_fill_the_slots_and_take_no_thread_each(fleet):
+    worker = fleet.fork("--concurrency", "100", MODEL_SECONDS="3600")
+    for _ in range(110):
+        fleet.client.submit(script("Done."), agent="actor")
+    wait_until(lambda: fleet.client.workers()[0].running == 100)
+    assert psutil.Process(worker.pid).num_threads() < 100
+    assert len(fleet.client.jobs(status="queued")) == 10
 
 
 def test_a_killed_workers_job_is_taken_over_and_no_step_is_repeated(fleet):

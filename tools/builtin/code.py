@@ -41,6 +41,11 @@ class RunCommand(BuiltinTool):
         """The group's own instance has no service. A job's `ToolSet` makes one that has."""
         self._service, self._skills = service, skills
 
+    @property
+    def is_offline(self) -> bool:
+        """Whether its sandbox is known to reach nothing. An application's own may have a network."""
+        return not self._service or self._service.is_built_in
+
     async def execute(self, ctx: ToolContext, command: str, timeout: float | None = None) -> ToolResult:
         """Run a shell command in a sandbox, in a folder that holds the workspace's files.
         Files that it creates or changes there are saved, and you are shown the images. timeout is in seconds.

@@ -58,6 +58,7 @@ class JITContextAwareTool:
         tools = [FunctionTool[..., Any](method, idempotent=True) for method in methods]
         for tool in tools:
             tool._builtin = True
+            tool._uses_own_store = self.note_store is not None and tool.name in ("save_note", "recall_notes")
         return tools
 
     @cached_property

@@ -36,6 +36,7 @@ class JobScope:
     """Opens the job's notebook, given the most notes that it may hold."""
     progress: Callable[[str, str], None] = lambda call_id, text: None
     tenant: str | None = None
+    replay: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +52,8 @@ class ToolContext:
     """A copy of what was given to `submit`."""
     tenant: str | None = None
     """None in the operator's job. `session` is a name within the tenant, so two tenants may have the same."""
+    replay: bool = False
+    """Whether the job is a replay, or a replay's child. A hook that has side effects should then skip them."""
     _progress: Callable[[str, str], None] | None = field(default=None, repr=False, compare=False)
 
     def progress(self, text: str) -> None:
@@ -96,7 +99,7 @@ def make_context(level: type[ToolContext], context: Context, job: JobScope, call
     """A snapshot of the job, with no more in it than `level` holds."""
     known: dict[str, Any] = {"job_id": job.job_id, "session": job.session, "agent": job.agent, "mode": job.mode}
     known |= {"call_id": call_id, "metadata": deepcopy(dict(job.metadata)), "_progress": job.progress}
-    known["tenant"] = job.tenant
+    known |= {"tenant": job.tenant, "replay": job.replay}
     if level is not ToolContext:
         spent = job.spent()
         known |= {"usage": spent.usage, "steps": spent.steps, "seconds": spent.seconds, "limits": job.limits}

@@ -59,8 +59,12 @@ class Tool(ABC):
     """Whether the schema stays out of requests until the model has found the tool with `search_tools`."""
     polls: bool = False
     """Whether the tool is meant to be called until something changes, so that its repeats do not count as a loop."""
+    read_only: bool = False
+    """Whether the tool changes nothing outside its job, so that a replay may run it."""
 
     _builtin = False
+    _uses_own_store = False
+    """A built-in tool that was given a store of the application's."""
 
     @abstractmethod
     def execute(self, *args: Any, **kwargs: Any) -> Any:
@@ -108,6 +112,7 @@ class _Options(TypedDict, total=False):
     history_aware: bool
     deferred: bool
     polls: bool
+    read_only: bool
 
 
 class FunctionTool(Tool, Generic[P, R]):
@@ -125,6 +130,7 @@ class FunctionTool(Tool, Generic[P, R]):
         history_aware: bool = False,
         deferred: bool = False,
         polls: bool = False,
+        read_only: bool = False,
     ) -> None:
         _check_function(function)
         update_wrapper(self, function, updated=())
@@ -137,8 +143,8 @@ class FunctionTool(Tool, Generic[P, R]):
         self.description = self._signature.description if description is None else description
         self.parameters = self._signature.schema
         self.idempotent, self.needs_approval, self.timeout = idempotent, needs_approval, timeout
-        self.deferred, self.polls = deferred, polls
-        for option in ("deferred", "polls"):
+        self.deferred, self.polls, self.read_only = deferred, polls, read_only
+        for option in ("deferred", "polls", "read_only"):
             if not isinstance(getattr(self, option), bool):
                 raise ConfigError(f"Tool {self.name!r}: `{option}` must be a bool.")
         check_options(self)

@@ -47,7 +47,8 @@ class McpTool(Tool):
 def make_tools(server: str, settings: McpSettings, listed: Sequence[types.Tool], call: Call) -> tuple[Tool, ...]:
     """The usable tools, sorted by name so that a provider's prompt cache holds. The others are logged and left out."""
     by_name = {tool.name: tool for tool in listed}
-    for name in {*settings.tools, *settings.idempotent, *settings.deferred, *settings.polls} - {*by_name, "*"}:
+    named = {*settings.tools, *settings.idempotent, *settings.deferred, *settings.polls, *settings.read_only}
+    for name in named - {*by_name, "*"}:
         logger.warning("MCP server %s, in its settings: %s", server, unknown("tool", name, by_name))
     tools: list[Tool] = []
     for own, name in _names(prefix_of(server), sorted(by_name)).items():
@@ -55,6 +56,7 @@ def make_tools(server: str, settings: McpSettings, listed: Sequence[types.Tool],
             tool = McpTool(name, by_name[own], not {own, "*"}.isdisjoint(settings.idempotent), call)
             tool.deferred = not {own, "*"}.isdisjoint(settings.deferred)
             tool.polls = not {own, "*"}.isdisjoint(settings.polls)
+            tool.read_only = not {own, "*"}.isdisjoint(settings.read_only)
             check_tools([tool])
             tools.append(tool)
         except (ConfigError, InvalidInput) as error:

@@ -54,7 +54,7 @@ class Invocation:
         make_context: Callable[[type[ToolContext]], ToolContext],
         gated: bool,
     ) -> None:
-        self._tool, self._call, self._values = tool, call, values
+        self.tool, self._call, self._values = tool, call, values
         self._around, self._threads = (nullcontext, None) if tool._builtin else (resources.around, resources.threads)
         self._is_async = is_async(callable_of(tool))
         self._thread: ReservedThread | None = None
@@ -70,15 +70,15 @@ class Invocation:
     def arguments(self) -> dict[str, Any]:
         """The JSON arguments after coercion, under their real names: what a person is asked to approve."""
         with suppress(BaseException):  # the user's validators run again, and may fail this time
-            return compile_tool(self._tool).arguments.coerce(arguments_json(self._call))
+            return compile_tool(self.tool).arguments.coerce(arguments_json(self._call))
         return self._call.arguments
 
     async def needs_approval(self) -> bool:
         """Raises NoThread."""
-        rule = self._tool.needs_approval
+        rule = self.tool.needs_approval
         if self._gated or isinstance(rule, bool):
             return self._gated or rule is True
-        attempt = Attempt(f"needs_approval of {self._tool.name}", self._threads, APPROVAL_RULE_SECONDS)
+        attempt = Attempt(f"needs_approval of {self.tool.name}", self._threads, APPROVAL_RULE_SECONDS)
         decide = bind_rule(rule, self._values)
 
         def decide_sync() -> Any:
@@ -94,20 +94,20 @@ class Invocation:
             await attempt.on_loop(decide_async, self._around)
         if attempt.failed:
             why = "It timed out." if attempt.error is None else traceback_of(attempt.error)
-            _log.warning("needs_approval of tool %r failed, so the call waits for a person. %s", self._tool.name, why)
+            _log.warning("needs_approval of tool %r failed, so the call waits for a person. %s", self.tool.name, why)
         return attempt.failed or attempt.value
 
     def reserve_now(self) -> bool:
         """Set a thread aside, if the tool needs one. False if that would mean waiting."""
         if self._is_async or not self._threads:
             return True
-        self._thread = self._thread or self._threads.reserve_now(self._tool.name)
+        self._thread = self._thread or self._threads.reserve_now(self.tool.name)
         return self._thread is not None
 
     async def reserve(self) -> None:
         """As `reserve_now`, but waits. Raises NoThread."""
         if self._threads and not self._is_async and not self._thread:
-            self._thread = await self._threads.reserve(self._tool.name)
+            self._thread = await self._threads.reserve(self.tool.name)
 
     def release(self) -> None:
         self._buffer.close()
@@ -120,7 +120,7 @@ class Invocation:
         await self.reserve()
         if self._may_read_history_on_loop:
             await self._load_past()
-        attempt = Attempt(self._tool.name, self._threads, self._tool.timeout)
+        attempt = Attempt(self.tool.name, self._threads, self.tool.timeout)
         returned = ReturnedFiles(self._call)
         try:
             await self._run_and_read(attempt, returned)
@@ -128,7 +128,7 @@ class Invocation:
             return finished(self._call, f"The tool ran, but its output was not read. {error}", "error", attempt.seconds)
         # Taken out, since a task that the tool left behind refers to the attempt.
         outcome, attempt.value = attempt.value, None
-        if self._tool._builtin and isinstance(attempt.error, StoreUnavailable):
+        if self.tool._builtin and isinstance(attempt.error, StoreUnavailable):
             raise attempt.error
         if isinstance(attempt.error, SandboxBusy):  # nothing has run, so the job can give up its slot and try again
             raise NoThread
@@ -149,14 +149,14 @@ class Invocation:
     @property
     def _may_read_history_on_loop(self) -> bool:
         """The history is read from the log on first use. That blocks, which is harmless only on a thread."""
-        has_context = isinstance(self._tool, ContextAwareTool) and not self._tool._builtin
-        return (has_context and self._is_async) or signature_of(self._tool).level is HistoryAwareToolContext
+        has_context = isinstance(self.tool, ContextAwareTool) and not self.tool._builtin
+        return (has_context and self._is_async) or signature_of(self.tool).level is HistoryAwareToolContext
 
     async def _run_and_read(self, attempt: Attempt, returned: ReturnedFiles) -> None:
         """Reading an output runs the application's code too, such as a generator's body, so it is part of the call."""
-        signature = signature_of(self._tool)
+        signature = signature_of(self.tool)
         context = signature.level and self._make_context(signature.level)
-        work = signature.bind(callable_of(self._tool), self._values, context)
+        work = signature.bind(callable_of(self.tool), self._values, context)
         read = partial(read_output, self._call, self._buffer, returned)
 
         def run_sync() -> Any:

@@ -31,6 +31,7 @@ class SandboxService:
 
     def __init__(self, settings: Settings) -> None:
         self._name, self._concurrency = settings.sandbox, settings.sandbox_concurrency
+        self.is_built_in = self._name == "bubblewrap"
         self.caps = SandboxCommand(
             script="",
             seconds=settings.sandbox_max_seconds,
@@ -49,7 +50,7 @@ class SandboxService:
         return self._make()
 
     def _make(self) -> Sandbox:
-        if self._name == "bubblewrap":
+        if self.is_built_in:
             from .bubblewrap.sandbox import Bubblewrap
 
             return Bubblewrap()

@@ -40,8 +40,8 @@ class EncodedFile(Body):
             raise InvalidInput(f"The content of {name!r:.100} is not base64.") from None
 
 
-class NewJob(Body):
-    """A job to submit."""
+class JobFields(Body):
+    """What a job and a schedule share."""
 
     prompt: Annotated[str, Field(examples=["What is our refund policy?"])]
     agent: str | None = None
@@ -62,8 +62,6 @@ class NewJob(Body):
     """The encoding of the text files that are sent as bytes, such as `cp1252`. By default it is detected."""
     metadata: dict[str, Any] | None = None
     limits: NewLimits | None = None
-    idempotency_key: str | None = None
-    """Sending the same key and arguments again gives the first job."""
     group: str | None = None
     delay: float | None = None
     """Seconds before the job may start."""
@@ -75,8 +73,20 @@ class NewJob(Body):
 
     def options(self) -> SubmitOptions:
         files = {name: f if isinstance(f, str) else f.decode(name) for name, f in (self.files or {}).items()}
-        plain = {name: value for name, value in self if name not in ("prompt", "files", "limits")}
+        names = SubmitOptions.__annotations__.keys() - {"files", "limits"}
+        plain = {name: value for name, value in self if name in names}
         return SubmitOptions(**plain, files=files or None, limits=self.limits.record() if self.limits else None)
+
+
+class NewJob(JobFields):
+    """A job to submit."""
+
+    idempotency_key: str | None = None
+    """Sending the same key and arguments again gives the first job."""
+    start_at: str | None = None
+    """An ISO 8601 time with a zone, before which the job does not start. Give this or `delay`."""
+    forked_from: str | None = None
+    """For the first job of a fork: the id of the job that it was forked from. An unknown id is ignored."""
 
 
 class JobFilter(Body, strict=False):  # a query is all text
@@ -118,12 +128,16 @@ class Retry(Body):
 
     limits: NewLimits | None = None
     """By default those that the job was submitted with."""
+    idempotency_key: str | None = None
+    """Sending the same key again gives the first retry, however that has ended."""
 
 
 class NewMessage(Body):
     """A message for a job."""
 
     text: str
+    idempotency_key: str | None = None
+    """Sending the same key and text again does nothing."""
 
 
 class Decision(Body):

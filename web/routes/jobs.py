@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Generator
+from collections.abc import Generator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from typing import Annotated, Any
@@ -21,7 +21,8 @@ from ..disclosure import shown_job
 from ..errors import ApiError
 from ..names import Name
 from ..streams import stream, wait_for_task
-from .common import AppCaller, AppClient, Page
+from .common import AppCaller, AppClient, Cursor, Limit, Page, page_in_order
+from .disconnects import while_connected
 from .job_bodies import Answer, Approval, Denial, JobFilter, NewJob, NewMessage, Resolution, Retry
 from .uploads import FORM_SCHEMA, FormRoute, read_form
 
@@ -47,8 +48,15 @@ class EarlierDenial:
     reason: str
 
 
+@dataclass(frozen=True)
+class UnreadMessage:
+    """A steering message that no job has read yet."""
+
+    text: str
+
+
 @contextmanager
-def _callers_trace(request: Request) -> Generator[None]:
+def callers_trace(request: Request) -> Generator[None]:
     """Continue the caller's trace. With an OpenTelemetry SDK, FastAPI has done so; without one, use the headers."""
     traced = trace.get_current_span().get_span_context().is_valid
     token = context.attach(
@@ -60,10 +68,14 @@ def _callers_trace(request: Request) -> Generator[None]:
         context.detach(token)
 
 
-async def _submit(caller: Caller, request: Request, prompt: str, options: SubmitOptions) -> JobInfo:
+def check_retention(caller: Caller, options: Mapping[str, object]) -> None:
     if options.get("session") and options.get("retention") is not None:  # a short one deletes the session
         caller.require("manage", "Setting the `retention` of a named session")
-    with _callers_trace(request):
+
+
+async def _submit(caller: Caller, request: Request, prompt: str, options: SubmitOptions) -> JobInfo:
+    check_retention(caller, options)
+    with callers_trace(request):
         job = await caller.client.submit(prompt, **options)
     return shown_job(caller, await job.info())
 
@@ -95,9 +107,12 @@ async def submit_job(caller: AppCaller, request: Request, body: NewJob) -> JobIn
 
 
 @router.get("/jobs", openapi_extra=needs("read"))
-async def list_jobs(client: AppClient, caller: AppCaller, filters: Annotated[JobFilter, Query()]) -> Page[JobInfo]:
+async def list_jobs(
+    client: AppClient, caller: AppCaller, request: Request, filters: Annotated[JobFilter, Query()]
+) -> Page[JobInfo]:
     """Newest first."""
-    jobs = await client.jobs(**filters.arguments())
+    # A search may read every job, and a search box abandons one at each pause in the typing.
+    jobs = await while_connected(request, client.jobs(**filters.arguments()))
     return Page([shown_job(caller, job) for job in jobs], jobs.cursor)
 
 
@@ -170,6 +185,15 @@ async def get_context(
     return View(**(await client.job(id).context(step)).to_dict())
 
 
+@router.get("/jobs/{id}/derived", openapi_extra=needs("read"))
+async def list_derived(
+    client: AppClient, caller: AppCaller, id: Name, limit: Limit = 100, cursor: Cursor = None
+) -> Page[JobInfo]:
+    """The jobs whose `origin` is this one, newest first: its retry, its replays and its forks."""
+    jobs = await client.job(id).derived(limit=limit, cursor=cursor)
+    return Page([shown_job(caller, job) for job in jobs], jobs.cursor)
+
+
 @router.post("/jobs/{id}/cancel", openapi_extra=needs("submit"))
 async def cancel_job(client: AppClient, caller: AppCaller, id: Name) -> JobInfo:
     """End the job and its children now. A job that has ended stays as it is."""
@@ -183,15 +207,22 @@ async def retry_job(
     client: AppClient, caller: AppCaller, request: Request, id: Name, body: Retry | None = None
 ) -> JobInfo:
     """Make a new job that goes on from where this one failed or was cancelled."""
-    with _callers_trace(request):
-        job = await client.job(id).retry(body.limits.record() if body and body.limits else None)
+    body = body or Retry()
+    with callers_trace(request):
+        job = await client.job(id).retry(body.limits and body.limits.record(), idempotency_key=body.idempotency_key)
     return shown_job(caller, await job.info())
 
 
 @router.post("/jobs/{id}/messages", status_code=204, openapi_extra=needs("submit"))
 async def send_message(client: AppClient, id: Name, body: NewMessage) -> None:
     """Steer the job. The model reads the text before its next step."""
-    await client.job(id).send(body.text)
+    await client.job(id).send(body.text, idempotency_key=body.idempotency_key)
+
+
+@router.get("/jobs/{id}/messages", openapi_extra=needs("read"))
+async def list_messages(client: AppClient, id: Name, limit: Limit = 100, cursor: Cursor = None) -> Page[UnreadMessage]:
+    """The steering messages that no job has read yet, oldest first."""
+    return page_in_order([UnreadMessage(text) for text in await client.job(id).messages()], limit, cursor)
 
 
 @router.post("/jobs/{id}/calls/{call_id}/approve", status_code=204, openapi_extra=needs("decide"))

@@ -43,6 +43,22 @@ class Fork(Body):
     """The id of the last event to keep. By default, the latest."""
     name: str | None = None
     """By default, a new id."""
+    idempotency_key: str | None = None
+    """Makes the request safe to repeat: the same body gives the same fork, where a taken name is otherwise a 409."""
+
+
+class History(Body):
+    """A chat history."""
+
+    messages: list[dict[str, Any]]
+    """In OpenAI's Chat Completions format."""
+
+
+class Export(Body, extra="allow"):
+    """What `GET /export` gave, with all its other fields."""
+
+    format: int
+    events: list[dict[str, Any]]
 
 
 @router.get("/events", openapi_extra=needs("read"))
@@ -99,7 +115,8 @@ async def download_file(client: AppClient, session: Name, path: Name, version: V
 async def fork_session(client: AppClient, session: Name, body: Fork | None = None) -> Session:
     """Make a session from the start of this one's log. Submit a job to it to go on from there."""
     body = body or Fork()
-    return Session((await client.session(session).fork(body.at, body.name)).id)
+    fork = await client.session(session).fork(body.at, body.name, idempotency_key=body.idempotency_key)
+    return Session(fork.id)
 
 
 @router.get("/export", openapi_extra=needs("read"))
@@ -107,6 +124,19 @@ async def export_session(client: AppClient, caller: AppCaller, session: Name) ->
     """Everything that the session holds: jobs, events, unread messages, state, notes and files."""
     export = await client.session(session).export()
     return export | {part: [shown_record(caller, each) for each in export[part]] for part in ("jobs", "events")}
+
+
+@router.post("/load", status_code=201, openapi_extra=needs("submit"))
+async def load_session(client: AppClient, session: Name, body: History) -> Session:
+    """Start a new session from a chat history. No job starts, and no call runs."""
+    await client.session(session).load(body.messages)
+    return Session(session)
+
+
+@router.post("/import", status_code=201, openapi_extra=needs("submit"))
+async def import_session(client: AppClient, session: Name, body: Export) -> Session:
+    """Restore an export, which is the body, as a new session of this name. No job starts, and no call runs."""
+    return Session((await client.import_session(dict(body), session)).id)
 
 
 @router.delete("", status_code=204, openapi_extra=needs("manage"))

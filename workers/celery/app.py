@@ -19,7 +19,7 @@ from kombu import Queue
 from ...config.dev import redis_url
 from ...config.settings import Settings
 from ...records.transitions import Ready
-from ...stores.bundle import open_archiver
+from ...stores.bundle import open_archiver, redis_stores
 from ...stores.celery_names import queue_name
 from ...stores.loop_thread import PerProcess
 from ...stores.migration.locations import Locations
@@ -28,10 +28,12 @@ from ...stores.queue.celery_broker import TASK, CeleryBroker
 from ...stores.redis.address import parse_address
 from ...stores.redis.checks import require_usable
 from ...stores.redis.connection import RedisConnection
+from ...stores.tenants.stores import require_own_store
 from ..process import logs
 from ..registry import load_registry
 from ..services.archiving import prepare_archive
 from .lifetime import lifetime_step
+from .loop_pool import LoopPool
 from .pool_process import WorkerProcess
 from .transport import broker_url, consumer_step, tls_options, transport_options
 
@@ -74,6 +76,8 @@ def make_app(settings: Settings, modes: Sequence[str] = (), own_queue: str | Non
     locations = Locations(connection, settings)
     prepare_archive(open_archiver(connection, settings, locations.database), connection)
     require_nothing_stranded(locations)
+    if settings.webhooks and settings.session_store:
+        require_own_store(redis_stores(connection, settings).sessions, "Webhooks (AIRWING_WEBHOOKS)")
     app = _App("airwing", set_as_current=False, loader="celery.loaders.app:AppLoader", fixups=[])
     app.conf.update(
         airwing_broker_url=broker_url(address),
@@ -123,7 +127,7 @@ def run_worker(
     signals.setup_logging.connect(_keep_logging)
     warnings.filterwarnings("ignore", module="celery")
     worker = app.Worker(
-        pool="threads",
+        pool=LoopPool,
         hostname=f"airwing-{os.getpid()}@{_celery.utils.nodenames.gethostname()}",
         quiet=True,
         redirect_stdouts=False,

@@ -1,4 +1,4 @@
-"""A worker inside a Celery process: one event loop, on which the pool's threads run their jobs."""
+"""A worker inside a Celery process: one event loop, on which the pool runs its jobs."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import select
 import socket
 import threading
 import time
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, Future
 from contextlib import suppress
 
 import uvloop
@@ -65,7 +65,7 @@ class WorkerProcess:
         self._tool_threads = ToolThreads(concurrency)
         services = WorkerServices(name, backend.stores, backend.queue, registry, self._tool_threads)
         services.scheduler = None if registry.own_queue else backend.queue.scheduler
-        self._worker = Worker(services, concurrency)
+        self._worker, self._slots = Worker(services, concurrency), asyncio.Semaphore(concurrency)
         self._drain, self._stop = drain, asyncio.Event()
         self._serving = self._thread.start(self._serve())
         threading.Thread(target=self._enforce_drain_timeout, name="airwing-drain", daemon=True).start()
@@ -96,14 +96,18 @@ class WorkerProcess:
             logger.error("The drain did not finish. Its jobs will be taken over when their leases run out.")
             os._exit(1)
 
+    def start(self, hint: Ready) -> Future[None]:
+        """Claim a job for a message. The future is done when the job has given up its slot."""
+        return self._thread.start(self._work(hint))
+
     def work(self, hint: Ready) -> None:
-        """Blocks the pool's thread for as long as the job holds its slot, which is how Celery counts slots."""
-
-        async def work() -> None:
-            await self._worker.start(hint)
-
+        """The same for Celery's own pools, which count a slot as taken for as long as its thread blocks."""
         with suppress(CancelledError):
-            self._thread.wait(work())
+            self._thread.wait(self._work(hint))
+
+    async def _work(self, hint: Ready) -> None:
+        async with self._slots:  # after a reconnect, Celery forgets the messages that are at work, and takes more
+            await self._worker.start(hint)
 
     def join(self) -> None:
         """Once the pool is idle: stop the worker, and wait for it to sign off."""

@@ -65,14 +65,20 @@ class CallResults:
                     await self.journal.commit(*changes, self.waits.for_request(call, outcome))
                 else:
                     if shown and isinstance(run.outcome, CallFinished) and run.outcome.content != outcome.content:
-                        shown = [await self._as_shown(call, passage, outcome.content) for passage in shown]
+                        shown = [await self.as_shown(call, passage, outcome.content) for passage in shown]
                     await self.commit(outcome, changes, shown, saved)
             except ToolError as error:
                 await self.commit(finished(call, str(error), "error"), changes)
 
-    async def commit_with_files(self, result: CallFinished, saved: StoredFiles | None) -> None:
+    async def commit_with_files(
+        self,
+        result: CallFinished,
+        saved: StoredFiles | None,
+        changes: Sequence[Event] = (),
+        shown: Sequence[Citation] | None = None,
+    ) -> None:
         async with self._numbering:
-            await self.commit(result, saved=saved)
+            await self.commit(result, changes, shown, saved)
 
     async def commit(
         self,
@@ -111,7 +117,7 @@ class CallResults:
             return replace(change, content=await checked(change.content))
         return replace(change, message=await checked(change.message)) if isinstance(change, Rewound) else change
 
-    async def _as_shown(self, call: ToolCall, passage: Citation, content: str) -> Citation:
+    async def as_shown(self, call: ToolCall, passage: Citation, content: str) -> Citation:
         """A passage of a result that hooks have changed. What they removed must not come back in a citation."""
         if indented(passage.text) in content:
             return passage

@@ -7,12 +7,16 @@ import time
 from contextlib import suppress
 
 from ...records import StoreUnavailable
+from ...records.codec import clean_text
+from ...stores.protocols.relay import TextPiece, text_relay_of
 from ...stores.protocols.sessions import LeaseOperations
 from .journal import Journal
 
 COALESCE_SECONDS = 0.05
 UNFOLLOWED_SECONDS = 0.5
 """The slower interval while no client follows the job, which spares Redis. A client may still start to follow."""
+RELAYED_SECONDS = 1.0
+"""How often relayed text is stored too. A follower that comes in the middle of a reply catches up at the next write."""
 
 
 def _until_tick(seconds: float) -> float:
@@ -22,10 +26,13 @@ def _until_tick(seconds: float) -> float:
 
 
 class DraftWriter:
-    """Writes a reply's text at most every `COALESCE_SECONDS`. The rest reaches followers with the reply."""
+    """Shares a reply's text at most every `COALESCE_SECONDS`. The rest reaches followers with the reply.
+
+    Followers get the text by the store's relay, if it has one. The stored draft is then only for those who come late.
+    """
 
     def __init__(self, store: LeaseOperations, journal: Journal) -> None:
-        self._store, self._journal = store, journal
+        self._store, self._relay, self._journal = store, text_relay_of(store), journal
         self._unsent: list[str] = []
         self._writer: asyncio.Task[None] | None = None
         self._open = True
@@ -36,14 +43,20 @@ class DraftWriter:
             self._writer = asyncio.create_task(self._write(self._journal.position))
 
     async def _write(self, position: int) -> None:
-        index, followed = 0, True
+        lease, index, offset, unstored = self._journal.lease, 0, 0, ""
+        followed, relayed, store_at = True, False, 0.0
         with suppress(StoreUnavailable):
             while True:
                 await asyncio.sleep(_until_tick(COALESCE_SECONDS if followed else UNFOLLOWED_SECONDS))
-                if text := "".join(self._unsent):
+                if text := clean_text("".join(self._unsent)):
                     self._unsent.clear()
-                    followed = await self._store.write_draft(self._journal.lease, position, index, text)
-                    index += 1
+                    if self._relay and followed:
+                        relayed = await self._relay.relay_text(lease.job_id, TextPiece(position, offset, text))
+                    offset, unstored = offset + len(text), unstored + text
+                if unstored and not (relayed and time.monotonic() < store_at):
+                    followed = await self._store.write_draft(lease, position, index, unstored)
+                    index, unstored, store_at = index + 1, "", time.monotonic() + RELAYED_SECONDS
+                    relayed = relayed and followed
 
     def __enter__(self) -> DraftWriter:
         return self

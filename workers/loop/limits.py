@@ -42,6 +42,7 @@ class JobLimits:
     draining: asyncio.Event
     unpriced_model: Callable[[], str | None]
     """The name of a model of this job whose cost is unknown, if there is one."""
+    can_retry: bool = True
 
     def check(self) -> None:
         """Raises Stop unless the job may make another model call."""
@@ -63,7 +64,7 @@ class JobLimits:
                 yield
         except TimeoutError:
             if cap and clock.seconds >= cap - 0.01:
-                raise Stop(_limit_reached("max_seconds", f"{cap:g} seconds")) from None
+                raise Stop(self._limit_reached("max_seconds", f"{cap:g} seconds")) from None
             raise
 
     def warnings(self) -> Iterator[tuple[str, str]]:
@@ -81,9 +82,9 @@ class JobLimits:
         for budget in self._budgets():
             if budget.spent >= budget.cap and budget.reason == "tenant_max_cost":
                 advice = "Its work is kept. Retry it in the next period, or once the limit has been raised."
-                return failed(budget.reason, f"The job reached the limit of {budget.description}. {advice}")
+                return self._failed(budget.reason, f"The job reached the limit of {budget.description}.", advice)
             if budget.spent >= budget.cap:
-                return _limit_reached(budget.reason, budget.description)
+                return self._limit_reached(budget.reason, budget.description)
             if budget.reason.endswith("max_cost") and (name := self.unpriced_model()):
                 error = f"The job has a cost limit, and {name} has no price. Set AIRWING_PRICES."
                 return failed("unknown_price", error)
@@ -119,6 +120,9 @@ class JobLimits:
             near = cap - 2 * (last.cost or 0)
             yield _Budget("tenant_max_cost", f"${cap:g} for its tenant in this period", standing.tenant_cost, cap, near)
 
+    def _limit_reached(self, reason: str, description: str) -> JobEnded:
+        advice = "Its work is kept, and a retry goes on from it."
+        return self._failed(reason, f"The job reached its limit of {description}.", advice)
 
-def _limit_reached(reason: str, description: str) -> JobEnded:
-    return failed(reason, f"The job reached its limit of {description}. Its work is kept, and a retry goes on from it.")
+    def _failed(self, reason: str, error: str, retry_advice: str) -> JobEnded:
+        return failed(reason, f"{error} {retry_advice}" if self.can_retry else error)

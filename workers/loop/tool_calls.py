@@ -8,11 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ...context.engine import Engine
-from ...records import (
-    CallFinished,
-    CallStarted,
-    ModelReplied,
-)
+from ...records import CallFinished, CallStarted, ModelReplied, ToolCall
 from ...tools.run.call_results import finished
 from ...tools.run.invocation import Invocation
 from ...tools.run.threads import NoThread
@@ -120,19 +116,26 @@ class CallDispatcher:
             elif not cleared and (result := _known_result(pending)):
                 await self.results.commit(result)
             elif isinstance(prepared, CallFinished):
-                if child_id := await self.children.already_submitted(call):
-                    await self.journal.commit(self.waits.for_child(call, child_id))
-                else:
-                    await self.results.commit(await self.guard.check_result(call, prepared))
-            elif not pending.decision and await prepared.needs_approval():
-                await self.journal.commit(self.waits.for_approval(call, prepared.arguments))
-            elif cleared or not self.draining.is_set():
-                await self._run(pending, prepared, cleared=cleared)
+                await self._refuse_invalid(call, prepared)
+            else:
+                await self._start(pending, prepared, cleared=cleared)
         except NoThread:
             self._starved = True
         except HookStop as stop:
             self.journal.end_with(finished(call, WITHHELD, "denied"))
             self._hook_stop = self._hook_stop or stop
+
+    async def _refuse_invalid(self, call: ToolCall, result: CallFinished) -> None:
+        if child_id := await self.children.already_submitted(call):
+            await self.journal.commit(self.waits.for_child(call, child_id))
+        else:
+            await self.results.commit(await self.guard.check_result(call, result))
+
+    async def _start(self, pending: OpenCall, invocation: Invocation, *, cleared: bool) -> None:
+        if not pending.decision and await invocation.needs_approval():
+            await self.journal.commit(self.waits.for_approval(pending.call, invocation.arguments))
+        elif cleared or not self.draining.is_set():
+            await self._run(pending, invocation, cleared=cleared)
 
     async def _run(self, pending: OpenCall, invocation: Invocation, *, cleared: bool) -> None:
         """Run the tool inside the hooks, and commit its outcome."""

@@ -41,6 +41,7 @@ def job_guard(
         mode=info.mode,
         metadata=deepcopy(info.metadata) if hooks else info.metadata,
         tenant=info.tenant,
+        replay=job.spec.replay is not None,
         parent=info.parent,
         _progress=progress,
     )

@@ -21,8 +21,8 @@ from ..hooks.failures import HookStop
 from ..loop.journal import Journal
 from ..loop.outcomes import DRAINED, NO_THREAD, Outcome, Pause, failed
 from . import logs
+from .log_loader import LogLoader
 from .mcp_servers import ServerDown
-from .replay import Replayer
 from .setup import open_job
 from .worker_services import WorkerServices
 
@@ -59,14 +59,14 @@ class JobRunner:
     async def run(self, lease: Lease, claim: Claim, on_progress: Callable[[], None]) -> None:
         """Run the job until it ends or waits."""
         job, journal, loop = claim.job, Journal(self._services.queue, lease, claim, on_progress), None
-        replayer = Replayer(self._store, job, journal)
+        loader = LogLoader(self._store, job, journal)
 
         async def advance() -> Outcome:
             nonlocal loop
             if not loop and (failure := await self._preflight_failure(claim)):
                 return failure
             try:
-                loop = loop or await open_job(self._services, claim, journal, replayer)
+                loop = loop or await open_job(self._services, claim, journal, loader)
                 return await loop.run()
             except SystemExit as error:  # out of a task, it would stop the event loop, which may be the application's
                 raise RuntimeError(f"The job's code raised {error!r}") from error
@@ -81,7 +81,7 @@ class JobRunner:
                     held_job.task = task = asyncio.create_task(advance())
                     outcome = await self._outcome(task, held_job, claim)
                     if not self._services.draining.is_set():  # a drain has a deadline
-                        await replayer.before_release(ends=isinstance(outcome, JobEnded))
+                        await loader.before_release(ends=isinstance(outcome, JobEnded))
                     if await self._release(journal, outcome):
                         break
                 if isinstance(outcome, JobEnded) and outcome.reason:

@@ -10,6 +10,8 @@ from ...context.context import passages_of
 from ...context.deferred import DeferredTools
 from ...context.engine import Engine
 from ...context.indexes import Indexes, Owner
+from ...context.workspace.files import Files
+from ...context.workspace.offload import offload_path
 from ...models.catalog import context_window, has_price
 from ...models.images import max_images
 from ...models.resolve import is_remote
@@ -41,43 +43,51 @@ from ..loop.limits import JobLimits
 from ..loop.model_attempt import ModelSender
 from ..loop.model_call import ModelCaller
 from ..loop.output_check import OutputCheck
+from ..loop.playback import Playback
 from ..loop.progress import ProgressWriter
+from ..loop.replaying import ReplayDispatcher, ReplayWaits, ReplayWindow
 from ..loop.slot_wait import SlotWait
 from ..loop.state import JobState
 from ..loop.tool_calls import CallDispatcher
 from ..loop.waits import Waits
 from ..loop.window import Window
 from .guardrails import check_prompt, job_guard
+from .imported import check_history
 from .instructions import agent_instructions, file_list, output_rule
 from .knowledge import job_knowledge, with_session_filter
+from .log_loader import LogLoader
 from .mcp_servers import bind_servers
-from .replay import Replayer
+from .replays import open_replay
 from .worker_services import TenantServices, WorkerServices
 
 _RETRY_NOTICE = "[The task was stopped before its end. Go on from where it stands, and do not repeat what is done.]"
 
 
-async def open_job(worker: WorkerServices, claim: Claim, journal: Journal, replayer: Replayer) -> AgentLoop:
+async def open_job(worker: WorkerServices, claim: Claim, journal: Journal, loader: LogLoader) -> AgentLoop:
     """Raises ConfigError if the job cannot run as it is defined, and UnsupportedVersion at a newer event."""
     store, job = worker.stores.sessions, claim.job
-    log = await replayer.read()
+    log = await loader.read()
     started = log.started
 
     own = await worker.within(job.info.tenant)
-    setup = _JobSetup(worker, own, with_session_filter(claim, log.filtered), journal, started)
+    playback = None
+    if job.info.origin_kind == "replay":
+        claim, playback = await open_replay(worker.stores, claim, journal)
+    setup = _JobSetup(worker, own, with_session_filter(claim, log.filtered), journal, started, playback)
     mcp_tools, notices = await bind_servers(worker, setup.agent, setup.config, setup.groups)
     read_skills = partial(worker.registry.skills, setup.agent, setup.config)
     skills = await asyncio.to_thread(read_skills) if setup.config.skills else read_skills()
     if setup.sandbox:
         await setup.sandbox.check()
     toolbox = setup.bind_tools(mcp_tools, skills)
-    await replayer.replay(log, setup.engine, setup.state)
-    replayer.blank = partial(setup.blank, toolbox)
+    await loader.apply(log, setup.engine, setup.state)
+    loader.blank = partial(setup.blank, toolbox)
     loop = setup.build_loop(toolbox)
 
     # A claim has the input only if the job has no event yet. A job that paused before it started must fetch it.
     if given := claim.input or (not started and await retry_on_outage(lambda: store.input(job.info.id))):
         given = await check_prompt(setup.guard, store, journal.lease, job, given)
+        await check_history(setup.guard, setup.engine, journal)
         if not job.spec.retry_of:  # the messages came before this job's prompt, but after a retry's
             await loop.window.read_carried()
         await journal.commit(*await setup.first_events(given, toolbox))
@@ -92,7 +102,13 @@ class _JobSetup:
     """Works out a job's models, limits, groups and context, and builds its loop from them."""
 
     def __init__(
-        self, worker: WorkerServices, own: TenantServices, claim: Claim, journal: Journal, started: JobStarted | None
+        self,
+        worker: WorkerServices,
+        own: TenantServices,
+        claim: Claim,
+        journal: Journal,
+        started: JobStarted | None,
+        playback: Playback | None,
     ) -> None:
         self.stores, self.queue = own
         registry, settings, info, spec = worker.registry, worker.settings, claim.job.info, claim.job.spec
@@ -114,12 +130,14 @@ class _JobSetup:
         self.groups = child_groups(spec, groups_of(self.agent, self.config, settings.mcp, child=bool(info.parent)))
         self.sandbox = registry.sandbox_for(self.groups)
 
+        self.playback = playback
         self.engine = self._new_engine()
         self.guard = job_guard(
             registry, claim.job, self.threads, lambda call_id, text: self.progress.add(call_id, text)
         )
         self.progress = ProgressWriter(worker.stores.sessions, journal, self.state, self.guard)
-        self.window = Window(self.engine, journal, self.state, self.guard)
+        parts = self.engine, journal, self.state, self.guard
+        self.window = ReplayWindow(*parts, playback) if playback else Window(*parts)
 
     def _new_engine(self) -> Engine:
         worker, released = self.worker, self.journal.released
@@ -133,6 +151,7 @@ class _JobSetup:
             require_room=retrying(worker.stores, released).require_room,
             indexes=Indexes(self._vectors),
             max_images=partial(max_images, self.models[0], worker.settings.max_images),
+            path_for=self.playback.offload_path if self.playback else offload_path,
         )
 
     def _vectors(self, owner: Owner) -> ScratchVectors:
@@ -148,10 +167,13 @@ class _JobSetup:
             return Spent(journal.standing.usage[0], self.state.steps, journal.clock.seconds)
 
         def notes(max_notes: int) -> NoteStore:
-            return retrying(self.stores.notebook(info.notebook, self.job.scope, max_notes), journal.released)
+            scope = replay.scope if (replay := self.job.spec.replay) and replay.shared_notes else self.job.scope
+            return retrying(self.stores.notebook(info.notebook, scope, max_notes), journal.released)
 
         names = info.id, info.session, info.agent, info.mode
-        scope = JobScope(*names, info.metadata, self.limits, spent, notes, self.progress.add, info.tenant)
+        scope = JobScope(
+            *names, info.metadata, self.limits, spent, notes, self.progress.add, info.tenant, self.playback is not None
+        )
         toolbox = Toolbox(
             self.engine.context,
             scope,
@@ -191,6 +213,7 @@ class _JobSetup:
             state=state,
             draining=worker.draining,
             unpriced_model=self._unpriced_model,
+            can_retry=not self.playback,
         )
         slot = SlotWait(journal, worker.draining, worker.slots)
         guard, hooks = self.guard, self._built_in_hooks(limits, slot)
@@ -226,7 +249,7 @@ class _JobSetup:
 
     def _dispatcher(self, toolbox: Toolbox, hooks: Sequence[Hook]) -> CallDispatcher:
         worker, engine, journal, state = self.worker, self.engine, self.journal, self.state
-        waits = Waits(
+        waits = (ReplayWaits if self.playback else Waits)(
             journal=journal,
             queue=worker.queue,
             store=worker.stores.sessions,
@@ -237,7 +260,11 @@ class _JobSetup:
             self.job, self.agent, self.limits, self.groups, engine.context, state, self.queue, self.stores
         )
         results = CallResults(engine, self.window, journal, state, self.guard, waits, children)
-        return CallDispatcher(
+        dispatcher = CallDispatcher
+        if self.playback and (replay := self.job.spec.replay):
+            recorded_files = Files(worker.stores.blobs, replay.scope)
+            dispatcher = partial(ReplayDispatcher, playback=self.playback, recorded_files=recorded_files)
+        return dispatcher(
             toolbox=toolbox,
             hooks=hooks,
             guard=self.guard,

@@ -14,7 +14,7 @@ from ...records.codec import dump, load
 from ...records.log import LOGGED
 from ..loop.state import JobState
 
-SNAPSHOT_VERSION = 1
+SNAPSHOT_VERSION = 2
 """Raise it when a snapshot's fields change, or what the fold makes of an event, or the estimate of tokens."""
 MAX_JSON_BYTES = 16 << 20
 MAX_STORED_BYTES = 2 << 20

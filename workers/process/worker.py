@@ -4,17 +4,22 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import time
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Self
 
 from ...records import StoreUnavailable, WorkerInfo
 from ...records.transitions import Ready
+from ...stores.backend import Backend
+from ...stores.redis.schedules import schedules_of
 from ...stores.tenants.stores import keeps_tenants
 from ..services.archiving import archive_in_background
 from ..services.embedding import embed_in_background
 from ..services.erasing import erase_in_background
+from ..services.schedules import tick_in_background
 from ..services.sweeper import SWEEP_SECONDS, Sweeper, every
+from ..services.webhooks.service import prune_webhooks, send_webhooks
 from .claims import Claimer
 from .leases import LeaseKeeper
 from .runner import JobRunner
@@ -23,6 +28,7 @@ from .worker_services import WorkerServices
 logger = logging.getLogger("airwing.worker")
 
 _HAND_OVER_SECONDS = 3
+_DESCRIPTION_CHARS = 64_000  # of all agents together, since every heartbeat carries them
 
 
 class Worker:
@@ -39,6 +45,8 @@ class Worker:
         self._jobs: set[asyncio.Task[None]] = set()
 
     def describe(self) -> WorkerInfo:
+        agents, modes = self._services.registry.agents.values(), self._services.registry.modes
+        described = [agent for agent in agents if agent.description]
         return WorkerInfo(
             id=self._services.id,
             modes=self._services.registry.queues,
@@ -47,6 +55,9 @@ class Worker:
             running=len(self._runner.held),
             started_at=self._started_at,
             draining=self._services.draining.is_set(),
+            mode_groups={mode: config.tool_groups for mode, config in modes.items()},
+            agent_groups={agent.name: tuple(agent.tool_groups) for agent in agents if agent.tool_groups is not None},
+            descriptions={each.name: each.description[: _DESCRIPTION_CHARS // len(described)] for each in described},
         )
 
     async def __aenter__(self) -> Self:
@@ -54,6 +65,7 @@ class Worker:
         lease_seconds, beat_seconds = registry.settings.lease_seconds, self._keeper.beat_seconds
         check_backlog = self._claimer.check_backlog if self._services.scheduler else None
         sweeper = Sweeper(stores, queue, registry.modes, lease_seconds, beat_seconds, check_backlog)
+        schedules = schedules_of(stores.sessions)
         services = (
             self._keep_leases(),
             sweeper.run(),
@@ -61,7 +73,11 @@ class Worker:
             embed_in_background(stores.library),
             *([archive_in_background(stores.archiver)] if stores.archiver else []),
             *([erase_in_background(stores)] if keeps_tenants(stores.sessions) else []),
+            *([tick_in_background(schedules, Backend(registry.settings, stores, queue))] if schedules else []),
         )
+        # The worker of an `Agent.run` ends with its job, so it would send only some of the changes.
+        if self._services.attended and (store := keeps_tenants(stores.sessions)):
+            services = (*services, prune_webhooks(store), send_webhooks(store, registry.settings, time.monotonic()))
         self._background = [asyncio.create_task(service) for service in services]
         return self
 

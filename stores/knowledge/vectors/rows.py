@@ -1,4 +1,4 @@
-"""The stored form of vectors. It is part of the stored format: see docs/storage.md.
+"""The stored form of vectors. It is part of the stored format: see docs/reference/storage.md.
 
 A row is one passage's unit vector: a float32 scale, and then a signed byte for each dimension.
 """

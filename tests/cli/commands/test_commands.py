@@ -165,7 +165,7 @@ def test_the_manual_names_every_command_and_option():
 
     from airwing.cli.app import app
 
-    manual = (Path(__file__).parents[3] / "docs/cli.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs/reference/cli.md").read_text()
 
     def missing(command, words):
         if words and f"`{' '.join(words)}" not in manual and not hasattr(command, "commands"):

@@ -83,6 +83,7 @@ def test_every_command_takes_a_tenant_unless_it_is_about_the_fleet():
         "health",
         "migrate",
         "tenants",
+        "webhooks",
     }
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from airwing.context import Context
 from airwing.context.log.fold import Fold
-from airwing.context.log.replay import view_at
+from airwing.context.log.past_view import view_at
 from airwing.records import (
     CallStarted,
     CallWaiting,

@@ -35,7 +35,7 @@ def new_engine(deferred=DEFERRED, window=6_000, words=90):
     return engine
 
 
-def replayed(events, engine=None):
+def reloaded(events, engine=None):
     engine = engine or new_engine()
     for event in events:
         engine.apply(event)
@@ -106,8 +106,8 @@ async def test_a_snapshot_after_any_event_gives_the_same_context(seed):
         engine, past = restored(data, events)
         assert step_needs(engine) == needs[position - 1] and not past.is_loaded, position
         soon = min(position + 6, len(events))
-        assert step_needs(replayed(events[position:soon], engine)) == needs[soon - 1], position
-        assert step_needs(replayed(events[soon:], engine)) == needs[-1], position
+        assert step_needs(reloaded(events[position:soon], engine)) == needs[soon - 1], position
+        assert step_needs(reloaded(events[soon:], engine)) == needs[-1], position
         assert not past.is_loaded or any(event.type == "rewound" for event in events[position:])
         if (position + seed) % 5 == 0:
             assert await the_rest(engine) == rest, position
@@ -128,23 +128,29 @@ async def test_a_snapshot_of_a_snapshot_gives_the_same_context_and_job(seed):
 
 
 def test_the_random_logs_have_every_kind_of_event_that_is_folded():
+    before_any_snapshot = ("history_imported", "history_checked")
     seen = {type(event) for seed in SEEDS for event in RandomLog(seed, LENGTH).events}
-    assert {kind.type for kind in set(LOGGED) - seen} == {"job_resumed", "job_paused"}
+    assert {kind.type for kind in set(LOGGED) - seen} == {
+        "job_resumed",
+        "job_paused",
+        "replay_opened",
+        *before_any_snapshot,
+    }
 
 
 @pytest.mark.parametrize("change", [{"deferred": DEFERRED[1:]}, {"window": 9_000}, {"words": 5}])
 async def test_a_snapshot_for_other_deferred_tools_is_refused(change):
     events = RandomLog(0, 40).events
-    saved, engine = await replayed(events).save(), new_engine(**change)
+    saved, engine = await reloaded(events).save(), new_engine(**change)
     assert not engine.restore(saved, Past(list))
-    assert step_needs(replayed(events, engine)) == step_needs(replayed(events, new_engine(**change)))
+    assert step_needs(reloaded(events, engine)) == step_needs(reloaded(events, new_engine(**change)))
 
 
 async def test_a_snapshot_does_not_grow_with_what_is_masked_or_offloaded(session):
     await session.step("word " * 4_000)
     for number in range(30):
         await session.step(f"{number} " + "word " * 4_000, "1" * 6_000)
-    data = dump(await session.replayed().save())
+    data = dump(await session.reloaded().save())
     assert len(data) < 2 * sum(map(len, session.texts)) + 20_000 < sum(len(m.content) for m in session.context.history)
     assert b'"blob"' not in data
 
@@ -154,6 +160,7 @@ def test_a_snapshot_covers_every_field_that_a_replay_fills():
     engine = new_engine()
     fold = engine._fold
     by_hand = {"earlier", "earlier_files", "files", "passages", "said", "sent", "view", "counts", "_marks", "_paths"}
+    by_hand.add("is_unchecked")  # false in every snapshot
     assert set(vars(Fold())) == {*saved_fold._AS_THEY_ARE, *saved_fold._BY_LENGTH, *by_hand}
     for part, names in [
         (fold.passages, "_lock _last _fingerprints _numbers _with_markers _shown _earlier _staged"),
@@ -172,4 +179,4 @@ def test_the_snapshots_version_changes_with_its_fields():
     """If this fails, raise SNAPSHOT_VERSION, and put both new values here."""
     schemas = TypeAdapter(Snapshot).json_schema()["$defs"]
     names = sorted((name, *schema.get("properties", ())) for name, schema in schemas.items())
-    assert (SNAPSHOT_VERSION, sha256(repr(names).encode()).hexdigest()[:8]) == (1, "b9d39896")
+    assert (SNAPSHOT_VERSION, sha256(repr(names).encode()).hexdigest()[:8]) == (2, "1954b84b")

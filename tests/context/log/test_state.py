@@ -42,7 +42,7 @@ async def test_a_small_change_to_a_large_state_is_stored_small(session, change):
     await session.step(lambda context: len(context.state))
     _, small = session.events(StateChanged)
     assert len(encode(small)) < 200
-    assert session.replayed().context.state == session.context.state
+    assert session.reloaded().context.state == session.context.state
 
 
 @pytest.mark.parametrize("bad", [{1, 2}, float("nan"), "x" * MAX_STATE_BYTES, "circular"], ids=range(4))
@@ -59,7 +59,7 @@ async def test_state_that_cannot_be_stored_undoes_the_calls_changes(session, bad
 
 async def test_state_reads_the_same_with_and_without_a_crash(session):
     await session.step(lambda context: context.state.update(counts={1: (2, 3)}))
-    assert session.context.state == session.replayed().context.state == {"counts": {"1": [2, 3]}}
+    assert session.context.state == session.reloaded().context.state == {"counts": {"1": [2, 3]}}
 
 
 async def test_changes_may_be_taken_again_before_the_first_are_applied(session):
@@ -71,5 +71,5 @@ async def test_changes_may_be_taken_again_before_the_first_are_applied(session):
         assert session.context.checkpoint() == number
         events += session.engine.take_changes()
     session.commit(*events)
-    for context in (session.context, session.replayed().context):
+    for context in (session.context, session.reloaded().context):
         assert (context.state, context.workspace.files()[0].version, context.checkpoint()) == ({"list": [1, 2]}, 2, 3)

@@ -58,7 +58,7 @@ async def test_a_huge_result_is_offloaded_and_a_page_of_it_is_not(make_session, 
     result, context = session.context.messages[-1], session.context
     path = context.path_of(result.call_id)
     assert f'read_file(path="{path}")' in result.content and "start" in result.content and result.content[-3:] == "end"
-    assert session.replayed().context.workspace.read(path) == whole
+    assert session.reloaded().context.workspace.read(path) == whole
     for page in ("Some ordinary text, as in a manual. " * 9_000, "漢字" * 90_000, "9f86d081" * 90_000):
         page = page[: context.page_chars]
         assert context.fits(page) == page.startswith("Some")
@@ -228,7 +228,7 @@ async def test_the_providers_counts_calibrate_the_estimate(make_session, factor)
     counts = [session.count(request) for request in session.requests]
     assert 0.9 * session.context.working_tokens < max(counts) <= session.context.working_tokens
     await session.reply()
-    assert session.context.tokens == session.replayed().context.tokens == session.count(session.requests[-1])
+    assert session.context.tokens == session.reloaded().context.tokens == session.count(session.requests[-1])
 
 
 @pytest.mark.parametrize("constant", [0, 1, 1_500, 3_900, 10**9])

@@ -128,7 +128,7 @@ async def test_contents_are_fetched_on_demand_and_the_cache_is_bounded(session, 
     await session.step(lambda context: [context.workspace.write(name, name * 100) for name in "abc"])
     fetched, get = [], session.blobs.get
     monkeypatch.setattr(session.blobs, "get", lambda *key: fetched.append(key) or get(*key))
-    workspace = session.replayed().context.workspace
+    workspace = session.reloaded().context.workspace
     assert len(workspace.files()) == 3 and not fetched
     for name, fetches in zip("aabaccb", [1, 1, 2, 2, 3, 3, 4], strict=True):
         assert (workspace.read(name), len(fetched)) == (name * 100, fetches)
@@ -145,7 +145,7 @@ def test_contents_come_back_whole_from_redis_and_only_in_their_own_session(conne
 async def test_a_large_output_of_one_line_is_found_without_entering_the_view(session):
     filler = "lorem ipsum dolor " * 50_000
     await session.step(f"{filler} walrus-4711 {filler}")
-    workspace = session.replayed().context.workspace
+    workspace = session.reloaded().context.workspace
     for hits in (workspace.grep("WALRUS-4711"), workspace.search("walrus")):
         assert "walrus-4711" in hits[0].text and len(hits[0].text) < 2_000
     assert sum(map(len, session.log)) < 5_000

@@ -4,7 +4,7 @@ import pytest
 
 from airwing.client import ConfigError, Conflict, NotFound, SessionBusy
 from airwing.stores.archive import restore
-from airwing.workers.process import replay
+from airwing.workers.process import log_loader
 from support.agents import call, script
 from support.archives import everything, fill, tiers_on
 from support.redis_server import wait_until
@@ -178,7 +178,7 @@ def test_a_large_session_moves_in_batches_both_ways(tiers, monkeypatch):
 
 def test_a_snapshot_is_made_anew_and_reads_the_restored_log(sqlite_tiers, monkeypatch):
     tiers, store = sqlite_tiers, sqlite_tiers.stores.sessions
-    monkeypatch.setattr(replay, "LONG_LOG", 4)
+    monkeypatch.setattr(log_loader, "LONG_LOG", 4)
     pages, read = [], store.read_blocking
     monkeypatch.setattr(store, "read_blocking", lambda *given: pages.append(read(*given)) or pages[-1])
     options = {"session": "s", "mode": "navigator"}

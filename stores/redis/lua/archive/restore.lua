@@ -41,7 +41,7 @@ function RESTORE.job(id, fields, input)
   local group = counts_in_group(job) and job.group
   unmark_job(id, job.idempotency_key, group)
   call('ZADD', key('jobs'), job.serial, id)
-  for _, index in ipairs({'status', 'agent', 'mode', 'session', 'tenant', job.parent and 'parent' or 'group'}) do
+  for _, index in ipairs({'status', 'agent', 'mode', 'session', 'tenant', 'origin', job.parent and 'parent' or 'group'}) do
     if job[index] then call('ZADD', key('by-' .. index, job[index]), job.serial, id) end
   end
   if job.idempotency_key then call('HSET', key('idempotency'), job.idempotency_key, id) end

@@ -20,14 +20,17 @@ local fields = {
   attempts = args.no_attempt and job.attempts - 1 or nil,
   crashes = not args.progress and job.crashes or false,
 }
+local asks = false
 for name, value in pairs(args) do
   local call_id = string.match(name, '^pending:(.*)')
   if call_id then -- clear any earlier decision: an approved call may go on to ask a question
     fields[name], fields['decided:' .. call_id] = value, false
-    fields['expires:' .. call_id] = args['expires:' .. call_id] or false
+    fields['expires:' .. call_id], fields['asked:' .. call_id] = args['expires:' .. call_id] or false, now
+    asks = true
   end
 end
 update(job, fields)
+if asks or (args.status == 'waiting' and has_pending_call(job)) then index_pending(job, now) end
 for i, event in ipairs(list) do append_event(job, position + i, event) end
 if args.inbox_taken then take_from_inbox(job, args.inbox_taken, number(args.notices_taken)) end
 if #list > 0 then

@@ -10,6 +10,7 @@ if not job[pending] then return {'no_call', args.call} end
 if job[expires] and tonumber(job[expires]) <= now and not args.expired then return {'decided', args.call} end
 
 notify(job, list[1])
-update(job, {[pending] = false, [expires] = false, [decided] = args.fingerprint})
+update(job, {[pending] = false, [expires] = false, ['asked:' .. args.call] = false, [decided] = args.fingerprint})
+if not has_pending_call(job) then unindex_pending(job) end
 wake(job)
 return ok()

@@ -41,11 +41,15 @@ for _, field in ipairs(INHERITED) do
   fields[field] = name
   for _, also in ipairs(untried and {field .. '_source', 'earlier_' .. field} or {}) do fields[also] = source[also] end
 end
-fields.filter, fields.filter_at = source.filter, source.filter_at
-if number(source.filter_at) > tonumber(args.length) then -- the event that keeps the first release from the session
-  local event = call('XRANGE', key('log', source.scope), source.filter_at, source.filter_at)[1][2]
-  fields.filter_at = call('XLEN', copy) + 1
-  call('XADD', copy, string.format('%d-%d', fields.filter_at, now), unpack(event))
+fields.filter = source.filter
+-- No fork leaves out the event that keeps the first release from a filter, or the one that has hooks check an import.
+for _, at in ipairs({'filter_at', 'imported_at'}) do
+  fields[at] = source[at]
+  if number(source[at]) > tonumber(args.length) then
+    local event = call('XRANGE', key('log', source.scope), source[at], source[at])[1][2]
+    fields[at] = call('XLEN', copy) + 1
+    call('XADD', copy, string.format('%d-%d', fields[at], now), unpack(event))
+  end
 end
 update(target, fields)
 index_fork(args.target, now)

@@ -8,12 +8,14 @@ end
 
 local function grant_lease(job)
   dequeue(job)
+  local filter, replay = unpack(call('HMGET', key('session', job.session), 'filter', 'replay'))
   update(job, {
     token = args.token, worker = args.worker, ready = false, started = job.started or now,
     attempts = number(job.attempts) + ((job.orphaned or not job.attempts) and 1 or 0),
     takeover = job.orphaned or false, orphaned = false, carries = inboxes_to_carry(job),
     -- A job lacks its session's filter if the first release submitted it, or the filter came during its delay.
-    filter = not job.filter and call('HGET', key('session', job.session), 'filter') or nil,
+    filter = not job.filter and filter or nil,
+    replay = replay or nil, -- the first release may add a job to a replay's session, and the worker must refuse it
   })
   set_status(job, 'running')
 end

@@ -27,12 +27,12 @@ local function queue_name(job)
   return job.mode .. ':' .. job.rank
 end
 
--- Added to the score of a job with a filter. The first release's sweeps would resend it to workers that cannot run it.
+-- Added to the score of a replay or a filtered job, or the first release's sweeps would resend it to its own workers.
 local FILTERED_OFFSET = 1e15
 
 -- The score is the time after which a sweep may resend the job's message.
 local function resend_after(job, delay)
-  call('ZADD', key('ready', queue_name(job)), now + delay + (job.filter and FILTERED_OFFSET or 0), job.id)
+  call('ZADD', key('ready', queue_name(job)), now + delay + ((job.filter or job.replay) and FILTERED_OFFSET or 0), job.id)
 end
 
 -- Adds the job to those that the caller must publish.
@@ -58,7 +58,8 @@ local function offer_to_workers(job, reason)
   call('SADD', key('modes'), job.mode)
   update(job, {ready = now, hints = false, rank = job.first and 0 or job.rank})
   set_status(job, 'queued', reason)
-  local by_lane = job.filter or job.tenant or all_workers_use_lanes() -- the first release reads no agent's messages
+  -- The first release reads no agent's messages.
+  local by_lane = job.filter or job.replay or job.tenant or all_workers_use_lanes()
   if by_lane then join_lane(job) end
   enqueue(job, REPUBLISH_FIRST, by_lane and job.agent)
 end
@@ -222,8 +223,9 @@ local function finish(job, status, reason, error)
   leave_inbox(job)
   local fields = {finished = now, error = error or false, ready = false, last = job.first and log_length(job)}
   for name in pairs(job) do
-    if string.find(name, '^pending:') then fields[name] = false end
+    if string.find(name, '^pending:') or string.find(name, '^asked:') then fields[name] = false end
   end
+  if has_pending_call(job) then unindex_pending(job) end
   update(job, fields)
   set_status(job, status, reason)
   if job.tenant then call('ZREM', key('tenant-held', job.tenant), job.id) end

@@ -1,4 +1,4 @@
--- Prepended to every session script by scripts.py, which also fills in the constants. docs/storage.md lists the keys.
+-- Prepended to every session script by scripts.py, which also fills in the constants. docs/reference/storage.md lists the keys.
 --
 -- ARGV is the key prefix, the number of named arguments, their names and values (`args`), and then the rest (`list`).
 -- A script returns {'ok', jobs made ready, tasks deferred, ...} or {refusal code, subject}. Redis does not roll back,

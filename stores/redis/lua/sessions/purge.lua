@@ -15,7 +15,7 @@ local purge_session -- declared here because it and `purge_jobs` call each other
 local function purge_job(id)
   local job = load('job', id)
   call('ZREM', key('jobs'), id)
-  for _, index in ipairs({'status', 'agent', 'mode', 'group', 'parent', 'tenant'}) do
+  for _, index in ipairs({'status', 'agent', 'mode', 'group', 'parent', 'tenant', 'origin'}) do
     if job[index] then call('ZREM', key('by-' .. index, job[index]), id) end
   end
   if job.group then

@@ -18,15 +18,15 @@ end
 -- Names and values, all of them text, for `parse_session_info`. Nil if the session is unknown or only reserved.
 -- A fork that the first release made needs `index_if_old_fork` first.
 local function session_info(name)
-  local scope, open, agent, mode, nonce, serial, forked = unpack(
-    call('HMGET', key('session', name), 'scope', 'open', 'agent', 'mode', 'fork_nonce', 'fork_serial', 'forked'))
+  local scope, open, agent, mode, nonce, serial, forked, imported = unpack(call('HMGET', key('session', name),
+    'scope', 'open', 'agent', 'mode', 'fork_nonce', 'fork_serial', 'forked', 'imported'))
   local jobs = key('by-session', name)
   local latest = call('ZRANGE', jobs, -1, -1)[1]
   if not scope or not (latest or serial) then return nil end
 
   local info = {
-    name = name, serial = serial, open = open, agent = agent, mode = mode, forked = nonce and '1', job = latest,
-    created = forked, used = forked,
+    name = name, serial = serial, open = open, agent = agent, mode = mode, forked = nonce and not imported and '1',
+    job = latest, created = forked, used = forked,
     jobs = string.format('%d', call('ZCARD', jobs)), events = string.format('%d', call('XLEN', key('log', scope))),
   }
   if latest then

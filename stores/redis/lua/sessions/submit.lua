@@ -2,6 +2,12 @@
 
 if call('EXISTS', key('job', args.id)) == 1 or archived('job', args.id) then return ok(args.id) end -- a resend
 
+-- For a schedule's job, `if_busy` covers the job of the tick before, in whichever session that is.
+local schedule = args.schedule and schedule_of_tick()
+if args.schedule and not schedule then return {'tick_taken', args.schedule} end
+local previous = schedule and schedule.job and load('job', schedule.job)
+if previous and not ENDED[previous.status] and args.if_busy == 'reject' then return {'tick_busy', previous.id} end
+
 local tenant = split_name(args.session)
 local refused = tenant and refuse_tenant(tenant, args.new_tenant)
 if refused then return refused end
@@ -19,6 +25,7 @@ if args.idempotency_key and not args.key_in_session and archived('key', args.ide
   return {'archived', 'key'}
 end
 
+if session.replay then return {'replay_session', args.session} end
 if args.scope and args.scope ~= session.scope then return {'session_replaced', args.session} end
 if call('ZCARD', key('by-session', args.session)) >= MAX_JOBS_PER_SESSION then return {'session_full', args.session} end
 if args.parent and ENDED[call('HGET', key('job', args.parent), 'status') or 'cancelled'] then
@@ -35,20 +42,11 @@ end
 
 -- A child is the work of a job that was let in, so it is never refused.
 if tenant and not args.parent then
-  local queued, max_queued, agents, modes = unpack(call('HMGET', key('tenant', tenant), 'queued', 'max_queued', 'agents', 'modes'))
+  local queued, max_queued = unpack(call('HMGET', key('tenant', tenant), 'queued', 'max_queued'))
   local agent = args.agent or handed_on(session, 'agent') or args.default_agent
   local mode = args.mode or handed_on(session, 'mode') or args.default_mode
-  local function is_among(names, name)
-    return string.find('\n' .. names .. '\n', '\n' .. name .. '\n', 1, true)
-  end
-  local function forbidden(field, name, names)
-    return {'not_given', field .. " '" .. name .. "'. It can use: " .. (names == '' and 'none' or names:gsub('\n', ', '))}
-  end
-  if agents and not is_among(agents, agent) then return forbidden('agent', agent, agents) end
-  -- A mode stays in the fleet's queues and metrics for good, so a tenant cannot make one up.
-  if not is_among(modes or args.known_modes, mode) and (modes or not ever_served('mode', mode)) then
-    return forbidden('mode', mode, modes or args.known_modes)
-  end
+  refused = refuse_names(tenant, agent, mode)
+  if refused then return refused end
   -- Each claim of the tenant's moves it in all of its rosters, so their number has a limit.
   if not ever_served('agent', agent) and call('SCARD', key('rosters', tenant)) >= MAX_ROSTERS
     and call('SISMEMBER', key('rosters', tenant), lane_name(mode, agent, 0)) == 0 then
@@ -68,14 +66,20 @@ local session_fields = {
   open = number(session.open) + 1,
   knowledge = args.knowledge or session.knowledge,
   filter = new_filter or session.filter,
-  notebook = args.notebook or session.notebook,
+  notebook = not args.replay and (args.notebook or session.notebook),
+  replay = args.replay,
   retention = args.retention or session.retention or args.default_retention,
 }
+-- A fork's first job has the notebook of the job that it is forked from, even if that had none and the session has one.
+if args.is_fork and not args.notebook and session.fork_nonce and call('EXISTS', key('by-session', args.session)) == 0
+  and call('EXISTS', key('job', args.origin)) == 1 then
+  session_fields.notebook = call('HGET', key('job', args.origin), 'notebook')
+end
 local new_fields = {
   serial = call('INCR', key('serial')), created = now, session = args.session, scope = scope, spec = args.spec,
   knowledge = session_fields.knowledge, filter = session_fields.filter, notebook = session_fields.notebook,
   priority = args.priority, rank = args.rank, group = args.group, parent = args.parent, notice = args.notice,
-  tenant = tenant,
+  tenant = tenant, origin = args.origin, replay = args.replay,
 }
 for _, field in ipairs(INHERITED) do
   inherit(field, args[field], args['default_' .. field], session, args.id, new_fields, session_fields)
@@ -84,6 +88,12 @@ for _, field in ipairs(INHERITED) do
 end
 update(session, session_fields)
 call('ZREM', key('idle'), args.session)
+
+if schedule then pass_tick(schedule, args.id) end
+-- The step after this one cancels the jobs in this session's line. A delayed job has not joined it.
+if previous and args.if_busy == 'interrupt' and (previous.session ~= args.session or previous.reason == 'delayed') then
+  cancel(previous, 'interrupted')
+end
 
 local still_interrupting = false
 if args.if_busy == 'interrupt' and call('EXISTS', key('line', scope)) == 1 then
@@ -97,13 +107,14 @@ if new_filter then -- the first release runs no job past this event, whichever c
   update(session, {filter_at = log_length(job) + 1})
   append_event(job, session.filter_at, 'knowledge_filtered/1 {"where":' .. new_filter .. '}')
 end
+if args.replay then append_event(job, log_length(job) + 1, 'replay_opened/1 {}') end -- nor past this one
 if args.idempotency_key then
   call('HSET', idempotency, args.idempotency_key, job.id)
   update(job, {fingerprint = args.fingerprint, idempotency_key = not args.key_in_session and args.idempotency_key})
 end
 
 call('ZADD', key('jobs'), job.serial, job.id)
-for _, index in ipairs({'agent', 'mode', 'session', 'tenant', job.parent and 'parent' or 'group'}) do
+for _, index in ipairs({'agent', 'mode', 'session', 'tenant', 'origin', job.parent and 'parent' or 'group'}) do
   if job[index] then call('ZADD', key('by-' .. index, job[index]), job.serial, job.id) end
 end
 if counts_in_group(job) then

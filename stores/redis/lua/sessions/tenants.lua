@@ -36,6 +36,7 @@ end
 -- A stream keeps the bytes of an entry that is deleted. So a tenant's changes are in a stream that can be deleted whole,
 -- and the fleet's feed only points there, by an id that says nothing.
 local function add_change(job, status, reason)
+  if job.replay then return end -- a consumer would act on it as on a real job
   local fields = {'job', job.id, 'session', job.session, 'status', status, 'reason', reason or '', 'parent', job.parent or ''}
   if job.tenant then
     local id = call('HGET', key('tenant', job.tenant), 'id')
@@ -84,6 +85,15 @@ local function refuse_tenant(tenant, new_id)
   local id, erasing = unpack(call('HMGET', key('tenant', tenant), 'id', 'erasing'))
   if erasing or not (id or new_id) then return {'tenant_erased', tenant} end
   if not id and format ~= '2' and first_release_is_running() then return {'released_worker', tenant} end
+end
+
+-- `names` is a tenant's list of agents or of modes.
+local function is_among(names, name)
+  return string.find('\n' .. names .. '\n', '\n' .. name .. '\n', 1, true)
+end
+
+local function not_given(field, name, names)
+  return {'not_given', field .. " '" .. name .. "'. It can use: " .. (names == '' and 'none' or names:gsub('\n', ', '))}
 end
 
 -- The first release would run a tenant's jobs on the operator's knowledge and notes, so format 2 shuts it out.

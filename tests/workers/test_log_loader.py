@@ -12,7 +12,7 @@ from airwing.stores.redis.snapshots import LuaSnapshots
 from airwing.testing import AsyncInMemoryClient, ScriptedModel
 from airwing.tools import ContextAwareTool, Sleep, tool
 from airwing.workers import Agent, Hook
-from airwing.workers.process import replay, snapshots
+from airwing.workers.process import log_loader, snapshots
 
 SMALL = ToolCall("fetch", {"words": 3})
 
@@ -83,8 +83,8 @@ def make_rig(monkeypatch):
     rigs = []
 
     def make(long_log=4, long_tail=2, **options):
-        monkeypatch.setattr(replay, "LONG_LOG", long_log)
-        monkeypatch.setattr(replay, "LONG_TAIL", long_tail)
+        monkeypatch.setattr(log_loader, "LONG_LOG", long_log)
+        monkeypatch.setattr(log_loader, "LONG_TAIL", long_tail)
         rigs.append(Rig(monkeypatch, **options))
         return rigs[-1]
 

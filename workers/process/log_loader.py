@@ -24,7 +24,7 @@ logger = logging.getLogger("airwing.worker")
 LONG_LOG = 256
 """A log of fewer events has no snapshot. A claim that adds this many leaves one for the next."""
 LONG_TAIL = 64
-"""A claim that replays this many events writes a new snapshot."""
+"""A claim that applies this many events writes a new snapshot."""
 
 
 @dataclass
@@ -58,7 +58,7 @@ class Log:
         return next((event for event in reversed(self.events) if isinstance(event, KnowledgeFiltered)), saved)
 
 
-class Replayer:
+class LogLoader:
     """Reads and folds the log for one claim, and keeps its snapshot fresh.
 
     A snapshot is made only of events that were read from the log, never of a running job's context. So it cannot hold
@@ -78,7 +78,7 @@ class Replayer:
                 return Log(self._job, snapshot, events[1:])
         return Log(self._job, None, await self._read(0))
 
-    async def replay(self, log: Log, engine: Engine, state: JobState) -> None:
+    async def apply(self, log: Log, engine: Engine, state: JobState) -> None:
         """Apply the log to a new engine and state. Raises UnsupportedVersion at a newer event."""
         past = Past(lambda: self._read_past(log.start))
         if log.snapshot and not self._restore(log.snapshot, engine, state, past):
@@ -95,7 +95,7 @@ class Replayer:
             await self._write(log, engine, state)
 
     async def before_release(self, *, ends: bool) -> None:
-        """After a long run, do the next claim's replay now, so that it finds a snapshot. Never raises."""
+        """After a long run, do the next claim's work now, so that it finds a snapshot. Never raises."""
         if not self._keeper or not self.blank or self._journal.position - self._claimed_at < LONG_LOG:
             return
         if ends and self._job.info.session == self._job.info.id:  # a session with no name seldom gets another job
@@ -103,7 +103,7 @@ class Replayer:
         first = self._job.first or self._claimed_at + 1
         self._job, self._claimed_at = replace(self._job, first=first), self._journal.position
         try:
-            await self.replay(await self.read(), *self.blank())
+            await self.apply(await self.read(), *self.blank())
         except Exception as error:
             _skipped("written", error)
 

@@ -1,0 +1,1 @@
+"""Starting a session from a chat history or an export."""

@@ -1,0 +1,1 @@
+"""The service that posts status changes to the operator's webhook endpoints."""
