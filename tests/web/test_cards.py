@@ -18,7 +18,12 @@ SCREENS = {
     "desktop": {"viewport": {"width": 1280, "height": 900}},
     "phone": {"viewport": {"width": 390, "height": 844}, "has_touch": True, "is_mobile": True},
 }
-TOAST_MS, HOLD_MS = 6000, 1000
+TOAST_MS, HOLD_MS, SLOW_MS, READ_MS = 6000, 1000, 8000, 30_000
+
+
+def only_on(name):
+    """For a test whose outcome does not depend on the pointer. The phone is where text wraps most."""
+    return pytest.mark.parametrize("screen", [SCREENS[name]], ids=[name])
 
 
 @tool(needs_approval=True)
@@ -114,21 +119,31 @@ def posts(page):
     return lambda: page.evaluate("() => posts")
 
 
-def stop_clock(page):
-    """Load the page again, with timers that run only in `page.clock.run_for`."""
-    now = datetime.now(UTC)
+def inbox_with_stopped_clock(visit, http):
+    """Its timers run only when the test moves `page.clock`."""
+    page, now = visit(http, None), datetime.now(UTC)
     page.clock.install(time=now)
     page.clock.pause_at(now + timedelta(hours=1))
-    page.reload()
+    page.goto(f"{http.base_url}/#/inbox")
+    # This clock can jump while a request is on its way, which must not pass for a server that hangs.
+    page.evaluate(
+        """(waits) => {
+            const start = setTimeout;
+            window.setTimeout = (run, ms) => (waits.includes(ms) ? 0 : start(run, ms));
+        }""",
+        [SLOW_MS, READ_MS],
+    )
+    return page
 
 
 def run_until(page, locator):
-    wait_until(lambda: page.clock.run_for(100) or locator.is_visible(), 60)
+    wait_until(lambda: page.clock.run_for(HOLD_MS // 4) or locator.is_visible(), 60)
 
 
 def test_a_decided_card_stays_and_more_presses_there_decide_nothing(http, visit):
     first, second, third = waiting(http), waiting(http), waiting(http, call("ask", question="Which?"))
     page = visit(http, "#/inbox")
+    page.get_by_label("Your answer").evaluate("(node) => node.closest('.card').scrollIntoView(false)")
     before, sent = layout(page, 3), posts(page)
     point = centre(button(card_of(page, first)))
     tap(page, point)
@@ -154,6 +169,7 @@ def test_a_decided_card_stays_and_more_presses_there_decide_nothing(http, visit)
     expect(page.get_by_text("Nothing waits for you")).to_be_hidden()
 
 
+@only_on("phone")
 def test_a_card_that_ends_elsewhere_stays_and_says_how(http, visit):
     approved, undecided, cancelled = waiting(http), waiting(http), waiting(http)
     declined, answered = (waiting(http, call("ask", question="Which?")) for _ in range(2))
@@ -173,6 +189,7 @@ def test_a_card_that_ends_elsewhere_stays_and_says_how(http, visit):
     assert decisions(undecided) == [("approved", "console")]
 
 
+@only_on("phone")
 def test_an_expired_card_stays(http, visit):
     page = visit(http, "#/inbox")
     expect(page.get_by_text("Nothing waits for you")).to_be_visible()
@@ -188,10 +205,10 @@ def test_an_expired_card_stays(http, visit):
     assert layout(page, 1) == before
 
 
+@only_on("phone")
 def test_a_decision_that_lost_a_race_shows_the_winner_and_its_error_moves_nothing(http, visit):
     same, other, _ = waiting(http), waiting(http), waiting(http)
-    page = visit(http, "#/inbox")
-    stop_clock(page)
+    page = inbox_with_stopped_clock(visit, http)
     before = layout(page, 3)
     same.approve(call_id(same), by="ann")
     other.approve(call_id(other), by="bob")
@@ -209,12 +226,12 @@ def test_a_decision_that_lost_a_race_shows_the_winner_and_its_error_moves_nothin
 def test_a_new_card_goes_last_and_takes_no_press_at_first(http, visit):
     older = waiting(http, call("guarded_ask", question="Which?"))
     newer = waiting(http)
-    page = visit(http, "#/inbox")
-    stop_clock(page)
+    page = inbox_with_stopped_clock(visit, http)
     before, sent = layout(page, 2), posts(page)
     older.approve(call_id(older), by="ann")  # the same call of the older job goes on to ask
     run_until(page, button(page, "Decline"))
     assert layout(page, 2) == before
+    assert "Approved" in page.locator(".pending").first.inner_text()  # its Deny would now decline the question
     button(page, "Decline").evaluate("(node) => node.scrollIntoView()")
     point = centre(button(page, "Decline"))
     tap(page, point)
@@ -226,36 +243,39 @@ def test_a_new_card_goes_last_and_takes_no_press_at_first(http, visit):
     assert decisions(newer) == []
 
 
-@pytest.mark.parametrize("goes", ["by a tap", "in time", "under the finger"])
-def test_a_toast_hands_no_tap_to_the_button_beneath(http, visit, screen, goes):
-    jobs = [waiting(http) for _ in range(7)]
-    page = visit(http, "#/inbox")
-    stop_clock(page)
+def test_a_toast_hands_no_tap_to_the_button_beneath(http, visit):
+    jobs = [waiting(http) for _ in range(8)]
+    page = inbox_with_stopped_clock(visit, http)
     button(card_of(page, jobs[0])).click()
-    expect(toast := page.locator(".toast")).to_be_visible()
-    beneath = button(card_of(page, jobs[5]))
-    page.evaluate("(by) => scrollBy(0, by)", centre(beneath)[1] - centre(toast)[1])
-    point, sent = centre(beneath), posts(page)
-    assert page.evaluate("([x, y]) => Boolean(document.elementFromPoint(x, y).closest('.toast'))", point)
-    if goes == "under the finger":
-        finger = page.context.new_cdp_session(page)
-        touches = [{"x": point[0], "y": point[1]}]
-        finger.send("Input.dispatchTouchEvent", {"type": "touchStart", "touchPoints": touches})
-        page.clock.run_for(TOAST_MS + HOLD_MS)
-        finger.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
-    else:
-        tap(page, point) if goes == "by a tap" else page.clock.run_for(TOAST_MS)
-        expect(toast).to_have_count(0)
-        for _ in range(3):
-            tap(page, point)
-            page.clock.run_for(HOLD_MS // 2)
-    assert sent() == []
-    page.clock.run_for(HOLD_MS)
-    page.mouse.click(*point)
-    jobs[5].result(60)
-    assert [bool(decisions(job)) for job in jobs] == [True, False, False, False, False, True, False]
+    toast, sent = page.locator(".toast"), posts(page)
+    for decided, goes in enumerate(["by a tap", "in time", "under the finger"]):
+        expect(toast).to_be_visible()  # of the decision before
+        beneath = button(card_of(page, job := jobs[5 + decided]))
+        page.evaluate("(by) => scrollBy(0, by)", centre(beneath)[1] - centre(toast)[1])
+        point = centre(beneath)
+        assert page.evaluate("([x, y]) => Boolean(document.elementFromPoint(x, y).closest('.toast'))", point)
+        if goes == "under the finger":
+            finger = page.context.new_cdp_session(page)
+            touches = [{"x": point[0], "y": point[1]}]
+            finger.send("Input.dispatchTouchEvent", {"type": "touchStart", "touchPoints": touches})
+            page.clock.fast_forward(TOAST_MS)
+            page.clock.fast_forward(HOLD_MS)
+            expect(beneath).to_be_enabled()
+            finger.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+        else:
+            tap(page, point) if goes == "by a tap" else page.clock.fast_forward(TOAST_MS)
+            expect(toast).to_have_count(0)
+            for _ in range(3):
+                tap(page, point)
+                page.clock.fast_forward(HOLD_MS // 2)
+        assert len(sent()) == decided, goes
+        page.clock.fast_forward(HOLD_MS)
+        page.mouse.click(*point)
+        job.result(60)
+    assert [bool(decisions(job)) for job in jobs] == [True, False, False, False, False, True, True, True]
 
 
+@only_on("phone")
 def test_a_banner_or_a_gap_in_the_inbox_neither_moves_nor_closes_a_card(http, visit):
     job = waiting(http)
     page = visit(http, "#/inbox")
@@ -275,13 +295,12 @@ def test_a_banner_or_a_gap_in_the_inbox_neither_moves_nor_closes_a_card(http, vi
 
 def test_cards_that_a_person_moves_take_no_press_at_first(http, visit):
     first, long, last = waiting(http), waiting(http, call("refund", order=2, note="n " * 1000)), waiting(http)
-    page = visit(http, "#/inbox")
-    stop_clock(page)
+    page = inbox_with_stopped_clock(visit, http)
     button(card_of(page, first)).click()
     expect(card_of(page, first)).to_contain_text("Approved by")
     sent = posts(page)
     for name in ("Clear decided", "Show more"):
-        page.clock.run_for(2 * TOAST_MS)
+        page.clock.fast_forward(2 * TOAST_MS)
         expect(approve := button(card_of(page, last))).to_be_enabled()
         page.get_by_role("button", name=name).click()
         expect(approve).to_be_disabled()
@@ -294,13 +313,14 @@ def test_cards_that_a_person_moves_take_no_press_at_first(http, visit):
     assert sent() == [] and decisions(long) == decisions(last) == []
 
 
+@only_on("desktop")
 def test_keys_meant_for_one_card_do_nothing_else(http, visit):
     first, second, asking = waiting(http), waiting(http), waiting(http, call("ask", question="Which?"))
     page = visit(http, "#/inbox")
     button(card_of(page, first)).focus()
     sent = posts(page)
     page.keyboard.down("Enter")
-    expect(page.locator("main")).to_be_focused()
+    expect(card_of(page, first).locator(".verdict")).to_be_focused()
     page.keyboard.down("Enter")
     button(card_of(page, second)).focus()
     page.keyboard.down("Enter")
@@ -314,14 +334,11 @@ def test_keys_meant_for_one_card_do_nothing_else(http, visit):
     assert page.url.endswith("#/inbox")
 
 
-@pytest.mark.parametrize("width", [None, 820])
-def test_the_cards_on_a_job_s_page_stay_as_the_job_goes_on_and_ends(http, visit, width):
+@pytest.mark.parametrize("screen", [*SCREENS.values(), {"viewport": {"width": 820, "height": 900}}])
+def test_the_cards_on_a_job_s_page_stay_as_the_job_goes_on_and_ends(http, visit):
     job = waiting(http, call("refund", order=1), call("refund", order=2), then=[call("ask", question="Which?")])
     one, two = job.info().pending
     page = visit(http, f"#/jobs/{job.id}")
-    if width:
-        page.set_viewport_size({"width": width, "height": 900})
-        page.reload()  # a resize disables the buttons for a moment, and Playwright scrolls while it waits to click
     before = layout(page, 2)
     expect(button(page.locator(".pending").first)).to_be_enabled()
     button(page.locator(".pending").first).click()
@@ -340,7 +357,7 @@ def test_the_cards_on_a_job_s_page_stay_as_the_job_goes_on_and_ends(http, visit,
     ]
 
 
-@pytest.mark.parametrize("screen", [SCREENS["desktop"]])
+@only_on("desktop")
 def test_with_no_worker_a_card_closes_at_once_and_names_who_decided_later(fleet, host, visit):
     worker, http = fleet.fork(), host(fleet.client)
     job = waiting(http, call("guarded", label="a"), call("guarded", label="b"), agent="actor")

@@ -100,7 +100,7 @@ def test_the_chart_marks_what_shrank_the_context_and_opens_each_step(web, visit)
     expect(page.locator(".entry").first).to_contain_text("Step 1")
     page.get_by_label("Search the timeline").fill("line 128 of")
     expect(page.locator(".step strong").last).to_have_text(f"Step {steps - 1}")
-    press(page, f"What the model saw at step {steps - 1}")
+    press(page, f"Context at step {steps - 1}")
     expect(page.locator(".position")).to_have_text(f"Step {steps - 1}")
     chart.hover()
     page.mouse.down()
@@ -120,15 +120,6 @@ def test_the_chart_marks_what_shrank_the_context_and_opens_each_step(web, visit)
     assert fork.context(1).messages[:-1] == job.context(2).messages
 
 
-def test_a_message_that_its_job_never_read_is_shown(web, visit):
-    http = web(Agent("a", model=ScriptedModel(["Done."])))
-    job = http.client.submit("Later.", agent="a", delay=3600)
-    job.send("In French.")
-    job.cancel()
-    assert http.get(f"/v1/jobs/{job.id}").json()["unread"] == 1
-    expect(visit(http, f"#/jobs/{job.id}").get_by_text("1 message, kept for the next job")).to_be_visible()
-
-
 def test_the_chart_marks_the_step_after_a_killed_worker(fleet, host, visit):
     lost = fleet.fork(AIRWING_LEASE_SECONDS="2")
     job = fleet.client.submit(script(call("lookup", label="a", gate="g"), "Done."), agent="actor")
@@ -143,36 +134,27 @@ def test_the_chart_marks_the_step_after_a_killed_worker(fleet, host, visit):
     expect(page.locator(".position")).to_have_text("Step 2")
 
 
-def test_the_inbox_takes_decisions_and_keeps_what_is_being_typed(web, visit, monkeypatch):
+def test_the_inbox_takes_decisions_by_keyboard_and_keeps_what_is_being_typed(web, visit, monkeypatch):
     monkeypatch.setenv("AIRWING_MODES__NAVIGATOR__TOOL_GROUPS", "delegation,human")
-    http = web(ACTOR)
-    page = visit(http, "#/inbox")
+    http = web(dataclasses.replace(ACTOR, approval_seconds=600))
+    page = visit(http, "#/new")
+    expect(page.get_by_label("Prompt")).to_be_focused()
+    for key in ("Escape", "g", "i"):
+        page.keyboard.press(key)
     expect(page.get_by_text("Nothing waits for you")).to_be_visible()
     child = script(call("ask_user", question="Which colour?"))
     parent = http.submit(script(call("delegate", task=child)), agent="actor", mode="navigator")
     page.get_by_label("Your answer").fill("blue")
     other = http.submit(script(call("fetch", order=1, note="")), agent="actor")
-    page.get_by_label("Reason, if you deny").fill("Not today.")
-    press(page, "Deny")
+    (reason := page.get_by_label("Reason, if you deny")).press("Enter")  # with no reason, it decides nothing
+    reason.fill("Not today.")
+    reason.press("Enter")
+    expect(page.locator(".verdict")).to_be_focused()
     press(page, "Answer")
     assert "blue" in http.output(parent) and "Not today." in http.output(other)
-    page = visit(http, f"#/jobs/{parent}")
+    page.goto(f"{http.base_url}/#/jobs/{parent}")
     expect(page.locator(".stats")).to_contain_text("Tokens, with children")
     expect(page.locator(".side .pill")).to_have_text(["Succeeded"])
-
-
-def test_the_keyboard_alone_leaves_a_field_and_denies_a_call(web, visit):
-    http = web(dataclasses.replace(ACTOR, approval_seconds=600))
-    job = http.client.submit(script(call("fetch", order=1, note="n"), "Done."), agent="actor")
-    page = visit(http, "#/new")
-    expect(page.get_by_label("Prompt")).to_be_focused()
-    for key in ("Escape", "g", "i"):
-        page.keyboard.press(key)
-    (reason := page.get_by_label("Reason, if you deny")).press("Enter")  # with no reason, it decides nothing
-    reason.fill("Too much.")
-    reason.press("Enter")
-    expect(page.locator("main")).to_be_focused()
-    assert [(e.verdict, e.text) for e in job.events() if e.type == "call_decided"] == [("denied", "Too much.")]
 
 
 def test_jobs_are_listed_live_filtered_cancelled_and_retried(web, visit):
@@ -185,8 +167,10 @@ def test_jobs_are_listed_live_filtered_cancelled_and_retried(web, visit):
     expect(page.locator("tbody tr")).to_have_count(1)
     page.locator("tbody a").press("Enter")
     expect(page).to_have_url(re.compile(late))
+    http.client.job(late).send("In French.")
     press(page, "Cancel")
     press(page, "Cancel the job")
+    expect(page.locator(".unread")).to_have_text("In French.UnreadKept for the session's next job")
     press(page, "Retry")
     expect(page.locator(".outcome.succeeded")).to_contain_text("Late.")
     expect(page.locator(".banner")).to_be_hidden()
@@ -206,7 +190,7 @@ def test_a_broken_stream_resumes_with_nothing_lost_or_doubled(web, visit):
     press(page, "Approve")
     expect(page.locator(".outcome.succeeded")).to_be_visible()
     expect(page.locator(".timeline").get_by_text("Hurry up.")).to_have_count(1)
-    expect(page.locator(".step strong")).to_have_text(["Step 3", "Step 2", "Step 1"])
+    expect(page.locator(".step strong")).to_have_text(["Step 1", "Step 2", "Step 3"])
 
 
 def test_a_key_opens_the_other_pages_and_stays_out_of_urls(web, visit, monkeypatch):

@@ -43,7 +43,8 @@ def test_a_tenant_works_in_the_console_until_its_key_is_revoked(http, visit):
     expect(page.locator(".outcome.succeeded")).to_be_visible()
     page.keyboard.type("gj")
     expect(page.locator("tbody a")).to_have_text([job.title for job in own.jobs()])
-    expect(page.locator("nav a:visible")).to_have_text(["Jobs", re.compile("Inbox"), "Knowledge", "API"])
+    places = ["Jobs", "Sessions", re.compile("Inbox"), "Knowledge", "Schedules", "Usage", "API"]
+    expect(page.locator("nav a:visible")).to_have_text(places)
     assert refused == []
     tenant.revoke_key(key.id)
     expect(page.get_by_text("does not know that key")).to_be_visible()
@@ -64,13 +65,23 @@ def test_the_console_offers_only_what_the_scopes_allow(http, visit):
     page.goto(f"{http.base_url}/#/fleet")
     expect(page.get_by_text("This key cannot open this page")).to_be_visible()
 
-    page = visit(http)
-    also_refused = unlock(page, tenant.create_key("form", ["submit"]).secret)
+    def use(*scopes, route):
+        """Changes the key without loading the page again."""
+        page.evaluate("(to) => (history.replaceState(null, '', to), dispatchEvent(new Event('unauthorized')))", route)
+        unlock(page, tenant.create_key("+".join(scopes), scopes).secret)
+
+    use("read", "manage", route="#/knowledge")
+    expect(page.get_by_role("button", name=re.compile("Add documents|Delete collection|Remove"))).to_have_count(3)
+    use("read", "decide", route="#/inbox")
+    button(page, "Approve").press("Enter")
+    expect(page.locator(".verdict")).to_have_text("Approved by read+decide")
+    expect(page.get_by_role("link", name="New job")).to_have_count(0)
+    use("submit", route="/")
     page.get_by_label("Prompt").fill("Go.")
     button(page, "Submit job").click()
-    expect(page.locator(".toast")).to_contain_text("Submitted job")
+    expect(page.locator(".toast").last).to_contain_text("Submitted job")
     expect(page.locator("nav a:visible")).to_have_text(["API"])
-    assert refused + also_refused == []
+    assert refused == []
 
 
 def test_the_operator_opens_a_tenants_job_and_goes_on_within_that_tenant(http, visit):
@@ -80,7 +91,8 @@ def test_the_operator_opens_a_tenants_job_and_goes_on_within_that_tenant(http, v
     http.client.submit("The operator's.", session=NAME, files={NAME: "Not the tenant's."}).result(60)
     page = visit(http)
     refused = unlock(page, "the-operators-key")
-    page.get_by_label("Filter by tenant").fill(TENANT)
+    button(page, "Filters").click()
+    page.get_by_label("Tenant", exact=True).fill(TENANT)
     expect(page.locator("tbody .tenant")).to_have_text([TENANT] * 3)
     expect(page.locator("tbody tr")).to_have_count(3)
     page.get_by_role("link", name=f"{NAME} {SECRET}").click()

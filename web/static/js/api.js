@@ -3,6 +3,9 @@
 import { pause, whenVisible } from "./timing.js";
 
 const KEY = "airwing.key";
+// How long the server may take to begin its answer. A write may have files to read.
+const READ_MS = 30_000;
+const WRITE_MS = 300_000;
 
 export const key = {
   get: () => sessionStorage.getItem(KEY),
@@ -54,21 +57,47 @@ export function typedJson(text, what, example) {
 
 const unreachable = () => new ApiError(0, { code: "unreachable", message: "The server does not answer." });
 
-async function request(method, route, { query, body, signal, tenant } = {}) {
+async function request(method, route, { query, body, signal, tenant, onProgress } = {}) {
   const headers = {};
-  if (key.get()) headers.Authorization = `Bearer ${String.fromCharCode(...new TextEncoder().encode(key.get()))}`;
+  const sentKey = key.get();
+  if (sentKey) headers.Authorization = `Bearer ${String.fromCharCode(...new TextEncoder().encode(sentKey))}`;
   if (tenant) headers["Airwing-Tenant"] = encodeURIComponent(tenant);
   if (body) headers["Content-Type"] = "application/json";
-  const response = await fetch(`v1/${route}${queryString(query)}`, {
+  const late = new AbortController();
+  let timer = null;
+  const wait = () => {
+    clearTimeout(timer);
+    timer = setTimeout(() => late.abort(), method === "GET" ? READ_MS : WRITE_MS);
+  };
+  wait();
+  const response = await (onProgress ? upload : fetch)(`v1/${route}${queryString(query)}`, {
     method,
     headers,
-    signal,
+    signal: signal ? AbortSignal.any([signal, late.signal]) : late.signal,
     body: JSON.stringify(body),
-  }).catch((error) => Promise.reject(signal?.aborted ? error : unreachable()));
+    onProgress: (share) => (wait(), onProgress(share)),
+  })
+    .catch((error) => Promise.reject(signal?.aborted ? error : unreachable()))
+    .finally(() => clearTimeout(timer));
   if (response.ok) return response;
-  if (response.status === 401) dispatchEvent(new Event("unauthorized"));
+  // A late refusal of the key before must not throw out the one that has replaced it.
+  if (response.status === 401 && sentKey === key.get()) dispatchEvent(new Event("unauthorized"));
   const { error } = await response.json().catch(() => ({}));
   throw new ApiError(response.status, error ?? { message: `The server answered with status ${response.status}.` });
+}
+
+/** As `fetch`, which cannot tell how much of a body it has sent. */
+function upload(url, { method, headers, signal, body, onProgress }) {
+  return new Promise((resolve, reject) => {
+    const sending = new XMLHttpRequest();
+    sending.open(method, url);
+    for (const [name, value] of Object.entries(headers)) sending.setRequestHeader(name, value);
+    sending.upload.onprogress = ({ loaded, total }) => onProgress(loaded / total);
+    sending.onload = () => resolve(new Response(sending.response || null, { status: sending.status }));
+    sending.onerror = sending.onabort = reject;
+    signal.addEventListener("abort", () => sending.abort());
+    sending.send(body);
+  });
 }
 
 async function call(method, route, options) {
@@ -76,22 +105,29 @@ async function call(method, route, options) {
   return text ? parse(text) : null;
 }
 
-/** Requests that are made as `tenant`. Its sessions and collections are named within it, so the operator must say. */
-export function asTenant(tenant) {
-  const get = (route, query) => call("GET", route, { query, tenant });
+/**
+ * Requests that are made as `tenant`. Its sessions and collections are named within it, so the operator must say.
+ * `signal` aborts its reads.
+ */
+export function asTenant(tenant, signal) {
+  const get = (route, query) => call("GET", route, { query, tenant, signal });
   return {
+    tenant,
     get,
     blob: async (route, query) => (await request("GET", route, { query, tenant })).blob(),
-    post: (route, body) => call("POST", route, { body, tenant }),
-    patch: (route, body) => call("PATCH", route, { body, tenant }),
-    /** The items of a list, page after page, up to `most`. `more` says whether it goes on. */
+    /** `onProgress(share)` is told how much of the body has been sent, from 0 to 1. */
+    post: (route, body, onProgress) => call("POST", route, { body, tenant, onProgress }),
+    remove: (route) => call("DELETE", route, { tenant }),
+    put: (route, body, onProgress) => call("PUT", route, { body, tenant, onProgress }),
+    patch: (route, body, onProgress) => call("PATCH", route, { body, tenant, onProgress }),
+    /** The items of a list, page after page, up to `most`. `more` says whether it goes on. Some have a `total`. */
     async list(route, query = {}, most = Infinity) {
-      let [items, cursor] = [[], null];
+      let [items, cursor, total] = [[], null, null];
       do {
         const page = await get(route, { ...query, cursor, limit: Math.min(most - items.length, 1000) });
-        [items, cursor] = [items.concat(page.items), page.cursor];
+        [items, cursor, total] = [items.concat(page.items), page.cursor, total ?? page.total];
       } while (cursor && items.length < most);
-      return Object.assign(items, { more: Boolean(cursor) });
+      return Object.assign(items, { more: Boolean(cursor), total });
     },
   };
 }

@@ -10,6 +10,15 @@ export const percent = (share) => (share > 0 && share < 0.01 ? "<1%" : `${Math.r
 export const words = (name) => name.replaceAll("_", " ");
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const moment = (time) => new Date(time).toLocaleString();
+/** In the reader's zone, which it names. */
+export const zonedTime = (time) =>
+  new Date(time).toLocaleString([], {
+    month: "short",
+    day: "numeric",
+    hour: "numeric",
+    minute: "2-digit",
+    timeZoneName: "short",
+  });
 export const clock = (time) => new Date(time).toLocaleTimeString([], { hour12: false });
 export const tokensOf = (usage) => usage.input_tokens + usage.output_tokens;
 

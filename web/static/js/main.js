@@ -2,61 +2,73 @@
 
 import { key } from "./api.js";
 import { fill, h } from "./dom.js";
-import { jobPage } from "./job/page.js";
+import { listenForKeys } from "./keyboard.js";
 import { forgetMe, identify, may, me } from "./me.js";
-import { fleetPage } from "./pages/fleet.js";
-import { inboxPage } from "./pages/inbox.js";
-import { jobsPage } from "./pages/jobs.js";
-import { knowledgePage } from "./pages/knowledge.js";
-import { referencePage } from "./pages/reference.js";
-import { submitPage } from "./pages/submit.js";
 import { unlockPage } from "./pages/unlock.js";
 import { empty } from "./parts.js";
+import { mayOpen, placeOf } from "./places.js";
+import { leavePlace, returnTo, savedPlace } from "./position.js";
 import { current, href, setTitle } from "./routes.js";
-import { main, markPlace, mayOpen, mountShell, watchFleet } from "./shell.js";
+import { main, markPlace, mountShell, watchServer } from "./shell.js";
+import { pause, watched, whenVisible } from "./timing.js";
 
-// A page is a function of { id, params, signal } that returns its nodes. The signal aborts when the page is left.
-const PAGES = new Map([
-  ["jobs", ["Jobs", (route) => (route.id ? jobPage : jobsPage)(route)]],
-  ["inbox", ["Inbox", inboxPage]],
-  ["fleet", ["Fleet", fleetPage]],
-  ["knowledge", ["Knowledge", knowledgePage]],
-  ["new", ["New job", submitPage]],
-  ["api", ["API", referencePage]],
-]);
+const RETRY_MS = 2000;
 
 let visit = new AbortController();
 let locked = null; // while the server wants a key: whether it has refused one
 
 async function navigate() {
+  leavePlace(main);
   visit.abort();
   const { signal } = (visit = new AbortController());
-  let content;
-  try {
-    if (!locked) await identify().catch((error) => current().page === "api" || Promise.reject(error));
-    if (signal.aborted) return;
-    if (!location.hash && !may("read") && may("submit")) history.replaceState(null, "", href("new"));
-    const route = current();
-    const asksForKey = locked && route.page !== "api";
-    const [title, page] = asksForKey
-      ? ["Key", () => unlockPage(locked.refused, unlock)]
-      : (PAGES.get(route.page) ?? []);
-    if (!page) throw new Error("The console has no page at this address.");
-    setTitle(title);
-    markPlace(route.page);
-    if (!locked) watchFleet(signal);
-    content = mayOpen(route.page) ? await page({ ...route, signal }) : outOfScope();
-  } catch (error) {
-    if (!signal.aborted && !me) markPlace(null);
-    const again = error.passing
-      ? h("button", { onclick: navigate }, "Try again")
-      : h("a.button", { href: href("jobs") }, "All jobs");
-    content = h("div.card", empty("alert", "This page cannot be shown", h("p", error.message), again));
+  const place = savedPlace();
+  main.classList.add("loading");
+  for (let shown = null; !signal.aborted;) {
+    const attempt = new AbortController(); // ends the polls that a page began before it failed
+    try {
+      const content = await watched(signal, open(place, AbortSignal.any([signal, attempt.signal])));
+      if (signal.aborted) return;
+      show(content);
+      if (!locked) returnTo(place, main, signal);
+      return;
+    } catch (error) {
+      attempt.abort();
+      if (signal.aborted) return;
+      if (!me) markPlace(null);
+      if (shown !== error.message) show(failure(error));
+      if (!error.passing) return;
+      shown = error.message;
+    }
+    await pause(RETRY_MS);
+    await whenVisible();
   }
-  if (signal.aborted) return;
-  fill(main, content);
+}
+
+async function open(place, signal) {
+  if (!locked) await identify().catch((error) => current().page === "api" || Promise.reject(error));
+  signal.throwIfAborted();
+  if (!location.hash && !may("read") && may("submit")) history.replaceState(history.state, "", href("new"));
+  const route = current();
+  const entry = placeOf(route.page);
+  markPlace(route.page);
+  if (locked && route.page !== "api") return (setTitle("Key"), unlockPage(locked.refused, unlock));
+  if (!entry) throw new Error("The console has no page at this address.");
+  setTitle(entry.name);
+  if (!locked) watchServer(signal);
+  return mayOpen(entry) ? entry.draw({ ...route, place, signal }) : outOfScope();
+}
+
+function show(content) {
+  fill(main, content).classList.remove("loading");
   scrollTo(0, 0);
   (main.querySelector("[autofocus]") ?? main).focus({ preventScroll: true });
+}
+
+function failure(error) {
+  const next = error.passing
+    ? h("div.row.soft", { role: "status" }, h("span.spinner"), "Trying again…")
+    : h("a.button", { href: href("jobs") }, "All jobs");
+  return h("div.card", empty("alert", "This page cannot be shown", h("p", error.message), next));
 }
 
 function outOfScope() {
@@ -78,5 +90,7 @@ addEventListener("unauthorized", () => {
   navigate();
 });
 addEventListener("hashchange", navigate);
+addEventListener("pagehide", () => leavePlace(main));
 mountShell();
+listenForKeys(main);
 navigate();

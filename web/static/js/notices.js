@@ -2,6 +2,7 @@
 
 import { h } from "./dom.js";
 import { holdUnder } from "./guard.js";
+import { icon } from "./icons.js";
 
 const TOAST_MS = 6000;
 const MOST_TOASTS = 3;
@@ -17,9 +18,18 @@ const uncover = () => notices.offsetHeight && holdUnder(notices.getBoundingClien
 
 export function toast(content, kind = "plain") {
   const node = h("div.toast", { class: kind, onclick: () => dismiss(node) }, content);
-  if (toasts.children.length === MOST_TOASTS) dismiss(toasts.firstChild);
+  const passing = toasts.querySelectorAll(".toast:not(.lasting)");
+  if (passing.length === MOST_TOASTS) dismiss(passing[0]);
   toasts.append(node);
   setTimeout(() => dismiss(node), kind === "bad" ? 2 * TOAST_MS : TOAST_MS);
+}
+
+/** A toast that stays until it is dismissed, by a person or by the function that this returns. */
+export function lastingToast(content, kind = "plain") {
+  const close = h("button.square", { "aria-label": "Dismiss" }, icon("close"));
+  const node = h("div.toast.lasting", { class: kind, onclick: () => dismiss(node) }, h("div.grow", content), close);
+  toasts.append(node);
+  return () => dismiss(node);
 }
 
 function dismiss(node) {
@@ -36,6 +46,10 @@ export function trouble(source, error, signal) {
   else troubles.delete(source);
   const [first] = troubles.values();
   const text = first ? `${first.message}${first.passing ? " Trying again…" : ""}` : "";
+  document.body.classList.toggle(
+    "unanswered",
+    [...troubles.values()].some((each) => each.silent || each.passing),
+  );
   if (banner.textContent === text) return;
   uncover();
   banner.textContent = text;

@@ -4,7 +4,7 @@ import { fill, h } from "./dom.js";
 import { asText, capital, number, revealed, words } from "./format.js";
 import { holdWithin } from "./guard.js";
 import { icon } from "./icons.js";
-import { toast } from "./notices.js";
+import { lastingToast, toast } from "./notices.js";
 
 const FIRST_CHARS = 1_500;
 const MORE_CHARS = 200_000;
@@ -17,6 +17,20 @@ export const heading = (title, text, ...actions) =>
 export const empty = (name, title, ...rest) => h("div.empty", h("div.badge", icon(name)), h("h2", title), rest);
 
 export const field = (label, control, hint) => h("label.field", h("span", label), control, hint && h("small", hint));
+
+export const searchBox = (label, value, onChange, more) =>
+  h(
+    "div.search-box",
+    icon("search"),
+    h("input", {
+      type: "search",
+      value,
+      placeholder: label,
+      "aria-label": label,
+      oninput: ({ target }) => onChange(target.value),
+      ...more,
+    }),
+  );
 
 export const stat = (label, value, detail) =>
   h("div.stat", h("dt", label), h("dd", h("strong", value), h("span", detail)));
@@ -65,7 +79,10 @@ export async function attempt(control, action, onError = (error) => toast(error.
 export const button = (kind, action, ...content) =>
   h(`button${kind}`, { type: "button", onclick: (event) => attempt(event.currentTarget, action) }, content);
 
-/** A form that hands its values to `action`, and shows a failure in place. Ctrl+Enter submits it from any field. */
+/**
+ * A form that hands its values to `action`, and shows a failure in place. Ctrl+Enter submits it from any field.
+ * If the form has gone by the time that it fails, a toast has the error until it is dismissed.
+ */
 export function form(kind, action, ...content) {
   const problem = h("p.problem", { role: "alert" });
   const onsubmit = (event) => {
@@ -74,7 +91,7 @@ export function form(kind, action, ...content) {
     attempt(
       node,
       () => action(Object.fromEntries(new FormData(node))),
-      (error) => fill(problem, error.message),
+      (error) => (node.isConnected ? fill(problem, error.message) : lastingToast(error.message, "bad")),
     );
   };
   const onkeydown = (event) => {
@@ -99,6 +116,17 @@ export function dialog(title, ...content) {
   document.querySelector("main").append(node);
   node.showModal();
   return node;
+}
+
+/** Asks before something that cannot be undone. Resolves, once the dialog has gone, to whether `action` has been done. */
+export function confirmation(title, consequence, verb, action) {
+  const keep = h("button", { type: "button", autofocus: true, onclick: () => node.close() }, "Keep it");
+  const confirm = async () => (await action(), node.close("done"));
+  const node = dialog(
+    title,
+    form(".fields", confirm, h("p.prose", consequence), h("footer", keep, h("button.danger", verb))),
+  );
+  return new Promise((resolve) => node.addEventListener("close", () => resolve(node.returnValue === "done")));
 }
 
 /** Text of any length: its start, and the rest on request. */

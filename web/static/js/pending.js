@@ -44,6 +44,12 @@ export function pendingList(signal, here) {
     node.append(entry.card.node);
     resizes.observe(entry.card.node);
     if (shown) holdWithin(entry.card.node);
+    // Its approval is over. Left open until the log is read, that card's Deny would decline the question.
+    const approval = call.kind === "question" && entries.get(keyOf(job.id, { ...call, kind: "approval" }));
+    if (approval && approval.card.open) {
+      approval.card.close({ verdict: "approved" });
+      unresolved.add(approval);
+    }
   }
 
   async function lookUpSome() {
@@ -71,7 +77,10 @@ export function pendingList(signal, here) {
           if (!entries.has(key) && !cleared.has(key)) add(job, call);
         }
       }
-      for (const [key, entry] of entries) if (entry.card.open && !listed.has(key)) unresolved.add(entry);
+      for (const [key, entry] of entries) {
+        entry.card.drawAge();
+        if (entry.card.open && !listed.has(key)) unresolved.add(entry);
+      }
       if (unresolved.size) lookUp();
       if (!shown) holdUnderLastPress();
       shown = true;
@@ -95,7 +104,7 @@ async function outcomeOf(entry) {
   const { jobId, call, card } = entry;
   try {
     if (card.open) {
-      // The inbox leaves out a job that is queued, so a call that is missing there may still wait.
+      // A call that is missing from one page of the inbox may still wait.
       const { pending } = await get(path`jobs/${jobId}`);
       if (pending.some(({ id, kind }) => id === call.id && kind === call.kind)) return null;
     }

@@ -4,6 +4,7 @@ import { queryString } from "./api.js";
 
 export const href = (page, params) => `#/${page}${queryString(params)}`;
 export const jobHref = (id) => href(`jobs/${encodeURIComponent(id)}`);
+export const sessionHref = ({ session, tenant }) => href(`sessions/${encodeURIComponent(session)}`, { tenant });
 
 export function current() {
   const [, page, id, query] = location.hash.match(/^#\/([^/?]*)\/?([^?]*)\??(.*)/) ?? [];
@@ -16,7 +17,7 @@ export function current() {
 
 /** Keeps a page's state in its address, without loading it again. */
 export function remember(params) {
-  history.replaceState(null, "", (location.hash.split("?")[0] || "#/jobs") + queryString(params));
+  history.replaceState(history.state, "", (location.hash.split("?")[0] || "#/jobs") + queryString(params));
 }
 
 export function setTitle(text) {

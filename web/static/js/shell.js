@@ -1,85 +1,98 @@
-// What stands round every page: the navigation, the theme, and the keyboard's shortcuts.
+// What stands round every page: the navigation, the server's state, and the theme.
 
 import { get, key, list } from "./api.js";
 import { fill, h } from "./dom.js";
-import { count, dollars } from "./format.js";
+import { count, dollars, number } from "./format.js";
+import { holdWithin } from "./guard.js";
 import { icon } from "./icons.js";
+import { showShortcuts } from "./keyboard.js";
 import { may, me } from "./me.js";
 import { notices } from "./notices.js";
-import { dialog } from "./parts.js";
+import { mayOpen, placeOf, PLACES } from "./places.js";
 import { href } from "./routes.js";
 import { poll } from "./timing.js";
 
 const THEME = "airwing.theme";
-const PLACES = [
-  ["jobs", "Jobs", "j"],
-  ["inbox", "Inbox", "i"],
-  ["fleet", "Fleet", "f"],
-  ["knowledge", "Knowledge", "k"],
-  ["api", "API", "a"],
-];
-const SCOPES = { jobs: "read", inbox: "read", fleet: "operator", knowledge: "read", new: "submit" };
-
-export const mayOpen = (page) => !SCOPES[page] || may(SCOPES[page]);
+const COUNTED_JOBS = 20;
 
 export const main = h("main", { tabindex: -1 });
+const stage = h("div.stage", main);
+const rail = h("aside.rail");
 const waiting = h("span.count");
 const workers = h("a.workers", { href: href("fleet") });
 const links = new Map(
-  PLACES.map(([page, name]) => [page, h("a", { href: href(page), hidden: true }, icon(page), h("span.name", name))]),
+  PLACES.filter(({ group }) => group).map((place) => [
+    place,
+    h("a", { href: href(place.page), hidden: true }, icon(place.page), h("span.name", place.name)),
+  ]),
 );
 const newJob = h("a.button.primary", { href: href("new"), hidden: true }, icon("plus"), h("span.name", "New job"));
 const account = h("div.account");
 const forget = tool("lock", "Forget the key", () => (key.forget(), location.reload()));
+const menu = tool("menu", "Menu", () => showMenu(!stage.inert));
 
 export function mountShell() {
   document.documentElement.style.colorScheme = localStorage.getItem(THEME) ?? "";
-  links.get("inbox").append(waiting);
+  links.get(placeOf("inbox")).append(waiting);
+  const linksOf = (group) => [...links].filter(([place]) => place.group === group).map(([, link]) => link);
+  const groups = [...new Set([...links.keys()].map(({ group }) => group))];
   fill(
-    document.body,
-    h("button.skip", { onclick: () => main.focus() }, "Skip to the content"),
+    rail,
+    h("a.brand", { href: href("jobs") }, h("img", { src: "static/logo.svg", alt: "" }), h("span.name", "Airwing")),
+    newJob,
     h(
-      "aside.rail",
-      h("a.brand", { href: href("jobs") }, h("img", { src: "static/logo.svg", alt: "" }), h("span.name", "Airwing")),
-      newJob,
-      h("nav", [...links.values()]),
-      account,
-      h(
-        "footer",
-        workers,
-        forget,
-        tool("keys", "Keyboard shortcuts", showShortcuts),
-        tool("theme", "Switch between light and dark", switchTheme),
-      ),
+      "nav",
+      groups.map((group) => h("div", { "data-group": group }, linksOf(group))),
     ),
-    h("div.stage", main),
-    notices,
+    account,
+    h(
+      "footer",
+      workers,
+      h("span.workers.silent", "No answer"),
+      forget,
+      tool("keys", "Keyboard shortcuts", showShortcuts),
+      tool("theme", "Switch between light and dark", switchTheme),
+    ),
+    menu,
   );
-  addEventListener("keydown", shortcut);
+  fill(document.body, h("button.skip", { onclick: () => main.focus() }, "Skip to the content"), rail, stage, notices);
+  rail.addEventListener("click", ({ target }) => target.closest("a, .keys") && showMenu(false), { capture: true });
+  rail.addEventListener("keydown", ({ key }) => key === "Escape" && stage.inert && (showMenu(false), menu.focus()));
+  matchMedia("(width < 760px)").addEventListener("change", () => showMenu(false));
+}
+
+/** On a phone, the bar opens into the whole rail, over the page. */
+function showMenu(open) {
+  if (stage.inert && !open) holdWithin(main);
+  rail.classList.toggle("open", open);
+  stage.inert = open;
+  fill(menu, icon(open ? "close" : "menu")).ariaExpanded = String(open);
 }
 
 export function markPlace(page) {
-  for (const [each, link] of links)
-    Object.assign(link, { ariaCurrent: each === page ? "page" : null, hidden: !mayOpen(each) });
-  newJob.hidden = !mayOpen("new");
+  for (const [place, link] of links)
+    Object.assign(link, { ariaCurrent: place.page === page ? "page" : null, hidden: !mayOpen(place) });
+  newJob.hidden = !mayOpen(placeOf("new"));
   if (!me) for (const node of [waiting, workers, account]) fill(node);
   forget.hidden = !key.get();
+  showMenu(false);
 }
 
 /** Keeps the inbox's count up to date, and the workers' light or a tenant's spending. */
-export function watchFleet(signal) {
+export function watchServer(signal) {
   poll(signal, 4000, async () => {
     // Only the first page: every open tab asks this, whatever it shows.
     await Promise.all([
-      may("read") && get("inbox").then(showInbox),
+      may("read") && get("inbox", { limit: COUNTED_JOBS }).then(showInbox),
       may("operator") ? list("workers").then(showWorkers) : get("me").then(showAccount),
     ]);
   });
 }
 
-function showInbox({ items, cursor }) {
-  const calls = items.reduce((sum, job) => sum + job.pending.length, 0);
-  fill(waiting, cursor ? `${calls}+` : calls > 0 && calls);
+/** The calls that wait. A job beyond the first page counts as one. */
+function showInbox({ items, cursor, total }) {
+  const calls = items.reduce((sum, job) => sum + job.pending.length - 1, total ?? items.length);
+  fill(waiting, calls > 0 && number(calls), calls > 0 && cursor && total === null && "+");
 }
 
 function showWorkers(live) {
@@ -105,48 +118,4 @@ function switchTheme() {
   if (next === system) localStorage.removeItem(THEME);
   else localStorage.setItem(THEME, next);
   document.documentElement.style.colorScheme = next === system ? "" : next;
-}
-
-let lastKey = "";
-
-function shortcut(event) {
-  if (event.key === "Escape" && event.target.matches(":is(input, textarea, select):not(dialog *)")) {
-    event.preventDefault(); // or a search box would be emptied
-    main.focus({ preventScroll: true });
-  }
-  if (event.ctrlKey || event.metaKey || event.altKey || event.target.closest("input, textarea, select, dialog")) return;
-  const place = lastKey === "g" && PLACES.find(([page, , letter]) => letter === event.key && mayOpen(page));
-  lastKey = event.key;
-  if (place) location.hash = href(place[0]);
-  else if (event.key === "n" && mayOpen("new")) location.hash = href("new");
-  else if (event.key === "/") main.querySelector("[type=search]")?.focus();
-  else if (event.key === "?") showShortcuts();
-  else return;
-  event.preventDefault();
-}
-
-function showShortcuts() {
-  const rows = [
-    ...(mayOpen("new") ? [["n", "New job"]] : []),
-    ...PLACES.filter(([page]) => mayOpen(page)).map(([, name, letter]) => [`g ${letter}`, name]),
-    ["/", "Search this page"],
-    ["Esc", "Leave a text box. In the chart: all steps"],
-    ["← → Home End", "In the chart: choose a step"],
-    ["PageUp PageDown", "In the chart: the last or next mark"],
-    ["+ -", "In the chart: zoom"],
-    ["Ctrl Enter", "Submit from a text box"],
-  ];
-  dialog(
-    "Keyboard shortcuts",
-    h(
-      "dl.facts",
-      rows.map(([keys, does]) => [
-        h("dt", does),
-        h(
-          "dd",
-          keys.split(" ").map((each) => h("kbd", each)),
-        ),
-      ]),
-    ),
-  );
 }

@@ -23,25 +23,25 @@ export function contextChart(story, signal, onChoose) {
   const tip = h("div.tip", { hidden: true });
   const surface = h(
     "div.surface",
-    { role: "slider", tabindex: 0, "aria-label": "Step", "aria-valuemin": 1, hidden: true },
+    { role: "slider", tabindex: 0, "aria-label": "Step", "aria-valuemin": 1 },
     canvas,
     tip,
   );
-  const blank = h("p.blank");
   const reset = h("button.small", { hidden: true, onclick: () => (zoomTo(null), surface.focus()) }, "Show all steps");
   const swatch = (kind, name) => h("span", h("i", { class: kind }), name);
   const [cached, freed] = [swatch("cached", "Cached input"), swatch("freed", "Freed")];
   const legend = h("div.legend", swatch("fresh", "Input tokens"), cached, freed);
   const hint = h("p.soft.roomy", "Click a step to see what the model saw. Drag to zoom.");
-  const node = h("section.card.chart", h("header", h("h2", "Context window"), hint, reset, legend), blank, surface);
+  const node = h(
+    "section.card.chart",
+    { hidden: true },
+    h("header", h("h2", "Context window"), hint, reset, legend),
+    surface,
+  );
 
   function draw() {
     const any = story.steps.length > 0 && story.start;
-    [surface.hidden, legend.hidden, hint.hidden, blank.hidden, reset.hidden] = [!any, !any, !any, any, !zoom];
-    fill(
-      blank,
-      story.end ? "The job ended before the model's first reply." : "The chart begins with the model's first reply.",
-    );
+    [node.hidden, reset.hidden] = [!any, !zoom];
     if (!any || !surface.clientWidth) return;
     cached.hidden = !story.steps.some((step) => step.cached);
     freed.hidden = !story.steps.some((step) => step.marks.some((mark) => mark.before));

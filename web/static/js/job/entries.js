@@ -1,17 +1,26 @@
 // Draws one entry of the timeline: a step with its calls, or a note of what happened between steps.
 
 import { fill, h } from "../dom.js";
-import { capital, clock, compact, dollars, duration, moment, number, revealed } from "../format.js";
+import { capital, clock, duration, moment, number, revealed } from "../format.js";
 import { icon } from "../icons.js";
-import { button, pairs, pill, text } from "../parts.js";
+import { pairs, pill, text } from "../parts.js";
 import { jobHref } from "../routes.js";
+import { markdown } from "./markdown.js";
 import { MARKS } from "./story.js";
+import { spent } from "./usage.js";
 
 const PREVIEW_CHARS = 200;
+const REPLY_CHARS = 1_500;
 const OUTCOMES = {
   error: ["failed", "Error"],
   denied: ["cancelled", "Denied"],
   unknown: ["waiting", "Outcome unknown"],
+};
+/** Where a replay's call got its result: the class and the label of its tag. */
+export const HANDLINGS = {
+  recorded: ["queued", "Recorded result"],
+  run: ["running", "Ran again"],
+  refused: ["waiting", "Not run"],
 };
 const WAITS = {
   approval: "Needs approval",
@@ -21,54 +30,67 @@ const WAITS = {
   sleep: "Sleeping",
 };
 
-/** `page` has `story`, `inspect(step)` and `openFile(file)`. */
-export function entry(item, page) {
+/** `page` has `story`, `workspace` and `inspect(step or request)`. `opens(call)` says which calls a search opens. */
+export function entry(item, page, opens) {
   const time = h("time", { datetime: item.time, title: moment(item.time) }, clock(item.time));
-  if (item.kind === "step") return step(item, time, page);
+  if (item.kind === "step") return step(item, time, page, opens);
+  const { workspace } = page;
+  const request = item.request && look("Request", `that failed at ${clock(item.time)}`, item.request, page);
   return h(
     "li.entry.note",
     { class: `${item.kind}${item.kind in MARKS ? " marked" : ""}` },
     h("span.node", icon(item.kind)),
-    h("div", h("header", h("span.grow", item.text), time), item.body && text("p.prose.quote", item.body, 500)),
+    h(
+      "div",
+      h("header", h("span.grow", item.text), request, time),
+      item.facts && h("small", item.facts),
+      item.body && text("p.prose.quote", item.body, 500),
+      item.file && workspace.link({ path: item.file }, icon("file"), "The whole text"),
+      workspace.images(item.attachments),
+    ),
   );
 }
 
-function step({ number: at, reply, calls }, time, page) {
-  const { usage } = reply;
-  const facts = [
-    `${reply.estimated ? "≈ " : ""}${compact(usage.input_tokens)} in, ${compact(usage.output_tokens)} out`,
-    usage.cost && dollars(usage.cost),
+const look = (name, detail, what, page) =>
+  h("button.quiet.small", { "aria-label": `${name} ${detail}`, onclick: () => page.inspect(what) }, icon("eye"), name);
+
+export const stepFacts = ({ reply }) =>
+  [
+    `${reply.estimated ? "≈ " : ""}${spent(reply.usage)}`,
     duration(reply.seconds),
     reply.model && `fallback ${reply.model}`,
     { length: "cut off by the output limit", refusal: "refused" }[reply.stop],
-  ];
-  const inspect = h(
-    "button.quiet.small",
-    { "aria-label": `What the model saw at step ${at}`, onclick: () => page.inspect(at) },
-    icon("eye"),
-    "Context",
-  );
-  return h(
+  ]
+    .filter(Boolean)
+    .join(" · ");
+
+const step = (item, time, page, opens) =>
+  h(
     "li.entry.step",
     h("span.node"),
     h(
       "div",
       h(
         "header",
-        h("strong", `Step ${number(at)}`),
-        h("small.grow.line", facts.filter(Boolean).join(" · ")),
-        inspect,
+        h("strong", `Step ${number(item.number)}`),
+        h("small.grow", stepFacts(item)),
+        look("Context", `at step ${item.number}`, item.number, page),
         time,
       ),
-      reply.content && text("p.prose", reply.content),
-      calls.length > 0 &&
-        h(
-          "div.calls",
-          calls.map((each) => call(each, page)),
-        ),
+      stepBody(item, page, opens),
     ),
   );
-}
+
+/** A step's reply, its calls, and the images that they gave. */
+export const stepBody = ({ id, reply, calls }, page, opens) => [
+  reply.content && markdown(reply.content, { workspace: page.workspace, at: id }, opens ? Infinity : REPLY_CHARS),
+  calls.length > 0 &&
+    h(
+      "div.calls",
+      calls.map((each) => call(each, page, opens?.(each))),
+    ),
+  page.workspace.images(calls.flatMap((each) => each.result?.attachments ?? [])),
+];
 
 export const preview = (values) =>
   revealed(
@@ -78,58 +100,58 @@ export const preview = (values) =>
       .slice(0, PREVIEW_CHARS),
   );
 
-function call(item, page) {
+function call(item, page, found) {
   const { result, wait } = item;
+  const state = callState(item, page.story);
   const body = h("div.detail");
   // Whether it is open is kept on the call, since its step is drawn again with each result.
-  const ontoggle = () => (item.open = node.open) && !body.firstChild && fill(body, detail(item, page));
+  const ontoggle = () => {
+    if (!found) item.open = node.open;
+    if (node.open && !body.firstChild) fill(body, detail(item, page));
+  };
   const node = h(
     "details.call",
-    { open: item.open, ontoggle },
+    { open: item.open || found, ontoggle },
     h(
       "summary",
       h("code.name", item.name),
       h("code.line.grow.soft", preview(item.arguments)),
       result?.path && h("span.tag.marked.offload", icon("offload"), "Offloaded"),
-      wait?.child_id && h("a.tag.marked.child", { href: jobHref(wait.child_id) }, icon("child"), "Child job"),
-      state(item, page.story),
+      wait?.child_id && h("span.tag.marked.child", icon("child"), "Child job"),
+      result?.replayed === "recorded" && h("span.tag", HANDLINGS.recorded[1]),
+      state ? pill(...state) : !wait?.child_id && !result.replayed && h("small", duration(result.seconds)),
       result && h("small.line.gist", { dir: "auto" }, result.content.slice(0, PREVIEW_CHARS)),
       !result && item.progress && h("small.line.gist", { dir: "auto" }, item.progress.slice(0, PREVIEW_CHARS)),
     ),
     body,
   );
-  if (item.open) fill(body, detail(item, page));
+  if (node.open) fill(body, detail(item, page));
   return node;
 }
 
-function state({ result, wait, blocked }, story) {
-  if (result)
-    return OUTCOMES[result.outcome]
-      ? pill(...OUTCOMES[result.outcome])
-      : !wait?.child_id && h("small", duration(result.seconds));
-  if (story.end) return pill("cancelled", "Not finished");
-  return blocked ? pill("waiting", WAITS[wait.kind]) : pill("running", "Running");
+/** The class and the label of a call's pill. One that went well has none. */
+export function callState({ result, wait, blocked }, story) {
+  if (result) return result.replayed === "refused" ? HANDLINGS.refused : OUTCOMES[result.outcome];
+  if (story.end) return ["cancelled", "Not finished"];
+  return blocked ? ["waiting", WAITS[wait.kind]] : ["running", "Running"];
 }
+
+export const decisionText = ({ verdict, by, time, text: said }) =>
+  `${capital(verdict)}${by ? ` by ${revealed(by)}` : ""} at ${clock(time)}${said ? `: ${said}` : ""}`;
 
 function detail({ arguments: values, error, wait, decision, rewritten, result }, page) {
   return [
     Object.keys(values).length > 0 && pairs(values),
     error && h("p.problem", error),
-    decision &&
-      h(
-        "p.soft",
-        capital(decision.verdict),
-        decision.by && [" by ", h("bdi", decision.by)],
-        ` at ${clock(decision.time)}`,
-        decision.text && `: ${decision.text}`,
-      ),
+    wait?.child_id && h("a", { href: jobHref(wait.child_id) }, "Open the child job"),
+    decision && h("p.soft", decisionText(decision)),
     decision?.arguments && [h("p.soft", "The person changed the arguments to:"), pairs(decision.arguments)],
     rewritten && [h("p.soft", "A hook changed the arguments to:"), pairs(rewritten)],
     !result && wait?.kind === "callback" && h("p.soft", "Resolve it as the call ", h("code", wait.call_id), "."),
     !result && wait?.expires_at && h("p.soft", `Until ${moment(wait.expires_at)}`),
     result && text("pre.block", result.content || "(no output)"),
     result?.path &&
-      button(".link", () => page.openFile({ path: result.path }), icon("file"), `The whole output: ${result.path}`),
+      page.workspace.link({ path: result.path }, icon("file"), h("span.line", `The whole output: ${result.path}`)),
     result?.traceback && text("pre.block.problem", result.traceback),
   ];
 }

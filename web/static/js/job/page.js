@@ -8,21 +8,28 @@ import { choice } from "../parts.js";
 import { pendingList } from "../pending.js";
 import { remember, setTitle } from "../routes.js";
 import { paced, perFrame } from "../timing.js";
-import { composer, fork } from "./actions.js";
+import { fork, openJob } from "./actions.js";
 import { contextChart } from "./chart.js";
-import { openFile } from "./files.js";
+import { composer, unreadMessages } from "./composer.js";
+import { workspaceOf } from "./files.js";
+import { goesOn } from "./kinds.js";
+import { outcome } from "./outcome.js";
+import { related } from "./related.js";
 import { side } from "./side.js";
 import { Story } from "./story.js";
 import { summary } from "./summary.js";
 import { timeline } from "./timeline.js";
 import { viewer } from "./viewer.js";
+import { waitingJobs } from "./waiting.js";
+
+const NARROW = matchMedia("(width < 1120px)"); // as in job.css
 
 export async function jobPage({ id, params, signal }) {
   let job = await get(path`jobs/${id}`);
   let children = [];
-  const askers = new Map(); // the descendants that have had a pending call, by id
-  let linkedStep = Number(params.step); // shown as soon as the stream has brought it
-  let lastStep = 0;
+  let waiting = [job];
+  let linked = params; // the step or the request to show, as soon as the stream has brought it
+  let lastSeen = null;
   let storyChanged = true;
   signal.throwIfAborted();
   setTitle(job.title);
@@ -30,77 +37,85 @@ export async function jobPage({ id, params, signal }) {
   const story = new Story();
   const refresh = paced(signal, 700, load, () => !job.finished_at);
   const page = {
-    id,
     story,
     signal,
     refresh,
     inspect: (step) => (inspect(step), reveal()),
+    toTimeline: () => (log.scrollIntoView(), tabs.firstChild.focus({ preventScroll: true })),
     locate: (step) => (inspect(null), entries.showFrom(step)),
     fork: (step) => fork(job, step.after, `as they were before step ${step.number}`),
-    openFile: (file) => openFile(job, file),
+    workspace: workspaceOf(job, signal),
   };
   const top = summary(page);
   const chart = contextChart(story, signal, page.inspect);
-  const entries = timeline(page, !job.finished_at);
-  const context = viewer(page);
-  const panels = side(job, signal);
-  const message = composer(() => job);
+  const result = outcome(page);
+  const entries = timeline(page);
+  const context = viewer(job, page);
+  const panels = side(job, page);
+  const unread = unreadMessages();
+  const message = composer(id, () => ({ ...job, [job.finished_at ? "follow" : "steer"]: job }), {
+    onSteered: (text) => (unread.add(text), refresh()),
+    onSubmitted: openJob,
+  });
+  const findWaiting = waitingJobs();
   const pending = pendingList(signal, id);
   const views = [
     ["timeline", "Timeline"],
     ["context", "What the model saw"],
   ];
+  const latestRequest = () => story.refused ?? (story.steps.length || (story.start ? story.nextRequest() : 0));
   const tabs = choice("View", views, "timeline", (view) =>
-    inspect(view === "context" ? lastStep || story.steps.length : null),
+    inspect(view === "context" ? (lastSeen ?? latestRequest()) : null),
   );
 
   async function load() {
+    const showUnread = unread.reload();
     const latest = await get(path`jobs/${id}`);
     if (story.delegated) children = await list("jobs", { parent: id });
-    for (const { job_id: asker } of latest.children_pending) {
-      if (askers.has(asker)) continue;
-      askers.set(asker, children.find((child) => child.id === asker) ?? (await get(path`jobs/${asker}`)));
-    }
-    job = latest;
+    [job, waiting] = [latest, await findWaiting(latest)];
     draw();
-  }
-
-  /** Each call that waits below this job, as its job with that call alone. */
-  function waitingBelow() {
-    const known = job.children_pending.filter((call) => askers.has(call.job_id));
-    return known.map((call) => ({ ...askers.get(call.job_id), pending: [call] }));
+    await showUnread([job]);
   }
 
   const draw = perFrame(() => {
     top.draw(job);
-    pending.show([job, ...waitingBelow()]);
-    panels.draw(job, children, story.start);
+    result.draw(job);
+    pending.show(waiting);
+    panels.draw(job, children);
     message.draw();
+    message.node.classList.toggle("pinned", !job.finished_at);
     if (!storyChanged) return;
     storyChanged = false;
     chart.draw();
     entries.draw();
-    if (story.steps[linkedStep - 1]) inspect(linkedStep);
+    const request = linked.request && story.entries.find((item) => item.request?.after === linked.request)?.request;
+    if (request || story.steps[linked.step - 1]) inspect(request || Number(linked.step));
   });
 
-  /** Shows what the model saw at a step or, with null, the timeline. */
-  function inspect(step) {
-    const looking = step !== null;
-    const leftTimeline = looking && entries.node.contains(document.activeElement);
-    entries.node.hidden = entries.tools.hidden = top.outcome.hidden = message.node.hidden = looking;
+  /** Shows what the model saw at the step with this number, or in a request without a reply. null is the timeline. */
+  function inspect(what) {
+    const looking = what !== null;
+    const step = typeof what === "number" ? what : null;
+    const leftTimeline = looking && [entries, result].some(({ node }) => node.contains(document.activeElement));
+    entries.node.hidden =
+      entries.tools.hidden =
+      result.node.hidden =
+      unread.node.hidden =
+      message.node.hidden =
+        looking;
     context.node.hidden = context.tools.hidden = !looking;
     tabs.set(looking ? "context" : "timeline");
     chart.choose(step || null);
-    if (looking) context.show(step);
+    if (looking) context.show(step === null ? what : story.steps[step - 1]);
     if (leftTimeline) tabs.lastChild.focus();
-    [linkedStep, lastStep] = [0, step || lastStep];
-    remember({ step: step || null });
+    [linked, lastSeen] = [{}, what || lastSeen];
+    remember({ step: step || null, request: what?.after });
   }
 
   /** Scrolls so that the chart and the start of the step's messages are both in sight. */
   function reveal() {
     const { top } = context.node.getBoundingClientRect();
-    if (top < 0 || top > innerHeight - 200) chart.node.scrollIntoView();
+    if (top < 0 || top > innerHeight - 200) (chart.node.hidden ? tabs : chart.node).scrollIntoView();
   }
 
   follow(id, signal, (events) => {
@@ -118,24 +133,25 @@ export async function jobPage({ id, params, signal }) {
   refresh();
   draw();
 
+  const log = h("section.card.log", h("header", tabs, entries.tools, context.tools), entries.node, context.node);
+  const split = h(
+    "div.split",
+    h("div.stack", result.node, unread.node, goesOn(job) && may("submit") && message.node, log),
+  );
+  const body = h("div.stack", related(job, signal), top.stats, split);
+  // A narrow page has the panels and the result before the chart. They move in the document too, so that the keyboard
+  // meets them where the eye does.
+  function arrange() {
+    split[NARROW.matches ? "prepend" : "append"](panels.node);
+    (NARROW.matches ? log : split).before(chart.node);
+  }
+  NARROW.addEventListener("change", arrange, { signal });
+  arrange();
+
   return h(
     "div.stack",
     top.head,
     pending.node, // only the heading, whose height is fixed, may stand above the cards
-    h(
-      "div.stack",
-      top.stats,
-      chart.node,
-      h(
-        "div.split",
-        h(
-          "div.stack",
-          top.outcome,
-          !job.parent && may("submit") && message.node,
-          h("section.card.log", h("header", tabs, entries.tools, context.tools), entries.node, context.node),
-        ),
-        panels.node,
-      ),
-    ),
+    body,
   );
 }

@@ -1,25 +1,44 @@
-// The panels beside the timeline: todos, notes, files, children, and the job's details.
+// The panels beside the timeline: todos, notes, files, children, usage and details. A narrow page shows one at a time.
 
 import { asTenant, path } from "../api.js";
-import { h, show } from "../dom.js";
+import { fill, h, show } from "../dom.js";
 import { asText, bytes, count, moment, number, words } from "../format.js";
 import { icon } from "../icons.js";
 import { tenantOf } from "../me.js";
-import { button, pill, text } from "../parts.js";
+import { button, pill, table, text } from "../parts.js";
 import { href, jobHref } from "../routes.js";
 import { paced } from "../timing.js";
 import { exportSession } from "./actions.js";
-import { openFile } from "./files.js";
+import { conversationOf } from "./related.js";
+import { usageOf } from "./usage.js";
 
 const STRETCH = 100;
 
-export function side({ session, tenant }, signal) {
+export function side({ session, tenant }, { story, workspace, signal }) {
   const { list } = asTenant(tenant);
+  const switches = h("div.switches", { role: "group", "aria-label": "Panels" });
+  const aside = h("aside.card.side", { "aria-label": "Session and details" }, switches);
+
+  /** A panel, and the button that opens it on a narrow page. */
+  function section(title) {
+    const [node, figure] = [h("section.panel"), h("small")];
+    const onclick = () => {
+      const opening = node.classList.toggle("chosen");
+      for (const other of aside.querySelectorAll(".panel")) if (other !== node) other.classList.remove("chosen");
+      for (const each of switches.children) each.ariaExpanded = String(opening && each === opener);
+    };
+    const opener = h("button.quiet.small", { "aria-expanded": "false", onclick }, title, figure);
+    switches.append(opener);
+    aside.append(node);
+    return { node, opener, figure };
+  }
+
   /** A panel that lists one thing of the session. Its `refresh` is paced, since the server folds the log for it. */
   function panel(title, row, tally = (items) => `${number(items.length)}${items.more ? "+" : ""}`) {
-    const node = h("section.panel");
+    const { node, figure } = section(title);
     let most = STRETCH;
-    const draw = (items) =>
+    const draw = (items) => {
+      fill(figure, items.length > 0 && tally(items));
       show(node, items, () =>
         h(
           "div",
@@ -27,16 +46,18 @@ export function side({ session, tenant }, signal) {
           items.length > 0 &&
             h(
               "ul",
+              { tabindex: title !== "Files" && 0, "aria-label": title }, // it scrolls, and holds nothing to focus
               items.map((item) => h("li", row(item))),
             ),
           items.more && button(".link", () => ((most *= 2), refresh()), "Show more"),
         ),
       );
+    };
     const refresh = paced(signal, 2000, async () =>
       draw(await list(path`sessions/${session}/${title.toLowerCase()}`, {}, most)),
     );
     draw([]);
-    return { node, refresh };
+    return { refresh };
   }
 
   const todos = panel(
@@ -60,33 +81,31 @@ export function side({ session, tenant }, signal) {
   ]);
   const files = panel("Files", (file) =>
     h(
-      "div.row",
-      button(
-        ".link.grow",
-        () => openFile({ session, tenant }, file),
-        icon("file"),
-        h("bdi.line", { title: file.path }, file.path),
-      ),
+      "div.row.file",
+      workspace.link(file, icon("file"), h("bdi.line", { title: file.path }, file.path)),
       h("small", file.version > 1 && `v${file.version} · `, bytes(file.size)),
     ),
   );
-  const [family, details] = [h("section.panel"), h("section.panel")];
+  const [family, usage, details] = ["Children", "Usage", "Details"].map(section);
   for (const each of [todos, notes, files]) each.refresh();
 
   return {
-    node: h("aside.card.side", todos.node, notes.node, files.node, family, details),
+    node: aside,
     notice(event) {
       if (event.type === "state_changed") todos.refresh();
       if (event.type === "file_written") files.refresh();
       if (event.name === "save_note" || event.type === "job_ended") notes.refresh();
     },
-    draw(job, children, start) {
+    draw(job, children) {
+      family.opener.hidden = !children.length;
+      fill(family.figure, number(children.length));
       show(
-        family,
+        family.node,
         children.length > 0 && children.map(({ id, title, status }) => ({ id, title, status })),
         childrenPanel,
       );
-      show(details, factsOf(job, start), (facts) => detailsPanel(facts, job));
+      show(usage.node, usageOf(job, story, children), usagePanel);
+      show(details.node, factsOf(job, story.start), (facts) => detailsPanel(facts, job));
     },
   };
 }
@@ -103,13 +122,37 @@ const childrenPanel = (children) =>
     ),
   );
 
+const usagePanel = ({ totals, parts }) =>
+  h(
+    "div.spent",
+    h("header", h("h2", "Usage")),
+    h(
+      "dl.facts",
+      totals.map(([name, value]) => [h("dt", name), h("dd.figure", value)]),
+    ),
+    parts.length > 0 &&
+      table(
+        [["Spent on"], ["Tokens", "figure"], ["Cost", "figure"]],
+        h(
+          "tbody",
+          parts.map(([name, ...figures]) =>
+            h(
+              "tr",
+              h("td", name),
+              figures.map((each) => h("td.figure", each)),
+            ),
+          ),
+        ),
+      ),
+  );
+
 /** Rows of a name, a value, and maybe a link. */
 function factsOf(job, start) {
   const limits = Object.entries(start?.limits ?? job.limits).filter(([, cap]) => cap != null);
   const tenant = tenantOf(job);
   return [
     ["Tenant", tenant, href("jobs", { tenant })],
-    ["Session", job.session, href("jobs", { session: job.session, tenant })],
+    ["Session", job.session, conversationOf(job)],
     ["Group", job.group, href("jobs", { group: job.group, tenant })],
     ...job.knowledge.map((collection) => ["Knowledge", collection, href("knowledge", { collection, tenant })]),
     ["Filter", Object.keys(job.knowledge_filter ?? {}).length > 0 && JSON.stringify(job.knowledge_filter)],

@@ -1,6 +1,7 @@
 // Folds a job's events into what its page shows: the timeline's entries, and the steps with their marks.
 
-import { compact, count, duration, words } from "../format.js";
+import { count, duration, number, tokensOf, words } from "../format.js";
+import { spent } from "./usage.js";
 
 /** The kinds of mark, in the order of the chart's lanes, with each lane's name. */
 export const MARKS = {
@@ -19,6 +20,7 @@ const PAUSES = {
   callback: "Waiting for a callback",
   sleep: "Sleeping",
 };
+const REFUSALS = /^(model_|rate_limited|context_overflow)/; // the reasons of jobs whose last request failed
 const MASKED = { results: "old result", arguments: "long call", replies: "long message", messages: "long message" };
 
 export class Story {
@@ -26,6 +28,8 @@ export class Story {
   end = null; // the job_ended event
   entries = []; // steps, and the notes between them
   steps = [];
+  summaries = []; // the usage of each
+  refused = null; // the request that ended the job
   draft = "";
   windowTokens = 0;
   lastId = null;
@@ -45,6 +49,11 @@ export class Story {
 
   get openCalls() {
     return this.end ? [] : (this.steps.at(-1)?.calls.filter((call) => !call.result) ?? []);
+  }
+
+  /** The request that follows the events so far. It has no reply, so it is no step. */
+  nextRequest(error) {
+    return { number: this.steps.length + 1, after: this.lastId, error };
   }
 
   #changeCall(call, event) {
@@ -72,14 +81,16 @@ export class Story {
       this.entries.push({ id: event.id, time: event.time, version: 0, kind, text, ...more });
     const mark = (kind, text, more) => {
       note(kind, text, more);
-      this.#coming.push({ kind, text, before: event.tokens_before });
+      this.#coming.push({ kind, text: more?.facts ? `${text} (${more.facts})` : text, before: event.tokens_before });
     };
-    const freed = () => `${compact(event.tokens_before)} → ${compact(event.tokens_after)} tokens`;
+    const freed = () => `${number(event.tokens_before)} → ${number(event.tokens_after)} tokens`;
     switch (event.type) {
       case "job_started":
         [this.start, this.windowTokens] = [event, event.window_tokens];
         return note("person", event.continues ? "Retried, going on from the job before" : "Prompt", {
           body: event.prompt,
+          attachments: event.attachments,
+          file: event.path,
         });
       case "model_replied":
         return this.#addStep(event);
@@ -87,7 +98,7 @@ export class Story {
         return note(
           event.source === "user" ? "person" : "flag",
           event.source === "user" ? "Message" : `Message to the model (${words(event.source)})`,
-          { body: event.content },
+          { body: event.content, file: event.path },
         );
       case "masked":
         return mark("mask", `Masked ${count(event.count, MASKED[event.what] ?? "message")}: ${freed()}`);
@@ -97,10 +108,11 @@ export class Story {
           body: event.error,
         });
       case "summarised":
+        if (tokensOf(event.usage)) this.summaries.push(event.usage);
         return mark(
           "summary",
           `Summarised ${count(event.stop - event.kept.length, "message")}${event.fallback ? " from excerpts" : ""}: ${freed()}`,
-          { body: event.content },
+          { body: event.content, facts: tokensOf(event.usage) > 0 && spent(event.usage) },
         );
       case "rewound":
         this.#coming.push({
@@ -113,13 +125,13 @@ export class Story {
         this.windowTokens = event.window_tokens;
         return note(
           "alert",
-          `The provider refused the request as too long. The window is ${compact(event.window_tokens)} tokens`,
+          `The provider refused the request as too long. The window is ${number(event.window_tokens)} tokens`,
         );
       case "model_failed":
         return note(
           "alert",
           `${event.model} failed (${words(event.kind)})${event.retry_seconds ? `, next try in ${duration(event.retry_seconds)}` : ""}`,
-          { body: event.error },
+          { body: event.error, request: this.nextRequest(event.error) },
         );
       case "job_paused":
         return note("pause", PAUSES[event.reason] ?? `Paused (${words(event.reason)})`);
@@ -129,10 +141,12 @@ export class Story {
           : note("play", event.worker ? `Resumed on ${event.worker}` : "Resumed");
       case "job_ended": {
         this.end = event;
+        if (this.start && REFUSALS.test(event.reason)) this.refused = this.nextRequest(event.error);
         if (this.steps.length) this.steps.at(-1).version++;
         const why = event.reason && event.reason !== event.status ? ` (${words(event.reason)})` : "";
         return note({ succeeded: "check", failed: "alert" }[event.status] ?? "stop", `Job ${event.status}${why}`, {
           body: event.error,
+          request: this.refused,
         });
       }
     }

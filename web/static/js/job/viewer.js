@@ -1,41 +1,46 @@
 // What the model saw at one step: the instructions and every message, as they were after masks, summaries and rewinds.
 
-import { get, path } from "../api.js";
+import { asTenant, get, path } from "../api.js";
 import { fill, h } from "../dom.js";
 import { compact, count, number, percent } from "../format.js";
 import { icon } from "../icons.js";
 import { may } from "../me.js";
-import { button, pairs, text } from "../parts.js";
+import { pairs, text } from "../parts.js";
 import { paced } from "../timing.js";
 import { preview } from "./entries.js";
 
 const STRETCH = 200;
 const ROLES = { instructions: "Instructions", user: "User", assistant: "Assistant", tool: "Tool results" };
 
-/** `page` has `id`, `story`, `signal`, `inspect(step)`, `locate(step)`, `fork(step)` and `openFile(file)`. */
-export function viewer(page) {
+/** `page` has `story`, `signal`, `workspace`, `inspect(step)`, `locate(step)` and `fork(step)`. */
+export function viewer({ id, session, tenant }, page) {
   const { story } = page;
-  let wanted = null;
+  let wanted = null; // a step, or a request that has no reply
   const node = h("div.viewer");
   const position = h("span.position");
-  const move = (name, label, by) =>
-    h(
-      "button.small.square",
-      { "aria-label": label, onclick: () => story.steps[wanted - 1 + by] && page.inspect(wanted + by) },
-      icon(name),
-    );
+  const move = (name, label, by) => {
+    const onclick = () => {
+      const to = wanted?.number + by;
+      if (story.steps[to - 1]) page.inspect(to);
+      else if (to === story.refused?.number) page.inspect(story.refused);
+    };
+    return h("button.small.square", { "aria-label": label, onclick }, icon(name));
+  };
 
   const load = paced(page.signal, 80, async () => {
-    const view = await get(path`jobs/${page.id}/context`, { step: wanted });
-    fill(node, render(view, story.steps[view.step - 1], page)).ariaBusy = view.step === wanted ? null : "true";
+    const step = wanted;
+    const view = await (step.reply
+      ? get(path`jobs/${id}/context`, { step: step.number })
+      : asTenant(tenant).get(path`sessions/${session}/context`, { at: step.after }));
+    fill(node, render(view, step, page)).ariaBusy = step === wanted ? null : "true";
   });
 
   return {
     node,
     tools: h("div.row", move("left", "The step before", -1), position, move("right", "The next step", 1)),
     show(step) {
-      fill(position, step ? `Step ${number(step)}` : "No steps");
-      if (!step) return fill(node, h("p.blank", "The model has not been asked yet."));
+      fill(position, step ? `Step ${number(step.number)}${step.reply ? "" : ", no reply"}` : "No steps");
+      if (!step) return fill(node, h("p.blank", "The job has not started, so the model has seen nothing of it."));
       wanted = step;
       node.ariaBusy = "true";
       load();
@@ -70,12 +75,19 @@ function render(view, step, page) {
         "div.row",
         h(
           "p.grow",
-          h("strong", `${step.reply.estimated ? "About " : ""}${number(step.tokens)} tokens`),
+          h(
+            "strong",
+            step.reply
+              ? `${step.reply.estimated ? "About " : ""}${number(step.tokens)} tokens`
+              : count(total, "character"),
+          ),
           ` in ${count(view.messages.length, "message")} and ${count(page.story.start.tools.length, "tool")}`,
         ),
-        h("button.small", { onclick: () => page.locate(step) }, icon("jobs"), "In the timeline"),
+        step.reply && h("button.small", { onclick: () => page.locate(step) }, icon("jobs"), "In the timeline"),
         may("submit") && h("button.small", { onclick: () => page.fork(step) }, icon("fork"), "Fork from here"),
       ),
+      step.error && text("p.prose.problem", step.error, 500),
+      !step.reply && h("small", "This request has no reply. It is rebuilt from the log, without any hook's changes."),
       h(
         "div.shares",
         shares.map(([role, share]) => share > 0 && h("i", { class: role, style: { flexGrow: 100 * share } })),
@@ -86,7 +98,7 @@ function render(view, step, page) {
         shares.map(([role, share]) => h("span", h("i", { class: role }), `${ROLES[role]} ${percent(share)}`)),
       ),
       step.marks
-        .filter((mark) => mark.before)
+        ?.filter((mark) => mark.before)
         .map((mark) => h("p.marked", { class: mark.kind }, icon(mark.kind), mark.text)),
     ),
     rows,
@@ -101,7 +113,8 @@ function message({ role, name, content, calls = [], attachments = [], size }, pa
     fill(
       body,
       content && text("pre.block", content, 20_000),
-      attachments.map((image) => imageLink(image, page)),
+      page.workspace.images(attachments),
+      attachments.length > 0 && h("small", `Sent as ${attachments.map(sentAs).join("; ")}`),
       calls.map((call) => [h("code", call.name), pairs(call.arguments)]),
     );
   const gist = [
@@ -121,7 +134,4 @@ function message({ role, name, content, calls = [], attachments = [], size }, pa
   );
 }
 
-function imageLink(image, page) {
-  const label = `${image.path}${image.pages > 1 ? `, page ${image.page}` : ""} (${image.width} × ${image.height})`;
-  return button(".link", () => page.openFile(image), icon("file"), h("bdi", label));
-}
+const sentAs = ({ page, pages, width, height }) => `${pages > 1 ? `page ${page}, ` : ""}${width} × ${height}`;

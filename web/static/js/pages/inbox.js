@@ -1,44 +1,81 @@
-// Every approval and question that waits for a person.
+// Every approval and question that waits for a person, oldest first.
 
-import { list } from "../api.js";
-import { h } from "../dom.js";
-import { button, empty, heading } from "../parts.js";
+import { asTenant } from "../api.js";
+import { fill, h, show } from "../dom.js";
+import { count, number } from "../format.js";
+import { holdWithin } from "../guard.js";
+import { button, empty, heading, searchBox } from "../parts.js";
 import { pendingList } from "../pending.js";
-import { poll } from "../timing.js";
+import { remember } from "../routes.js";
+import { liveSearch } from "../search.js";
 
-const MOST_JOBS = 200;
+const PAGE = 50;
+const LIVE_MS = 1500;
 
-export function inboxPage({ signal }) {
-  const cards = pendingList(signal);
-  const more = h(
-    "p.soft",
-    { style: { visibility: "hidden" } }, // it keeps its room, or a page that is scrolled to its end would jump
-    `These are the newest ${MOST_JOBS} jobs. Older ones follow as you decide.`,
-  );
-  const nothing = h(
-    "div.card",
-    { hidden: true },
-    empty(
-      "inbox",
-      "Nothing waits for you",
-      h(
-        "p",
-        "Calls to a tool with ",
-        h("code", "needs_approval=True"),
-        " land here, and so do an agent's questions. A job that waits holds no worker.",
-      ),
-    ),
-  );
-  poll(signal, 1500, async () => {
-    const jobs = await list("inbox", {}, MOST_JOBS);
-    cards.show(jobs.toReversed());
-    nothing.hidden = cards.node.hasChildNodes();
-    more.style.visibility = jobs.more ? "" : "hidden";
-  });
-  const clear = button("", cards.clearDecided, "Clear decided");
+export function inboxPage({ params, place, signal }) {
+  let text = params.text ?? "";
+  let cards = null; // of one search: { text, list, end }
+  let firstNew = null; // after "Show more", the position of the card that gets the focus
+  place.jobs ??= PAGE;
+  const [holder, nothing, tally] = [h("div"), h("div"), h("span.soft")];
+  const more = button("", showMore, "Show more calls");
+
+  function showMore() {
+    place.jobs += PAGE;
+    firstNew = cards.list.node.children.length;
+    search.reload();
+  }
+
+  async function load(stop) {
+    const jobs = await asTenant(null, stop).list("inbox", { text }, place.jobs);
+    const replaces = cards && cards.text !== text;
+    if (replaces) cards.end.abort();
+    if (replaces || !cards) {
+      const end = new AbortController();
+      cards = { text, end, list: pendingList(AbortSignal.any([signal, end.signal])) };
+      fill(holder, cards.list.node);
+    }
+    const { node } = cards.list;
+    cards.list.show(jobs);
+    if (replaces) holdWithin(node);
+    if (firstNew !== null && document.activeElement === more) node.children[firstNew]?.focus({ preventScroll: true });
+    firstNew = null;
+    show(nothing, !node.hasChildNodes() && { text }, noCalls);
+    more.hidden = !jobs.more;
+    const isCounted = jobs.more && jobs.total && !text; // the total takes no account of a search
+    fill(tally, isCounted && `The first ${number(jobs.length)} of ${count(jobs.total, "waiting job")}`);
+  }
+
+  function find(typed) {
+    [text, place.jobs] = [typed.trim(), PAGE];
+    remember({ text });
+    search.changed();
+  }
+
+  more.hidden = true;
+  const search = liveSearch(signal, [holder, nothing, h("div.paging", tally, more)], load, () => LIVE_MS);
+  const clear = button("", () => cards?.list.clearDecided(), "Clear decided");
   return h(
     "div.narrow",
-    heading("Inbox", "Approvals and questions from all jobs and their children.", clear),
-    h("div.stack", cards.node, nothing, more),
+    heading("Inbox", "Approvals and questions, oldest first."),
+    h("div.filters", searchBox("Search the calls", text, find), clear),
+    search.node,
+  );
+}
+
+function noCalls({ text }) {
+  const searched = h(
+    "p",
+    "The search covers a job's title, session, agent and tenant, and a call's tool and arguments.",
+  );
+  const about = h(
+    "p",
+    "Calls to a tool with ",
+    h("code", "needs_approval=True"),
+    " land here, and so do an agent's questions. A job that waits holds no worker.",
+  );
+  return h(
+    "div.card",
+    text ? empty("search", "No call matches", searched) : empty("inbox", "Nothing waits for you", about),
   );
 }

@@ -1,17 +1,20 @@
-// The live list of jobs, with its filters.
+// The live list of jobs.
 
-import { list } from "../api.js";
+import { asTenant } from "../api.js";
 import { h, show, sync } from "../dom.js";
-import { ago, capital, compact, dollars, elapsed, moment, number, tokensOf } from "../format.js";
+import { ago, compact, dollars, elapsed, moment, number, tokensOf } from "../format.js";
 import { icon } from "../icons.js";
 import { may, tenantOf } from "../me.js";
-import { button, choice, empty, heading, pill, reasonOf, table } from "../parts.js";
-import { href, jobHref, remember } from "../routes.js";
-import { poll } from "../timing.js";
+import { button, empty, heading, pill, reasonOf, table } from "../parts.js";
+import { href, jobHref } from "../routes.js";
+import { liveSearch } from "../search.js";
+import { jobFilters } from "./job-filters.js";
 
 const PAGE = 50;
-const STATUSES = ["queued", "running", "waiting", "succeeded", "failed", "cancelled"];
-const NAMED = ["agent", "mode", "session", "group"];
+const MOST_ROWS_ON_RETURN = 2000;
+const LIVE_MS = 1500;
+const SEARCH_MS = 15_000; // a search of prompts or metadata may read every job
+const JOB_ID = /^[0-9a-f]{20}$/;
 const COLUMNS = [
   ["Job"],
   ["Status"],
@@ -20,57 +23,45 @@ const COLUMNS = [
   ["Created", "figure roomy"],
 ];
 
-export function jobsPage({ params, signal }) {
-  const names = may("operator") ? ["tenant", ...NAMED] : NAMED;
-  const filters = Object.fromEntries(["status", "parent", ...names].map((name) => [name, params[name] ?? ""]));
-  let [most, asked] = [PAGE, 0];
+export function jobsPage({ params, place, signal }) {
+  let [most, returningTo] = [PAGE, place.oldest];
+  const filters = jobFilters(params, () => {
+    [most, returningTo] = [PAGE, null];
+    search.changed();
+  });
   const rows = h("tbody");
   const grid = table(COLUMNS, rows);
   const nothing = h("div");
-  const more = button(".quiet.more", () => ((most += PAGE), load()), "Show older jobs");
+  const more = button(".quiet.more", () => ((most += PAGE), search.reload()), "Show older jobs");
   grid.hidden = more.hidden = true;
 
-  async function load() {
-    const turn = ++asked;
-    const jobs = await list("jobs", filters, most);
-    if (turn !== asked) return;
+  async function load(stop) {
+    const [{ list }, query] = [asTenant(null, stop), filters.query()];
+    if (returningTo) {
+      // Jobs may have arrived since, so the same rows are counted by their time.
+      const seen = await list("jobs", { ...query, since: returningTo }, MOST_ROWS_ON_RETURN);
+      [most, returningTo] = [Math.max(PAGE, seen.length), null];
+    }
+    const jobs = await list("jobs", query, most);
+    const meant = jobs.length ? [] : await filters.meant();
+    stop.throwIfAborted();
     const timed = jobs.map((job) => ({ ...job, took: elapsed(job), age: ago(job.created_at) }));
     sync(rows, timed, { key: (job) => job.id, render: row });
+    if (!jobs.more && document.activeElement === more) rows.lastChild?.querySelector("a").focus();
     [grid.hidden, more.hidden] = [!jobs.length, !jobs.more];
-    show(nothing, !jobs.length && { filtered: Object.values(filters).some(Boolean) }, noJobs);
+    place.oldest = jobs.length >= PAGE ? jobs.at(-1).created_at : null;
+    filters.learn(jobs);
+    const filtered = Object.values(filters.values).some(Boolean);
+    const needsTenant = may("operator") && !query.tenant && Boolean(query.session || query.group);
+    const why = { filtered, text: query.text, needsTenant, meant };
+    show(nothing, !jobs.length && why, filtered ? () => noMatch(why, filters.choose) : noJobs);
   }
 
-  function filter(name, value) {
-    [filters[name], most] = [value.trim(), PAGE];
-    remember(filters);
-    load().catch(() => {}); // the poll meets the same error, and shows it
-  }
-
-  poll(signal, 1500, load);
-  const statuses = [["", "All"], ...STATUSES.map((status) => [status, capital(status)])];
-  const named = names.map((name) =>
-    h("input", {
-      type: "search",
-      value: filters[name],
-      placeholder: capital(name),
-      "aria-label": `Filter by ${name}`,
-      oninput: (e) => filter(name, e.target.value),
-    }),
-  );
-  return [
-    heading(
-      "Jobs",
-      filters.parent
-        ? ["The children of ", h("a", { href: jobHref(filters.parent) }, filters.parent)]
-        : "Newest first, and live.",
-    ),
-    h(
-      "div.filters",
-      choice("Status", statuses, filters.status, (status) => filter("status", status)),
-      h("div.named", named),
-    ),
-    h("div.card.jobs", grid, nothing, more),
-  ];
+  const restMs = () => (filters.values.text || filters.values.metadata ? SEARCH_MS : LIVE_MS);
+  const search = liveSearch(signal, h("div.card.jobs", grid, nothing, more), load, restMs);
+  const { parent } = filters.values;
+  const about = parent ? ["The children of ", h("a", { href: jobHref(parent) }, parent)] : "Newest first, and live.";
+  return [heading("Jobs", about), filters.node, search.node];
 }
 
 function row(job) {
@@ -94,11 +85,20 @@ function row(job) {
   );
 }
 
-function noJobs({ filtered }) {
-  if (filtered) {
-    const clear = h("a.button", { href: href("jobs") }, "Clear the filters");
-    return empty("search", "No job matches", h("p", "Names must match in full."), clear);
-  }
+function noMatch({ text, needsTenant, meant }, choose) {
+  const offer = ({ name, value }) => button(".small", () => choose(name, value), `${name} `, h("bdi.line", value));
+  return empty(
+    "search",
+    "No job matches",
+    text && h("p", "The search covers the first 120 characters of each prompt."),
+    needsTenant && h("p", "To find a tenant's session or group, name the tenant too."),
+    JOB_ID.test(text) && h("a.button.primary", { href: jobHref(text) }, "Open the job with this id"),
+    meant.length > 0 && h("div.meant", h("span.soft", "Did you mean"), meant.map(offer)),
+    h("a.button", { href: href("jobs") }, "Clear the filters"),
+  );
+}
+
+function noJobs() {
   if (!may("submit")) return empty("jobs", "No jobs yet");
   return empty(
     "jobs",

@@ -1,25 +1,26 @@
-// Searches a collection as an agent would, lists its documents, and adds to them.
+// Searches a collection as an agent would, and lists, adds and removes its documents.
 
-import { asTenant, path, typedJson } from "../api.js";
-import { fill, h } from "../dom.js";
+import { asTenant, path } from "../api.js";
+import { fill, h, show, sync } from "../dom.js";
 import { count, number } from "../format.js";
 import { icon } from "../icons.js";
 import { may, me } from "../me.js";
 import { toast } from "../notices.js";
-import { button, choice, dialog, empty, field, form, heading, pairs, text } from "../parts.js";
-import { href, remember } from "../routes.js";
-import { paced } from "../timing.js";
-import { encodeFiles } from "../uploads.js";
+import { button, choice, confirmation, empty, heading, searchBox } from "../parts.js";
+import { remember } from "../routes.js";
+import { liveSearch } from "../search.js";
+import { addDocuments, chooseModel, FIELDS, openDocument } from "./knowledge-dialogs.js";
 
-const MOST = { search: 20, grep: 100, documents: 200 };
-const FIELDS = '{"locale": "de"}';
+const PAGE = 100;
+const PASSAGES = 20;
 
 /** Whether this is a collection of the operator, which a tenant can only read. */
 const isShared = (collection) => Boolean(me?.account?.shared_knowledge.includes(collection));
+const mayChange = (collection) => may("manage") && !isShared(collection);
 
-export async function knowledgePage({ params, signal }) {
+export async function knowledgePage({ params, place, signal }) {
   const { tenant } = params;
-  const names = await asTenant(tenant).list("collections");
+  let names = await asTenant(tenant).list("collections");
   const state = {
     tenant,
     collection: params.collection ?? names[0],
@@ -27,129 +28,185 @@ export async function knowledgePage({ params, signal }) {
     where: params.where ?? "",
     how: params.how === "grep" ? "grep" : "search",
   };
-  const add = (kind) => may("manage") && button(kind, () => addDocuments(state), icon("plus"), "Add documents");
-  const about = ["Search a collection just as an agent does.", tenant && [" These belong to ", h("bdi", tenant), "."]];
-  if (!names.length) {
-    const hint = h(
-      "p",
-      "Agents search collections of your documents, and quote them.",
-      may("operator") && " Add files here, or a whole folder from a terminal.",
-    );
-    return [
-      heading("Knowledge", about),
-      h(
-        "div.card",
-        empty(
-          "knowledge",
-          "No collections yet",
-          hint,
-          add(".primary"),
-          may("operator") && !tenant && h("pre.sample", "airwing ingest docs/ --collection handbook"),
-        ),
-      ),
-    ];
-  }
+  const page = h("div");
+  const picker = h("select", { "aria-label": "Collection", onchange: (e) => set({ collection: e.target.value }) });
+  const results = resultList(state, place, signal);
 
-  const results = h("div.card.results");
-  const refresh = paced(signal, 150, async () => {
-    const found = (state.query.trim() ? hits : documents)({ ...state, where: state.where.trim() });
-    // A filter is not valid until it has been typed to its end, which is no cause for a banner.
-    const refused = (error) => (error.status === 400 ? empty("search", error.message) : Promise.reject(error));
-    fill(results, await found.catch(refused));
-  });
-  const model = may("manage") && button("", () => chooseModel(state, refresh), "Embedding model");
   function set(change) {
     remember(Object.assign(state, change));
+    results.changed();
     draw();
   }
-  function draw() {
-    if (model) model.hidden = isShared(state.collection);
-    refresh();
+
+  function onAdded(collection, watched) {
+    if (signal.aborted) return;
+    names = [...new Set([...names, collection])].sort();
+    if (watched || !state.collection) return set({ collection });
+    results.reload();
+    draw();
   }
-  draw();
-  // A job can link to a collection that nothing has been written to, and the list has only those that exist.
-  const options = [...new Set([...names, state.collection])].map((name) =>
-    h("option", { value: name, selected: name === state.collection }, name),
-  );
-  return [
-    heading("Knowledge", about, model, add("")),
-    h(
-      "div.filters",
-      h("select", { "aria-label": "Collection", onchange: (e) => set({ collection: e.target.value }) }, options),
-      h("input.grow", {
-        type: "search",
-        value: state.query,
-        autofocus: true,
-        placeholder: "Search",
-        "aria-label": "Search",
-        oninput: (e) => set({ query: e.target.value }),
-      }),
-      h("input", {
-        value: state.where,
-        placeholder: `Filter: ${FIELDS}`,
-        "aria-label": "Filter",
-        oninput: (e) => set({ where: e.target.value }),
-      }),
-      choice(
-        "How to match",
-        [
-          ["search", "Ranked"],
-          ["grep", "Exact"],
-        ],
-        state.how,
-        (how) => set({ how }),
-      ),
-    ),
-    results,
-  ];
-}
 
-async function documents({ tenant, collection, where }) {
-  const keys = await asTenant(tenant).list(path`collections/${collection}/documents`, { where }, MOST.documents);
-  if (!keys.length) return empty("knowledge", where ? "No document matches the filter" : "This collection is empty");
-  return [
-    h(
-      "header.soft",
-      keys.more ? `The first ${keys.length} documents. Search to find others.` : count(keys.length, "document"),
-    ),
-    keys.map((key) => h("article", opener(tenant, collection, key))),
-  ];
-}
+  function deleteCollection() {
+    const { collection } = state;
+    const consequence = ["All documents of ", h("strong", collection), " are deleted. This cannot be undone."];
+    confirmation("Delete this collection?", consequence, "Delete the collection", async () => {
+      await asTenant(tenant).remove(path`collections/${collection}`);
+      toast(["Deleted ", h("bdi", collection), "."]);
+      names = names.filter((name) => name !== collection);
+      if (!signal.aborted) set({ collection: names[0] });
+    });
+  }
 
-async function hits({ tenant, collection, query, how, where }) {
-  const ranked = how === "search";
-  const { items, total, notice } = await asTenant(tenant).get(path`collections/${collection}/${how}`, {
-    query,
-    where,
-    [ranked ? "top_k" : "limit"]: MOST[how],
-  });
-  if (!items.length)
-    return empty(
-      "search",
-      "Nothing found",
-      h("p", ranked ? "Try other words." : "Exact matching looks for the very text, within one line."),
-      notice && h("small.warning", notice),
-    );
-  const summary = ranked
-    ? `${count(items.length, "passage")}, best first`
-    : `${number(items.length)} of ${total === null ? "very many lines" : count(total, "line")}`;
-  const place = (hit) =>
-    [hit.page && `page ${hit.page}`, `line ${hit.line}`, ...hit.headings].filter(Boolean).join(" · ");
-  return [
-    h("header.soft", summary, notice && h("p", h("small.warning", notice))),
-    items.map((hit) =>
+  const target = () => (state.collection && !isShared(state.collection) ? state.collection : "default");
+  const add = () =>
+    may("manage") &&
+    button(".primary", () => addDocuments(tenant, target(), names, onAdded), icon("plus"), "Add documents");
+  const settings = [
+    button(".danger", deleteCollection, icon("trash"), "Delete collection"),
+    button("", () => chooseModel(state, results.changed), "Embedding model"),
+  ];
+  const about = () => [
+    "Search a collection just as an agent does.",
+    tenant && [" These belong to ", h("bdi", tenant), "."],
+  ];
+  const ways = [
+    ["search", "Ranked"],
+    ["grep", "Exact"],
+  ];
+  const browser = () =>
+    h(
+      "div",
+      heading("Knowledge", about(), may("manage") && settings, add()),
       h(
-        "article",
-        h(
-          "div.row",
-          opener(tenant, collection, hit.key),
-          h("small.line.grow", place(hit)),
-          ranked && h("span.tag", { title: "Score" }, hit.score.toFixed(2)),
-        ),
-        h("p.prose", { dir: "auto" }, marked(hit.text.trim(), query, ranked)),
+        "div.filters.knowledge",
+        picker,
+        searchBox("Search", state.query, (query) => set({ query })),
+        h("input", {
+          value: state.where,
+          placeholder: `Filter: ${FIELDS}`,
+          "aria-label": "Filter",
+          oninput: (e) => set({ where: e.target.value }),
+        }),
+        choice("How to match", ways, state.how, (how) => set({ how })),
       ),
+      results.node,
+    );
+  const welcome = () => h("div", heading("Knowledge", about()), noCollections(tenant, add()));
+
+  function draw() {
+    // A job can link to a collection that nothing has been written to, and the list has only those that exist.
+    const options = [...new Set([...names, state.collection])].filter(Boolean);
+    const option = (name) => h("option", { value: name }, name === name.trim() ? name : `“${name}”`);
+    sync(picker, options, { key: String, render: option });
+    picker.value = state.collection;
+    for (const each of settings) each.hidden = !mayChange(state.collection);
+    show(page, { any: names.length > 0 }, names.length ? browser : welcome);
+  }
+
+  draw();
+  return page;
+}
+
+function noCollections(tenant, add) {
+  const hint = h(
+    "p",
+    "Agents search collections of your documents, and quote them.",
+    may("operator") && " Add files here, or a whole folder from a terminal.",
+  );
+  const sample = may("operator") && !tenant && h("pre.sample", "airwing ingest docs/ --collection handbook");
+  return h("div.card", empty("knowledge", "No collections yet", hint, add, sample));
+}
+
+/** The documents or the hits that `state` asks for. Returns a `liveSearch`. */
+function resultList(state, place, signal) {
+  place.rows ??= PAGE;
+  const [summary, rows, nothing] = [h("header.soft", { tabindex: -1 }), h("div"), h("div")];
+  const more = button(".quiet.more", () => ((place.rows += PAGE), search.reload()), "Show more");
+  summary.hidden = more.hidden = true;
+
+  async function load(stop) {
+    if (!state.collection) return;
+    const asked = { ...state, where: state.where.trim() };
+    const found = await (asked.query.trim() ? hits : documents)(asTenant(state.tenant, stop), asked, place.rows);
+    const render = (item) => (item.text === undefined ? documentRow(asked, item.key, onRemoved) : hitRow(asked, item));
+    sync(rows, found.items, { key: (item) => JSON.stringify([asked, item]), render });
+    if (!found.more && document.activeElement === more) rows.lastChild?.querySelector("button").focus();
+    fill(summary, found.summary, found.notice && h("small.warning", found.notice));
+    fill(nothing, !found.items.length && found.nothing);
+    [summary.hidden, more.hidden] = [!found.items.length, !found.more];
+  }
+
+  /** The focus goes to a neighbour, so that the keyboard keeps its place in the list. */
+  function onRemoved(row) {
+    (row.nextSibling ?? row.previousSibling)?.querySelector("button").focus({ preventScroll: true });
+    search.reload();
+  }
+
+  const search = liveSearch(signal, h("div.card.results", summary, rows, nothing, more), load);
+  return { ...search, changed: () => ((place.rows = PAGE), search.changed()) };
+}
+
+async function documents(api, { collection, where }, most) {
+  const keys = await api.list(path`collections/${collection}/documents`, { where }, most);
+  return {
+    items: keys.map((key) => ({ key })),
+    more: keys.more,
+    summary: `${keys.more ? "The first " : ""}${count(keys.length, "document")}`,
+    nothing: empty("knowledge", where ? "No document matches the filter" : "This collection is empty"),
+  };
+}
+
+async function hits(api, { collection, query, how, where }, most) {
+  const route = path`collections/${collection}/${how}`;
+  if (how === "search") {
+    const { items, notice } = await api.get(route, { query, where, top_k: PASSAGES });
+    const nothing = empty("search", "Nothing found", h("p", "Try other words."), notice && h("small.warning", notice));
+    return { items, notice, nothing, summary: `${count(items.length, "passage")}, best first` };
+  }
+  const items = await api.list(route, { query, where }, most);
+  return {
+    items,
+    more: items.more,
+    summary: `${number(items.length)} of ${items.total === null ? "very many lines" : count(items.total, "line")}`,
+    nothing: empty("search", "Nothing found", h("p", "Exact matching looks for the very text, within one line.")),
+  };
+}
+
+const opener = (asked, key, hit) =>
+  button(".link", () => openDocument(asked, key, hit), icon("file"), h("bdi.line", key));
+
+function documentRow(asked, key, onRemoved) {
+  const { tenant, collection } = asked;
+  function remove() {
+    const consequence = [h("strong", key), " is removed from ", h("bdi", collection), ". This cannot be undone."];
+    const removing = () => asTenant(tenant).remove(path`collections/${collection}/documents/${key}`);
+    confirmation("Remove this document?", consequence, "Remove the document", removing).then(
+      (done) => done && onRemoved(row),
+    );
+  }
+  const label = `Remove ${key}`;
+  const row = h(
+    "article.document",
+    opener(asked, key),
+    mayChange(collection) &&
+      h("button.quiet.square", { "aria-label": label, title: label, onclick: remove }, icon("trash")),
+  );
+  return row;
+}
+
+function hitRow(asked, hit) {
+  const ranked = asked.how === "search";
+  const place = [hit.page && `page ${hit.page}`, `line ${hit.line}`, ...hit.headings].filter(Boolean).join(" · ");
+  return h(
+    "article",
+    h(
+      "div.row",
+      opener(asked, hit.key, hit),
+      h("small.line.grow", place),
+      ranked && h("span.tag", { title: "Score" }, hit.score.toFixed(2)),
     ),
-  ];
+    h("p.prose", { dir: "auto" }, marked(hit.text.trim(), asked.query, ranked)),
+  );
 }
 
 /** The text with the query marked. The index stems words, so a ranked query marks words by their start. */
@@ -160,63 +217,4 @@ function marked(passage, query, ranked) {
     ? `(?<![\\p{L}\\p{N}])(?:${stems.join("|")})\\p{Ll}{0,4}`
     : query.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
   return passage.split(new RegExp(`(${pattern})`, "iu")).map((piece, index) => (index % 2 ? h("mark", piece) : piece));
-}
-
-function opener(tenant, collection, key) {
-  async function open() {
-    const { text: content, metadata } = await asTenant(tenant).get(path`collections/${collection}/documents/${key}`);
-    dialog(key, metadata && pairs(metadata), text("pre.block", content, 50_000));
-  }
-  return button(".link", open, icon("file"), h("bdi.line", key));
-}
-
-async function chooseModel({ tenant, collection }, onChange) {
-  const route = path`collections/${collection}`;
-  const current = (await asTenant(tenant).get(route)).embedding_model ?? "";
-  async function save({ model }) {
-    if (model.trim() !== current) await asTenant(tenant).patch(route, { embedding_model: model.trim() || null });
-    node.close();
-    onChange();
-  }
-  const node = dialog(
-    "Embedding model",
-    form(
-      ".fields",
-      save,
-      field(
-        "Model",
-        h("input", { name: "model", value: current, placeholder: "None: search by words alone" }),
-        `${may("operator") ? "A hosted provider:NAME, or the" : "None, or the"} server's own. After a change, workers embed every document again.`,
-      ),
-      h("footer", h("button.primary", "Save")),
-    ),
-  );
-}
-
-function addDocuments({ tenant, collection: shown }) {
-  const name = shown && !isShared(shown) ? shown : "default";
-  const files = h("input", { type: "file", multiple: true, required: true });
-  async function add({ collection, fields }) {
-    const metadata = typedJson(fields, "metadata", FIELDS);
-    const documents = (await encodeFiles(files.files)).map(([key, content]) => ({ key, metadata, ...content }));
-    await asTenant(tenant).post(path`collections/${collection}/documents`, { documents });
-    toast(`Added ${count(documents.length, "document")}.`);
-    history.replaceState(null, "", href("knowledge", { collection, tenant }));
-    dispatchEvent(new Event("hashchange"));
-  }
-  dialog(
-    "Add documents",
-    form(
-      ".fields",
-      add,
-      field(
-        "Collection",
-        h("input", { name: "collection", value: name, required: true }),
-        "A new name makes a new collection.",
-      ),
-      field("Files", files, "Each is stored under its name, in place of any document with that key."),
-      field("Metadata", h("input", { name: "fields", placeholder: FIELDS }), "A job's filter selects documents by it."),
-      h("footer", h("button.primary", "Add")),
-    ),
-  );
 }
