@@ -4,7 +4,8 @@
 
 Each row keeps `--at-once` jobs going, and starts new ones for `--seconds`. A shared machine's speed drifts, so the
 systems take turns for `--rounds`, and each figure is the median.
-The first run installs the peers into benchmarks/peers/.venv. They need Postgres's programs, but no running server.
+The first run installs the peers into benchmarks/peers/.venv and .venv-temporal. They need Postgres's programs and
+Temporal's CLI (conda-forge's `temporalio-cli`) on PATH, but no running server.
 """
 
 from __future__ import annotations
@@ -16,13 +17,23 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict, astuple, dataclass
 from pathlib import Path
 
 from harness.chart import bar_charts
 from harness.report import parser, print_table
-from harness.servers import BENCHMARKS, Fsync, ModelServer, Postgres, Process, Redis, environment
+from harness.servers import (
+    BENCHMARKS,
+    Fsync,
+    ModelServer,
+    Postgres,
+    Process,
+    Redis,
+    Temporal,
+    environment,
+    temporal_program,
+)
 from harness.stack import Stack
 from harness.workload import Task, drive
 
@@ -34,7 +45,10 @@ SYSTEMS = {
     "langgraph-delta": "LangGraph, delta channel",
     "dbos": "Pydantic AI on DBOS",
     "openai-agents": "OpenAI Agents, Redis session",
+    "temporal": "OpenAI Agents on Temporal",
 }
+WITH_CLIENT = {*AIRWING, "temporal"}
+"""The systems whose client is a process of its own. The others run a job in the process that asks for it."""
 ROWS = {
     "short": ("10-step jobs", Task(10)),
     "long": ("100-step jobs", Task(100)),
@@ -46,8 +60,9 @@ ROWS = {
 @dataclass(frozen=True)
 class Side:
     worker: Process
-    store: Redis | Postgres
+    store: Redis | Postgres | Temporal
     run: Callable[[Task, int, float], int]
+    client_seconds: Callable[[], float] = time.process_time
 
 
 @dataclass(frozen=True)
@@ -65,6 +80,21 @@ class Figures:
         return self.worker + self.store + self.client
 
 
+class PeerProcess(Process):
+    """`peers/serve.py`, which runs the jobs that it is told to."""
+
+    def __init__(self, python: Path, name: str, store_url: str, variables: dict[str, str]) -> None:
+        super().__init__()
+        self._name, pipes = name, {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        self.start(python, BENCHMARKS / "peers/serve.py", name, store_url, env=variables, **pipes)
+
+    def run(self, task: Task, lanes: int, seconds: float) -> int:
+        print(json.dumps([asdict(task), lanes, seconds]), file=self.process.stdin, flush=True)
+        if not (jobs := self.process.stdout.readline()):
+            raise self.failure(f"of {self._name} failed")
+        return int(jobs)
+
+
 @contextmanager
 def airwing(fsync: Fsync) -> Iterator[Side]:
     with Stack(fsync) as stack:
@@ -74,24 +104,33 @@ def airwing(fsync: Fsync) -> Iterator[Side]:
 @contextmanager
 def peer(name: str) -> Iterator[Side]:
     python = peers_python()
-    with ModelServer() as model, Redis("always") if name == "openai-agents" else Postgres() as store:
-        worker, pipes = Process(), {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        worker.start(
-            python, BENCHMARKS / "peers/serve.py", name, store.url, env=environment(**model.variables), **pipes
-        )
-
-        def run(task: Task, lanes: int, seconds: float) -> int:
-            print(json.dumps([asdict(task), lanes, seconds]), file=worker.process.stdin, flush=True)
-            if not (jobs := worker.process.stdout.readline()):
-                raise worker.failure(f"of {name} failed")
-            return int(jobs)
-
-        with worker:
-            yield Side(worker, store, run)
+    with (
+        ModelServer() as model,
+        Redis("always") if name == "openai-agents" else Postgres() as store,
+        PeerProcess(python, name, store.url, environment(**model.variables)) as worker,
+    ):
+        yield Side(worker, store, worker.run)
 
 
-def peers_python() -> Path:
-    pins, venv = BENCHMARKS / "peers/requirements.txt", BENCHMARKS / "peers/.venv"
+@contextmanager
+def temporal() -> Iterator[Side]:
+    python = peers_python("-temporal")
+    with ModelServer() as model, Temporal() as server:
+        # The plugin replaces the trace provider, which undoes `set_tracing_disabled`. The variable holds.
+        variables, worker = environment(**model.variables, OPENAI_AGENTS_DISABLE_TRACING="1"), Process()
+        worker.start(python, BENCHMARKS / "peers/temporal_worker.py", server.url, env=variables)
+        with worker, PeerProcess(python, "temporal", server.url, variables) as client:
+            yield Side(worker, server, client.run, client.cpu_seconds)
+
+
+def start(name: str) -> AbstractContextManager[Side]:
+    if name in AIRWING:
+        return airwing(AIRWING[name])
+    return temporal() if name == "temporal" else peer(name)
+
+
+def peers_python(suffix: str = "") -> Path:
+    pins, venv = BENCHMARKS / f"peers/requirements{suffix}.txt", BENCHMARKS / f"peers/.venv{suffix}"
     python, installed = venv / "bin/python", venv / "installed.txt"
     if not installed.exists() or installed.read_text() != pins.read_text():
         print(f"Installing the peers into {venv} ...", file=sys.stderr)
@@ -103,7 +142,7 @@ def peers_python() -> Path:
 
 def measure(side: Side, task: Task, lanes: int, seconds: float) -> Figures:
     side.run(Task(2, tokens=min(task.tokens, 5)), lanes, 0)  # imports, connections and caches are not counted
-    clocks = (side.worker.cpu_seconds, side.store.cpu_seconds, time.process_time, time.monotonic)
+    clocks = (side.worker.cpu_seconds, side.store.cpu_seconds, side.client_seconds, time.monotonic)
     stored, before = side.store.stored_bytes(), [clock() for clock in clocks]
     jobs = side.run(task, lanes, seconds)
     *cpu, wall = (clock() - began for clock, began in zip(clocks, before, strict=True))
@@ -124,7 +163,7 @@ def print_results(row: str, results: dict[str, Figures]) -> None:
         (
             [
                 *(SYSTEMS[name], f.worker, f"{f.worker / first.worker:.1f}"),
-                *(f.store, f.client if name in AIRWING else "-", f.total, f"{f.total / first.total:.1f}"),
+                *(f.store, f.client if name in WITH_CLIENT else "-", f.total, f"{f.total / first.total:.1f}"),
                 *(f.steps_per_second, "-" if task.tokens else f.kilobytes_per_job),  # too few bytes to tell from noise
             ]
             for name, f in results.items()
@@ -147,10 +186,12 @@ def main() -> None:
     line.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
     line.add_argument("--chart", type=Path, default=Path("build/peers.svg"), help="where the SVG is written")
     options = line.parse_args()
+    if "temporal" in options.systems:
+        temporal_program()  # fail now, and not after the other systems' turns
 
     taken = {row: {name: list[Figures]() for name in options.systems} for row in options.rows}
     for name in options.systems * options.rounds:
-        with airwing(AIRWING[name]) if name in AIRWING else peer(name) as side:
+        with start(name) as side:
             for row in taken:
                 taken[row][name].append(figures := measure(side, ROWS[row][1], options.at_once, options.seconds))
                 print(f"{name}, {row}: {figures.worker:.2f} ms a step", file=sys.stderr)

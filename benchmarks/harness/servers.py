@@ -7,12 +7,13 @@ import secrets
 import shutil
 import signal
 import socket
+import sqlite3
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -52,11 +53,11 @@ class Process:
     def failure(self, what: str) -> RuntimeError:
         return RuntimeError(f"{type(self).__name__} {what}:\n{self._log.read_text()[-3000:]}")
 
-    def wait_until(self, ready: Callable[[], object]) -> None:
+    def wait_until(self, ready: Callable[[], object], otherwise: str = "did not start") -> None:
         deadline = time.monotonic() + 120
         while not ready():
             if self.process.poll() is not None or time.monotonic() > deadline:
-                failure = self.failure("did not start")
+                failure = self.failure(otherwise)
                 self.__exit__()
                 raise failure
             time.sleep(0.02)
@@ -156,6 +157,41 @@ class Postgres(Server):
 
     def _query(self, sql: str) -> str:
         return subprocess.check_output([self._programs / "psql", "-XAtc", sql, self.url], text=True)
+
+
+class Temporal(Server):
+    """Temporal's development server, on a SQLite file that is synced at each commit."""
+
+    def __init__(self) -> None:
+        program = temporal_program()
+        super().__init__()
+        self.url, self._file = f"127.0.0.1:{self.port}", self.folder / "temporal.db"
+        address = ["--ip", "127.0.0.1", "--port", self.port, "--headless"]
+        # Its default, a rollback journal, keeps no more than a write-ahead log does, and syncs more often.
+        pragmas = ["--sqlite-pragma", "journal_mode=WAL", "--sqlite-pragma", "synchronous=FULL"]
+        variables = environment(HOME=str(self.folder), TEMPORAL_VERSION_CHECK_DISABLED="1")
+        self.start(program, "server", "start-dev", *address, "--db-filename", self._file, *pragmas, env=variables)
+        self.wait_until(lambda: "Temporal Metrics:" in self._log.read_text())  # the last line of its start-up
+
+    def stored_bytes(self) -> int:
+        """Tables and indexes at their smallest: a vacuumed copy, without the queues of tasks that it deletes later."""
+        with closing(sqlite3.connect(self._file)) as live, closing(sqlite3.connect("", isolation_level=None)) as copy:
+            live.backup(copy)
+            for (table,) in copy.execute("select name from sqlite_master where type = 'table'").fetchall():
+                if table.endswith(("tasks", "tasks_v2")):
+                    copy.execute(f"delete from {table}")
+            copy.execute("vacuum")
+            return copy.execute("select page_count * page_size from pragma_page_count, pragma_page_size").fetchone()[0]
+
+
+def temporal_program() -> str:
+    if not (program := shutil.which("temporal")):
+        sys.exit(
+            "The comparison needs Temporal's CLI, `temporal`, on PATH. conda-forge has it:\n"
+            "    micromamba create -p DIR -c conda-forge temporalio-cli\n"
+            "Then add DIR/bin to PATH. Or name the other systems with --systems."
+        )
+    return program
 
 
 def postgres_programs() -> Path:

@@ -1,4 +1,4 @@
-"""One peer's worker. It runs in the peers' environment, and `compare.py` gives it its orders.
+"""One peer's worker, or Temporal's client. It runs in the peers' environment, and `compare.py` gives it its orders.
 
     python serve.py PEER STORE_URL
 
@@ -9,6 +9,7 @@ import asyncio
 import json
 import sys
 import uuid
+from datetime import timedelta
 from functools import partial
 from typing import Annotated
 
@@ -105,11 +106,34 @@ async def openai_agents(url: str) -> Run:
     return run
 
 
+async def temporal(address: str) -> Run:
+    from temporal_workflows import QUEUE, TOPIC, Followed, Plain
+    from temporalio.client import Client
+    from temporalio.contrib.workflow_streams import WorkflowStreamClient
+    from temporalio.openai_agents import OpenAIAgentsPlugin
+
+    client = await Client.connect(address, plugins=[OpenAIAgentsPlugin(add_temporal_spans=False)])
+
+    async def run(task: Task) -> str:
+        # Temporal retries without end, so a broken job would otherwise hang the benchmark.
+        options = {"id": uuid.uuid4().hex, "task_queue": QUEUE, "execution_timeout": timedelta(minutes=15)}
+        if not task.tokens:
+            return await client.execute_workflow(Plain.run, task.prompt, **options)
+        job = await client.start_workflow(Followed.run, task.prompt, **options)
+        events = (item.data async for item in WorkflowStreamClient.create(client, job.id).subscribe(TOPIC))
+        text = "".join([event["delta"] async for event in events if event["type"] == "response.output_text.delta"])
+        await job.result()
+        return text
+
+    return run
+
+
 PEERS = {
     "langgraph": langgraph,
     "langgraph-delta": partial(langgraph, delta=True),
     "dbos": dbos,
     "openai-agents": openai_agents,
+    "temporal": temporal,
 }
 
 

@@ -35,6 +35,12 @@ def test_the_comparison_gives_a_table_for_each_row_and_a_chart(benchmark_rows, t
     assert "Airwing, fsync always" in ElementTree.parse(tmp_path / "chart.svg").getroot().itertext()
 
 
+def test_the_overhead_benchmark_finds_every_feature_at_work(benchmark_rows):
+    postgres_folder()
+    row = benchmark_rows("overhead.py", "--cases", "all", "--steps", "10", "--seconds", "0", "--rounds", "1")[-1]
+    assert row[0] == "all four: archiving, every status" and float(row[2]) > 0
+
+
 def test_the_listing_benchmark_reaches_the_store(benchmark_rows):
     assert benchmark_rows("listing.py", "--few", "5", "--many", "10")[-1][0] == "a sweep"
 

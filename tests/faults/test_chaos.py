@@ -10,11 +10,17 @@ import pytest
 from support.postgres import postgres_folder
 from support.redis_server import redis_program
 
-DRIVER = Path(__file__).parents[2] / "benchmarks" / "chaos.py"
+DRIVER = Path(__file__).parents[2] / "benchmarks" / "chaos"
 EXERCISED = (
     *("approvals", "approvals with edits", "children", "sleeps"),
     *("callbacks", "callbacks before their tool returned", "callbacks sent again", "callbacks timed out"),
     *("texts redacted", "blocked calls", "rewritten calls", "outputs checked"),
+)
+EXERCISED_BY_ALL = (
+    *("follow-ups to an archived session", "jobs of acme", "jobs of the erased tenant", "cents spent by globex"),
+    *("reads of a collection", "calls on another tenant's job refused", "updates in a tenant's own feed"),
+    *("webhooks owed to endpoint all", "webhooks owed to endpoint acme", "webhook requests refused or cut off"),
+    *("schedules", "files submitted", "files returned", "jobs followed"),
 )
 
 
@@ -31,11 +37,12 @@ def test_a_mix_of_every_fault_loses_nothing_and_repeats_nothing(tmp_path):
     assert set(report["failures"]) <= {"max_attempts"}
 
 
-def test_the_driver_follows_up_on_archived_sessions_and_audits_both_tiers():
+def test_the_driver_runs_and_audits_every_feature():
     redis_program()
     postgres_folder()
-    command = [sys.executable, DRIVER, "--archive", "--jobs=12", "--faults=0", "--workers=2", "--seed=3"]
+    command = [sys.executable, DRIVER, "--all", "--jobs=12", "--faults=0", "--workers=2", "--seed=197"]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
     counts = json.loads(done.stdout)["counts"]
-    assert counts["sessions compared"] == 12 and counts["follow-ups to an archived session"]
+    assert counts["sessions compared"] == 12
+    assert [name for name in EXERCISED_BY_ALL if not counts.get(name)] == []

@@ -1,4 +1,4 @@
-"""The other system in `chaos.py`: it learns of each `build` call from the effects file, and resolves it."""
+"""The other system in a chaos run: it learns of each `build` call from the effects file, and resolves it."""
 
 import asyncio
 import random
@@ -6,8 +6,10 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from airwing.client import Conflict, NotFound, StoreUnavailable
+from airwing.client import Conflict, Forbidden, NotFound
 from support.hooked import HOOKED, sent_secret
+
+from .waiting import insist
 
 TIMEOUT = 0.5
 PLANS = {
@@ -18,14 +20,6 @@ PLANS = {
     "never": TIMEOUT,
 }
 """When a callback is sent, and the call's timeout."""
-
-
-async def insist(action):
-    """As an application does: try again for as long as Redis is away."""
-    while True:
-        with suppress(StoreUnavailable):
-            return await action()
-        await asyncio.sleep(0.05)
 
 
 class Builder:
@@ -51,7 +45,7 @@ class Builder:
 
         async def resolve(version):
             result = f"built {label} as {version}"
-            with suppress(Conflict, NotFound):
+            with suppress(Conflict, Forbidden, NotFound):
                 await insist(partial(self._client.job(job_id).resolve, call_id, f"{result} {secret}"))
                 with self._effects.open("a") as file:
                     file.write(f"accepted {label} {result}\n")

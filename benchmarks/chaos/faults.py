@@ -1,5 +1,6 @@
-"""The faults that `chaos.py` inflicts, each on processes that it started itself."""
+"""The faults that the driver inflicts, each on processes that it started itself."""
 
+import random
 import signal
 import time
 from collections import defaultdict
@@ -7,12 +8,14 @@ from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 
+from airwing.client import StoreUnavailable
 from support.agents import call
 from support.checks import key, run
 from support.hooked import agents
 from support.proxy import Proxy
 
-MODE = "navigator"
+from .workload import MODE
+
 UPGRADE_SECONDS = 10
 """Between two old workers' drains."""
 MIX = {
@@ -30,23 +33,31 @@ MIX = {
     "fill_redis": 1,
 }
 ARCHIVE_MIX = {"restart_postgres": 5}
+WEBHOOK_MIX = {"fail_receivers": 2}
 
 
-def schedule(rng, count, with_archive):
+def pid_of(worker_id):
+    return int(worker_id.split("-")[-2])
+
+
+def schedule(options):
     """Every kind once, and then the kinds in their proportions."""
-    mix = {**MIX, **ARCHIVE_MIX} if with_archive else MIX
+    mix = MIX | (ARCHIVE_MIX if options.archive else {}) | (WEBHOOK_MIX if options.webhooks else {})
     rest = [kind for kind, share in mix.items() for _ in range(share - 1)]
-    faults = list(islice(cycle([*mix, *rest]), count))
-    rng.shuffle(faults)
+    faults = list(islice(cycle([*mix, *rest]), options.faults))
+    random.Random(options.seed).shuffle(faults)
+    if options.upgrade_from:
+        faults.insert(len(faults) // 4, "upgrade")
     return faults
 
 
 class Havoc:
     """Keeps so many healthy workers, as a supervisor would. One of them reaches Redis through a proxy."""
 
-    def __init__(self, fleet, server, postgres, rng, workers, lease, old_python=None):
-        """Until the fault `upgrade`, workers run on `old_python`, if it is given."""
-        self.fleet, self.server, self.postgres, self.rng, self.lease = fleet, server, postgres, rng, lease
+    def __init__(self, fleet, server, postgres, deliveries, options):
+        """Until the fault `upgrade`, workers run on the Python of `--upgrade-from`, if that is given."""
+        self.fleet, self.server, self.postgres, self._deliveries = fleet, server, postgres, deliveries
+        self.rng, self.lease, old_python = random.Random(options.seed), options.lease, options.upgrade_from
         self.history = []
         """Each fault with its start."""
         self.struck = defaultdict(list)
@@ -56,7 +67,7 @@ class Havoc:
         self._proxy = Proxy(server.port, lambda command: None)
         self._start = partial(fleet.start, python=old_python) if old_python else fleet.fork
         self._proxied = self._start(AIRWING_REDIS_URL=self._proxy.url)
-        self._healthy = [self._start() for _ in range(workers - 1)]
+        self._healthy = [self._start() for _ in range(options.workers - 1)]
         self._mends = []
         self._severed = False
 
@@ -73,6 +84,10 @@ class Havoc:
             if "is ready" in worker.output():
                 self.died.append(worker.output()[-2000:])
             self._replace(worker)
+        if self._proxied.poll() is not None:
+            if "is ready" in self._proxied.output():
+                self.died.append(self._proxied.output()[-2000:])
+            self._proxied = self._start(AIRWING_REDIS_URL=self._proxy.url, wait=False)
 
     @property
     def calm(self):
@@ -89,12 +104,25 @@ class Havoc:
             self.supervise()
             time.sleep(0.01)
 
+    def _insist(self, action):
+        """An earlier fault may still be felt, and may need its mend."""
+        while True:
+            try:
+                return action()
+            except StoreUnavailable:
+                self._pause(0.05)
+
+    def _holder(self, job):
+        """The healthy worker that has a job. In a long run, a dead one may have had the same pid."""
+        return next((worker for worker in self._healthy if job.worker and worker.pid == pid_of(job.worker)), None)
+
     def _later(self, seconds, mend):
         self._mends.append((time.time() + seconds, mend))
 
     def _replace(self, worker):
-        self._healthy.remove(worker)
-        self._healthy.append(self._start(wait=False))
+        if worker in self._healthy:
+            self._healthy.remove(worker)
+            self._healthy.append(self._start(wait=False))
 
     def _victim(self):
         """One that holds a job, if any does. A takeover needs a live worker, so this waits until all but one are up."""
@@ -103,7 +131,7 @@ class Havoc:
             if len(started) >= max(len(self._healthy) - 1, 1):
                 break
             self._pause(0.05)
-        holders = {self.fleet.process_of(job.worker) for job in self.fleet.client.jobs(status="running") if job.worker}
+        holders = set(map(self._holder, self._insist(partial(self.fleet.client.jobs, status="running"))))
         return self.rng.choice([worker for worker in started if worker in holders] or started)
 
     def _strike(self, number):
@@ -226,6 +254,12 @@ class Havoc:
         self.postgres.kill()
         self._later(self.rng.uniform(0, 2), self.postgres.start)
 
+    # Webhooks
+
+    def fail_receivers(self):
+        """For long enough that the fleet may pause the endpoints. Other faults go on meanwhile."""
+        self._deliveries.refuse_until = time.time() + self.rng.uniform(0.5, 3)
+
     # Cancels
 
     def _probe(self, kind):
@@ -233,18 +267,17 @@ class Havoc:
         label = f"probe{len(self.probes)}"
         with Path(self.fleet.env["EFFECTS_FILE"]).open() as record:
             record.seek(0, 2)
-            job = run(self.fleet, f"ponder {label}" if kind == "model" else call("linger", label=label), mode=MODE)
+            step = f"ponder {label}" if kind == "model" else call("linger", label=label)
+            job = self._insist(partial(run, self.fleet, step, mode=MODE, idempotency_key=label))
             self.probes.append(job.id)
             began = self._await_line(record, f"began {label}\n")
-            worker = began and (holder := job.info().worker) and self.fleet.process_of(holder)
-            if worker not in self._healthy:  # another fault has it
-                worker = None
-            elif kind == "drain":
+            worker = began and self._holder(self._insist(job.info))  # None if another fault has it
+            if worker and kind == "drain":
                 worker.send_signal(signal.SIGTERM)
                 self._replace(worker)
                 self._pause(0.1)
             asked = time.time()
-            job.cancel()
+            self._insist(job.cancel)
             if worker:
                 stopped = self._await_line(record, f"stopped {label} ")
                 self.cancels[kind].append((float(stopped.split()[2]) if stopped else time.time()) - asked)

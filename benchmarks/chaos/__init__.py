@@ -1,0 +1,1 @@
+"""The chaos driver. `__main__.py` says how to run it."""
