@@ -65,9 +65,9 @@ def test_links_lead_somewhere(path):
 @pytest.mark.parametrize(
     ("page", "names"),
     [
-        ("docs/settings.md", [f"AIRWING_{name.upper()}" for name in Settings.model_fields]),
-        ("docs/settings.md", [name.upper() for name in MODE_FIELDS if name != "limits"]),
-        ("docs/events.md", [f"`{kind.type}`" for kind in LOGGED]),
+        ("docs/reference/settings.md", [f"AIRWING_{name.upper()}" for name in Settings.model_fields]),
+        ("docs/reference/settings.md", [name.upper() for name in MODE_FIELDS if name != "limits"]),
+        ("docs/reference/events.md", [f"`{kind.type}`" for kind in LOGGED]),
         ("README.md", [str(page.relative_to(ROOT)) for page in (ROOT / "docs").rglob("*.md")]),
     ],
 )
