@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +9,7 @@ from ..records import JobPaused, LeaseLost, Limits, ModelFailed, ModelReplied, U
 from ..records.transitions import PlannedCall
 from ..stores.protocols.call_gate import call_gate_of
 from ..stores.protocols.sessions import SessionStore
-from .session_rig import LeaseHolder, Rig, ids
+from .session_rig import BaseSessionSuite, LeaseHolder, Rig, ids
 from .suite import equal, raises, states_rules, true
 
 TURN = PlannedCall(model="m", turn_seconds=1000)
@@ -53,12 +52,8 @@ class CallGateRig(Rig):
 
 
 @states_rules(lambda suite: CallGateRig(suite.make_store()))
-class CallGateSuite(ABC):
+class CallGateSuite(BaseSessionSuite):
     """The tests that a `SessionStore` must also pass if it is a `CallGate`. Subclass it as `SessionStoreSuite`."""
-
-    @abstractmethod
-    def make_store(self) -> SessionStore:
-        """A new, empty store."""
 
     async def test_a_turn_is_booked_only_within_the_jobs_patience(self, rig: CallGateRig) -> None:
         """`admit` books on the timeline of `pace`. It refuses a turn that is further away than `patience`."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +9,7 @@ from ..records import Conflict, Event, HistoryImported, KnowledgeFiltered, Messa
 from ..records.transitions import ImportedSession
 from ..stores.protocols.imports import require_session_importer
 from ..stores.protocols.sessions import SessionStore
-from .session_rig import Rig
+from .session_rig import BaseSessionSuite, Rig
 from .suite import equal, false, raises, states_rules
 
 
@@ -31,12 +30,8 @@ class ImportRig(Rig):
 
 
 @states_rules(lambda suite: ImportRig(suite.make_store()))
-class SessionImporterSuite(ABC):
+class SessionImporterSuite(BaseSessionSuite):
     """The tests that a `SessionImporter` must pass. Subclass it under a name that begins with `Test`."""
-
-    @abstractmethod
-    def make_store(self) -> SessionStore:
-        """A new, empty store."""
 
     async def test_an_import_keeps_its_scope_and_its_events(self, rig: ImportRig) -> None:
         """The reservation becomes the session, with each event's job and time. A repeat does nothing."""

@@ -2,24 +2,18 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from dataclasses import replace
 
 from ..records import JobPaused, JobStatus, LeaseLost
 from ..records.transitions import JobInput, JobSpec
 from ..stores.protocols.inputs import require_input_rewriter
-from ..stores.protocols.sessions import SessionStore
-from .session_rig import Rig
+from .session_rig import BaseSessionSuite, Rig
 from .suite import equal, raises, states_rules
 
 
 @states_rules(lambda suite: Rig(suite.make_store()))
-class InputRewriterSuite(ABC):
+class InputRewriterSuite(BaseSessionSuite):
     """The tests that an `InputRewriter` must pass. Subclass it under a name that begins with `Test`."""
-
-    @abstractmethod
-    def make_store(self) -> SessionStore:
-        """A new, empty store."""
 
     async def test_the_input_and_the_title_are_replaced(self, rig: Rig) -> None:
         """Every later read gives the new input and spec. Only the lease's holder can replace them."""

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import asyncio
-from abc import ABC, abstractmethod
 from datetime import timedelta
 from typing import Any, cast
 
 from ..records import JobQuery, SessionInfo
 from ..records.transitions import JobSpec
 from ..stores.protocols.listings import Lister
-from ..stores.protocols.sessions import SessionStore
-from .session_rig import Rig
+from .session_rig import BaseSessionSuite, Rig
 from .suite import equal, states_rules
 
 
@@ -42,12 +40,8 @@ async def _fork(rig: Rig, source: str, target: str, length: int) -> None:
 
 
 @states_rules(lambda suite: Rig(suite.make_store()))
-class ListerSuite(ABC):
+class ListerSuite(BaseSessionSuite):
     """The tests that a `Lister` must pass. Subclass it under a name that begins with `Test`."""
-
-    @abstractmethod
-    def make_store(self) -> SessionStore:
-        """A new, empty store."""
 
     async def test_jobs_are_found_by_time(self, rig: Rig) -> None:
         """`since` includes a job that was created at that very time, and `until` leaves it out."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from dataclasses import replace
 from itertools import count
 
@@ -10,7 +9,7 @@ from ..records import JobPaused, JobStatus
 from ..records.transitions import Lease, Terms
 from ..stores.protocols.scheduler import scheduler_of
 from ..stores.protocols.sessions import SessionStore
-from .session_rig import WORKER, Rig
+from .session_rig import WORKER, BaseSessionSuite, Rig
 from .suite import equal, states_rules
 
 MODES = ("copilot",)
@@ -41,12 +40,8 @@ class SchedulerRig(Rig):
 
 
 @states_rules(lambda suite: SchedulerRig(suite.make_store()))
-class SchedulerSuite(ABC):
+class SchedulerSuite(BaseSessionSuite):
     """The tests that a `SessionStore` must also pass if it is a `Scheduler`. Subclass it as `SessionStoreSuite`."""
-
-    @abstractmethod
-    def make_store(self) -> SessionStore:
-        """A new, empty store."""
 
     async def test_the_best_job_is_next(self, rig: SchedulerRig) -> None:
         """Jobs are taken by priority, then started ones and children first, then by age, over all agents and modes."""

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-
 from ..records import KnowledgeFiltered, SessionBusy
 from ..stores.protocols.filters import filter_keeper_of
 from ..stores.protocols.sessions import SessionStore
-from .session_rig import Rig
+from .session_rig import BaseSessionSuite, Rig
 from .suite import equal, false, raises, states_rules
 
 GERMAN = {"locale": ["de"], "year": [2**62, "2024", True]}
@@ -35,12 +33,8 @@ class FilterRig(Rig):
 
 
 @states_rules(lambda suite: FilterRig(suite.make_store()))
-class FilterKeeperSuite(ABC):
+class FilterKeeperSuite(BaseSessionSuite):
     """The tests that a `FilterKeeper` must pass. Subclass it under a name that begins with `Test`."""
-
-    @abstractmethod
-    def make_store(self) -> SessionStore:
-        """A new, empty store."""
 
     async def test_a_filter_holds_until_a_job_gives_another(self, rig: FilterRig) -> None:
         """A job without a filter has its session's. Another filter replaces that, and `{}` lifts it. Each change is

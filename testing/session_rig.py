@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -15,6 +16,14 @@ from ..records.transitions import Claim, Commit, JobInput, Lease, Ready, Standin
 from ..stores.protocols.sessions import SessionStore
 
 WORKER = WorkerInfo(id="w", modes=("copilot",), agents=(), concurrency=1, running=0, started_at=datetime.now(UTC))
+
+
+class BaseSessionSuite(ABC):
+    """The base of every suite that tests a `SessionStore`."""
+
+    @abstractmethod
+    def make_store(self) -> SessionStore:
+        """A new, empty store."""
 
 
 @dataclass

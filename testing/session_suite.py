@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-from abc import ABC, abstractmethod
 from dataclasses import replace
 from datetime import timedelta
 
@@ -23,8 +22,7 @@ from ..records import (
 )
 from ..records.errors import LeaseLost
 from ..records.transitions import Claim, Declined, JobInput, JobSpec, Lease, Submission, Terms
-from ..stores.protocols.sessions import SessionStore
-from .session_rig import WORKER, Rig, ids
+from .session_rig import WORKER, BaseSessionSuite, Rig, ids
 from .suite import equal, false, raises, states_rules, true
 
 APPROVAL = CallWaiting(call_id="c1", name="refund", kind="approval", arguments={"cents": 2**60, "tags": []})
@@ -33,12 +31,8 @@ SPENT = Usage(input_tokens=10, cached_tokens=4, output_tokens=2, cost=0.25)
 
 
 @states_rules(lambda suite: Rig(suite.make_store()))
-class SessionStoreSuite(ABC):
+class SessionStoreSuite(BaseSessionSuite):
     """The tests that a `SessionStore` must pass. Subclass it under a name that begins with `Test`."""
-
-    @abstractmethod
-    def make_store(self) -> SessionStore:
-        """A new, empty store."""
 
     async def test_a_job_goes_from_queued_to_its_end(self, rig: Rig) -> None:
         """A job is queued, runs and ends. Its input, metadata, events (numbered from 1) and totals are kept exactly."""

@@ -2,23 +2,17 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from typing import cast
 
 from ..records import JobPaused, JobStatus, MessageAdded
-from ..stores.protocols.sessions import SessionStore
 from ..stores.protocols.snapshots import SnapshotKeeper
-from .session_rig import Rig
+from .session_rig import BaseSessionSuite, Rig
 from .suite import equal, states_rules
 
 
 @states_rules(lambda suite: Rig(suite.make_store()))
-class SnapshotKeeperSuite(ABC):
+class SnapshotKeeperSuite(BaseSessionSuite):
     """The tests that a `SnapshotKeeper` must pass. Subclass it under a name that begins with `Test`."""
-
-    @abstractmethod
-    def make_store(self) -> SessionStore:
-        """A new, empty store."""
 
     async def test_a_session_has_its_latest_snapshot(self, rig: Rig) -> None:
         """A snapshot is any bytes. It replaces the one before, outlasts its job, and belongs to one session."""

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-
 from ..records import MessageAdded
 from ..records.transitions import Standing
 from ..stores.protocols.sessions import SessionStore
 from ..stores.protocols.unread import unread_keeper_of
-from .session_rig import LeaseHolder, Rig
+from .session_rig import BaseSessionSuite, LeaseHolder, Rig
 from .session_suite import APPROVAL, APPROVED
 from .suite import equal, false, states_rules
 
@@ -43,12 +41,8 @@ async def _read_all(holder: LeaseHolder) -> list[tuple[str, bool]]:
 
 
 @states_rules(lambda suite: UnreadRig(suite.make_store()))
-class UnreadKeeperSuite(ABC):
+class UnreadKeeperSuite(BaseSessionSuite):
     """The tests that an `UnreadKeeper` must pass. Subclass it under a name that begins with `Test`."""
-
-    @abstractmethod
-    def make_store(self) -> SessionStore:
-        """A new, empty store."""
 
     async def test_unread_messages_are_counted_and_outlast_their_job(self, rig: UnreadRig) -> None:
         """`unread` gives the inbox's events, and `JobInfo.unread` counts its messages, until the session is deleted."""

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from dataclasses import replace
 from datetime import timedelta
 from typing import cast
 
 from ..records import JobPaused, LeaseLost, MessageAdded, ModelReplied, Usage, UsageRow
 from ..records.usage_report import sum_rows
-from ..stores.protocols.sessions import SessionStore
 from ..stores.protocols.usage import UsageKeeper
-from .session_rig import Rig
+from .session_rig import BaseSessionSuite, Rig
 from .session_suite import SPENT
 from .suite import equal, false, raises, states_rules, true
 
@@ -24,12 +22,8 @@ async def _totals(rig: Rig, *by: str) -> list[UsageRow]:
 
 
 @states_rules(lambda suite: Rig(suite.make_store()))
-class UsageKeeperSuite(ABC):
+class UsageKeeperSuite(BaseSessionSuite):
     """The tests that a `UsageKeeper` must pass. Subclass it under a name that begins with `Test`."""
-
-    @abstractmethod
-    def make_store(self) -> SessionStore:
-        """A new, empty store."""
 
     async def test_each_call_counts_under_its_model(self, rig: Rig) -> None:
         """The totals are exact. Tokens without a price are counted apart, and make the cost unknown."""

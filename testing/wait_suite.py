@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from dataclasses import replace
 from typing import cast
 
 from ..records import CallDecided, CallProgress, CallResolved, CallWaiting, Conflict, JobPaused, NotFound
 from ..records.transitions import ProgressBatch
 from ..stores.protocols.progress import KEPT_BATCHES, ProgressFeed
-from ..stores.protocols.sessions import SessionStore
 from ..stores.protocols.waits import WaitKeeper
-from .session_rig import Rig, ids
+from .session_rig import BaseSessionSuite, Rig, ids
 from .session_suite import APPROVAL
 from .suite import equal, false, raises, states_rules
 
@@ -20,12 +18,8 @@ _RESOLVED = CallResolved(call_id="c1", result="green")
 
 
 @states_rules(lambda suite: Rig(suite.make_store()))
-class WaitKeeperSuite(ABC):
+class WaitKeeperSuite(BaseSessionSuite):
     """The tests that a `WaitKeeper` must pass. Subclass it under a name that begins with `Test`."""
-
-    @abstractmethod
-    def make_store(self) -> SessionStore:
-        """A new, empty store."""
 
     async def test_a_resolution_wakes_the_job_once(self, rig: Rig) -> None:
         """A callback is not pending. Its resolution joins the inbox once, and readies the job."""
@@ -83,12 +77,8 @@ def _batch(position: int, index: int) -> ProgressBatch:
 
 
 @states_rules(lambda suite: Rig(suite.make_store()))
-class ProgressFeedSuite(ABC):
+class ProgressFeedSuite(BaseSessionSuite):
     """The tests that a `ProgressFeed` must pass. Subclass it under a name that begins with `Test`."""
-
-    @abstractmethod
-    def make_store(self) -> SessionStore:
-        """A new, empty store."""
 
     async def test_batches_are_read_in_order_from_any_of_them(self, rig: Rig) -> None:
         """Each is kept once, through later commits, and only a lease's holder can add one."""
