@@ -5,8 +5,8 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import cast
 
-from ..stores.protocols.blobs import BlobLister, BlobRemover, BlobStore
-from .suite import equal, states_rules
+from ..stores.protocols.blobs import BlobLister, BlobRemover, BlobStore, blob_lister_of, blob_remover_of
+from .suite import equal, recognized, states_rules
 
 
 @states_rules(lambda suite: suite.make_store())
@@ -39,7 +39,7 @@ class BlobStoreSuite(ABC):
         equal((store.get("a", "name"), store.get("ab", "name")), (None, b"two"))
 
 
-@states_rules(lambda suite: suite.make_store())
+@states_rules(lambda suite: recognized(suite.make_store(), blob_remover_of))
 class BlobRemoverSuite(ABC):
     """The tests that a `BlobStore` must also pass if it has `remove`."""
 
@@ -59,7 +59,7 @@ class BlobRemoverSuite(ABC):
             equal((store.get("a", "name"), store.get("a", "name2"), store.get("b", "name")), (None, b"one", b"two"))
 
 
-@states_rules(lambda suite: suite.make_store())
+@states_rules(lambda suite: recognized(suite.make_store(), blob_lister_of))
 class BlobListerSuite(ABC):
     """The tests that a `BlobStore` must also pass if it has `scopes` and `names`."""
 

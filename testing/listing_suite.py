@@ -8,9 +8,9 @@ from typing import Any, cast
 
 from ..records import JobQuery, SessionInfo
 from ..records.transitions import JobSpec
-from ..stores.protocols.listings import Lister
+from ..stores.protocols.listings import Lister, lister_of
 from .session_rig import BaseSessionSuite, Rig
-from .suite import equal, states_rules
+from .suite import equal, recognized, states_rules
 
 
 async def _found(rig: Rig, **filters: Any) -> str:
@@ -39,7 +39,7 @@ async def _fork(rig: Rig, source: str, target: str, length: int) -> None:
     await rig.store.fork(source, target, length)
 
 
-@states_rules(lambda suite: Rig(suite.make_store()))
+@states_rules(lambda suite: Rig(recognized(suite.make_store(), lister_of)))
 class ListerSuite(BaseSessionSuite):
     """The tests that a `Lister` must pass. Subclass it under a name that begins with `Test`."""
 

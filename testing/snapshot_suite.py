@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import cast
 
 from ..records import JobPaused, JobStatus, MessageAdded
-from ..stores.protocols.snapshots import SnapshotKeeper
+from ..stores.protocols.snapshots import SnapshotKeeper, snapshot_keeper_of
 from .session_rig import BaseSessionSuite, Rig
-from .suite import equal, states_rules
+from .suite import equal, recognized, states_rules
 
 
-@states_rules(lambda suite: Rig(suite.make_store()))
+@states_rules(lambda suite: Rig(recognized(suite.make_store(), snapshot_keeper_of)))
 class SnapshotKeeperSuite(BaseSessionSuite):
     """The tests that a `SnapshotKeeper` must pass. Subclass it under a name that begins with `Test`."""
 

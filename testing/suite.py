@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 S = TypeVar("S", bound=type)
+T = TypeVar("T")
 
 
 def equal(got: object, expected: Any) -> None:
@@ -39,6 +40,16 @@ def raises(kind: type[BaseException]) -> Generator[None]:
     except kind:
         return
     raise AssertionError(f"expected {kind.__name__}, but nothing was raised")
+
+
+def recognized(store: T, protocol_of: Callable[[object], object]) -> T:
+    """The store, if Airwing's own check, such as `lister_of`, finds the optional Protocol on it."""
+    if not protocol_of(store):
+        raise AssertionError(
+            f"{type(store).__name__} must define the Protocol's methods itself: "
+            "Airwing does not use those that `__getattr__` forwards"
+        )
+    return store
 
 
 def states_rules(*fixtures: Callable[[Any], object]) -> Callable[[S], S]:
@@ -84,6 +95,8 @@ def _stating_its_rule(test: Callable[..., Any], fixtures: Sequence[Callable[[Any
 
 
 def _failed_line(error: Exception, test_name: str) -> str:
-    frame = next(frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == test_name)
+    frame = next((frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == test_name), None)
+    if not frame:
+        return "the test's setup"
     lines = linecache.getlines(frame.filename)[(frame.lineno or 1) - 1 : frame.end_lineno]
     return " ".join(map(str.strip, lines))

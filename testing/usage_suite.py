@@ -8,10 +8,10 @@ from typing import cast
 
 from ..records import JobPaused, LeaseLost, MessageAdded, ModelReplied, Usage, UsageRow
 from ..records.usage_report import sum_rows
-from ..stores.protocols.usage import UsageKeeper
+from ..stores.protocols.usage import UsageKeeper, require_usage_keeper
 from .session_rig import BaseSessionSuite, Rig
 from .session_suite import SPENT
-from .suite import equal, false, raises, states_rules, true
+from .suite import equal, false, raises, recognized, states_rules, true
 
 _CALL = (("m", SPENT),)
 
@@ -21,7 +21,7 @@ async def _totals(rig: Rig, *by: str) -> list[UsageRow]:
     return sum_rows(await cast("UsageKeeper", rig.store).daily_usage(None, None), by)
 
 
-@states_rules(lambda suite: Rig(suite.make_store()))
+@states_rules(lambda suite: Rig(recognized(suite.make_store(), require_usage_keeper)))
 class UsageKeeperSuite(BaseSessionSuite):
     """The tests that a `UsageKeeper` must pass. Subclass it under a name that begins with `Test`."""
 

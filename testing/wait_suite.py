@@ -7,17 +7,17 @@ from typing import cast
 
 from ..records import CallDecided, CallProgress, CallResolved, CallWaiting, Conflict, JobPaused, NotFound
 from ..records.transitions import ProgressBatch
-from ..stores.protocols.progress import KEPT_BATCHES, ProgressFeed
-from ..stores.protocols.waits import WaitKeeper
+from ..stores.protocols.progress import KEPT_BATCHES, ProgressFeed, progress_feed_of
+from ..stores.protocols.waits import WaitKeeper, wait_keeper_of
 from .session_rig import BaseSessionSuite, Rig, ids
 from .session_suite import APPROVAL
-from .suite import equal, false, raises, states_rules
+from .suite import equal, false, raises, recognized, states_rules
 
 _CALLBACK = CallWaiting(call_id="c1", name="build", kind="callback")
 _RESOLVED = CallResolved(call_id="c1", result="green")
 
 
-@states_rules(lambda suite: Rig(suite.make_store()))
+@states_rules(lambda suite: Rig(recognized(suite.make_store(), wait_keeper_of)))
 class WaitKeeperSuite(BaseSessionSuite):
     """The tests that a `WaitKeeper` must pass. Subclass it under a name that begins with `Test`."""
 
@@ -76,7 +76,7 @@ def _batch(position: int, index: int) -> ProgressBatch:
     return ProgressBatch(position, index, (CallProgress(call_id="c1", text=f"{index} done"),))
 
 
-@states_rules(lambda suite: Rig(suite.make_store()))
+@states_rules(lambda suite: Rig(recognized(suite.make_store(), progress_feed_of)))
 class ProgressFeedSuite(BaseSessionSuite):
     """The tests that a `ProgressFeed` must pass. Subclass it under a name that begins with `Test`."""
 
