@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
 from typing import Any, cast
 
+from ..config.modes import LIMIT_FIELDS
 from ..records import AirwingError, InvalidInput, JobCancelled, JobFailed, Limits, StoreUnavailable
 from ..records.errors import unknown
 from ..records.usage import check_positive
@@ -78,8 +78,8 @@ def _options(given: dict[str, Any], task_id: str | None) -> dict[str, Any]:
     if task_id and options.get("idempotency_key") is None:
         options["idempotency_key"] = f"celery:{task_id}"  # the same in each delivery and each retry
     if isinstance(options.get("limits"), Mapping):
-        limits, known = cast("Mapping[str, Any]", options["limits"]), [field.name for field in fields(Limits)]
-        for name in limits.keys() - known:
-            raise InvalidInput(unknown("limit", name, known))
+        limits = cast("Mapping[str, Any]", options["limits"])
+        for name in limits.keys() - LIMIT_FIELDS:
+            raise InvalidInput(unknown("limit", name, LIMIT_FIELDS))
         options["limits"] = Limits(**limits)
     return options

@@ -13,7 +13,7 @@ from ..stores.knowledge.batches import Documents
 from ..stores.knowledge.ingest.sync import FileEncoding, FileMetadata, IngestReport, Progress, StrPath, ingest
 from ..stores.knowledge.library import Library
 from ..stores.knowledge.store import KnowledgeStore
-from .blocking import Blocking, blocking, inner
+from .blocking import Blocking, blocking
 
 
 class AsyncCollection:
@@ -158,7 +158,7 @@ class Collection(Blocking[AsyncCollection]):
 
     @property
     def _store(self) -> KnowledgeStore:
-        return inner(self)._store  # pyright: ignore[reportPrivateUsage]
+        return self._inner._store  # pyright: ignore[reportPrivateUsage]
 
     def add_many(self, documents: Documents) -> int:
         """See `AsyncCollection.add_many`."""
@@ -176,7 +176,7 @@ class Collection(Blocking[AsyncCollection]):
         progress: Progress | None = None,
     ) -> IngestReport:
         """See `AsyncCollection.ingest`. Here `progress` is called on the caller's thread."""
-        library = inner(self)._library  # pyright: ignore[reportPrivateUsage]
+        library = self._inner._library  # pyright: ignore[reportPrivateUsage]
         return ingest(
             library,
             self.name,

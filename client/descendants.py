@@ -7,9 +7,10 @@ from dataclasses import replace
 from itertools import chain
 
 from ..records import JobInfo, PendingCall
-from ..records.bounds import MAX_CHILD_DEPTH, MAX_PAGE
+from ..records.bounds import MAX_CHILD_DEPTH
 from ..records.transitions import StoredJob
 from ..stores.protocols.sessions import SessionStore
+from .listings import all_jobs
 
 
 async def with_children_pending(store: SessionStore, job: StoredJob) -> JobInfo:
@@ -24,17 +25,9 @@ async def _pending_below(store: SessionStore, job: JobInfo, depth: int) -> list[
     # Neither status nor reason rules children out: a parent may be running another call, or waiting on one.
     if job.status.ended or not job.steps or depth >= MAX_CHILD_DEPTH:
         return []
-    children = await _children(store, job.id)
+    children = await all_jobs(store, {"parent": job.id})
     below = await asyncio.gather(*(_pending_below(store, child, depth + 1) for child in children))
     return [call for child, calls in zip(children, below, strict=True) for call in chain(child.pending, calls)]
-
-
-async def _children(store: SessionStore, job_id: str) -> list[JobInfo]:
-    """Oldest first."""
-    children = list(page := await store.jobs({"parent": job_id}, None, MAX_PAGE))
-    while page.cursor:
-        children += (page := await store.jobs({"parent": job_id}, page.cursor, MAX_PAGE))
-    return children[::-1]
 
 
 def describe_pending(job: JobInfo) -> str:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, TypeVar, cast
 
 from ..records import InvalidInput, JobInfo, JobQuery, JobStatus, Page, SessionInfo, bounds
@@ -39,17 +40,26 @@ def _check_metadata(metadata: object) -> dict[str, Any]:
 
 async def list_jobs(store: SessionStore, query: JobQuery, limit: int, cursor: str | None) -> Page[JobInfo]:
     below = check_page("jobs", limit, cursor)
-    if query.names_only:
-        return await _read_pages(store, query, limit, cursor)
+    if not (query.since or query.until or query.text or query.metadata or query.origin):
+        return await fill_page(partial(store.jobs, query.names), limit, cursor)
     if lister := lister_of(store):
         return page_of(await lister.find_jobs(query, below, limit + 1), limit)
     return await _filter_pages(store, query, limit, cursor)
 
 
-async def _read_pages(store: SessionStore, query: JobQuery, limit: int, cursor: str | None) -> Page[JobInfo]:
-    page = Page[JobInfo](cursor=cursor)
+async def all_jobs(store: SessionStore, filters: Mapping[str, str]) -> list[JobInfo]:
+    """The jobs of every page, oldest first."""
+    jobs = list(page := await store.jobs(filters, None, bounds.MAX_PAGE))
+    while page.cursor:
+        jobs += (page := await store.jobs(filters, page.cursor, bounds.MAX_PAGE))
+    return jobs[::-1]
+
+
+async def fill_page(read: Callable[[str | None, int], Awaitable[Page[T]]], limit: int, cursor: str | None) -> Page[T]:
+    """Call `read(cursor, limit)` until the page is full or the listing ends, since a store may give a short page."""
+    page = Page[T](cursor=cursor)
     while True:
-        more = await store.jobs(query.names, page.cursor, limit - len(page))
+        more = await read(page.cursor, limit - len(page))
         page = Page([*page, *more], more.cursor)
         if len(page) == limit or not page.cursor:
             return page

@@ -20,7 +20,7 @@ class AsyncNotebook:
     def __repr__(self) -> str:
         return f"AsyncNotebook({self._name!r})"
 
-    async def save(self, key: str, content: str, importance: int = 3) -> NoteEntry:
+    async def save(self, key: str, content: str, importance: int = bounds.DEFAULT_NOTE_IMPORTANCE) -> NoteEntry:
         return await asyncio.to_thread(lambda: self._stores.notebook(self._name).save(key, content, importance, 0))
 
     async def recall(self, query: str | None = None) -> list[NoteEntry]:

@@ -22,6 +22,7 @@ from ..records import (
     NotFound,
     Usage,
 )
+from ..records.bounds import DEFAULT_NOTE_IMPORTANCE
 from ..records.codec import digest
 from ..records.metadata import intersect
 from ..records.queries import metadata_term
@@ -33,21 +34,21 @@ from ..stores.protocols.notes import NoteEntry, check_note
 from ..stores.protocols.refusals import refusal
 from ..stores.protocols.sessions import read_all
 from ..stores.queue.contents import blob_sizes
-from ..stores.queue.recordings import Original, Recording, as_blobs, call_key, read_record, require_replays
+from ..stores.queue.recordings import Original, Recording, as_blobs, call_key, read_record
 from ..stores.queue.repeats import REFUSALS
 from ..stores.queue.submission import current_trace, new_job_id
+from ..stores.tenants.stores import require_own_store
 from .recorder import JobLog, calls_in, child_usage, compared, read_tree, recorded_calls, recorded_messages
 from .session import AsyncSession
 
 MAX_RECORDING_BYTES = 1 << 30
 MAX_COPIED_NOTES = 1_000
-_DEFAULT_IMPORTANCE = 3
 
 
 async def submit_replay(backend: Backend, job: StoredJob, agent: str | None, group: str | None, key: str | None) -> str:
     """Fork the job's session, store the recording there, and queue the replay. Returns its id."""
     info, stores = job.info, backend.stores
-    require_replays(backend.fleet.stores.sessions)
+    require_own_store(backend.fleet.stores.sessions, "Replays")  # another would let a 0.1 worker run the tools
     _check_replayable(job)
     tree, given = await read_tree(stores.sessions, job), await stores.sessions.input(info.id)
     if not tree[0].started:
@@ -172,7 +173,7 @@ def _saved_notes(events: Sequence[Event]) -> dict[str, NoteEntry]:
         if call.name == "save_note" and result and not result.is_error:
             given = changed.get(call.id) or call.arguments
             with suppress(KeyError, TypeError, ValueError, OverflowError):  # an application's own tool of that name
-                importance = int(float(given.get("importance") or _DEFAULT_IMPORTANCE))  # a model may write "5"
+                importance = int(float(given.get("importance") or DEFAULT_NOTE_IMPORTANCE))  # a model may write "5"
                 note = check_note(str(given["key"]), str(given["content"]), importance, 0)
                 notes[note.key] = note
     return notes

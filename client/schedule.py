@@ -9,7 +9,7 @@ from ..records import InvalidInput, Page, ScheduleInfo, bounds
 from ..stores.backend import Backend
 from ..stores.queue.submission import SubmitOptions
 from .blocking import Blocking, blocking
-from .listings import check_limit
+from .listings import check_limit, fill_page
 
 if TYPE_CHECKING:
     from ..stores.redis.schedules import ScheduleRecords
@@ -82,12 +82,8 @@ async def set_schedule(
 
 async def list_schedules(backend: Backend, limit: int, cursor: str | None) -> Page[ScheduleInfo]:
     check_limit("schedules", limit)
-    page = Page[ScheduleInfo](cursor=cursor and bounds.check_text("cursor", cursor, 16 * bounds.MAX_NAME_CHARS))
-    while True:
-        more = await _records(backend).page(page.cursor, limit - len(page))
-        page = Page([*page, *more], more.cursor)
-        if len(page) == limit or not page.cursor:
-            return page
+    cursor = cursor and bounds.check_text("cursor", cursor, 16 * bounds.MAX_NAME_CHARS)
+    return await fill_page(_records(backend).page, limit, cursor)
 
 
 def _records(backend: Backend) -> ScheduleRecords:

@@ -31,6 +31,7 @@ from .blocking import THREAD, Blocking, blocking
 from .imports.chat import listed, read_history
 from .imports.export import EXPORT_FORMAT
 from .imports.storing import Past, store_session
+from .listings import all_jobs
 
 _FORK_KEY = "fork-key"
 """The blob that holds a digest of the arguments of a fork with an idempotency key. So it works on any store."""
@@ -204,17 +205,15 @@ class AsyncSession:
         events = await read_all(store, session.scope)
         if events and isinstance(events[-1], HistoryImported):  # the next import adds its own
             events.pop()
-        jobs = page = await store.jobs({"session": self.id}, None, bounds.MAX_PAGE)
-        while page.cursor:
-            jobs += (page := await store.jobs({"session": self.id}, page.cursor, bounds.MAX_PAGE))
+        jobs = await all_jobs(store, {"session": self.id})
         keeper = unread_keeper_of(store)
-        unread = {job.id: await keeper.unread(job.id) for job in reversed(jobs) if keeper and job.unread}
+        unread = {job.id: await keeper.unread(job.id) for job in jobs if keeper and job.unread}
         files = await self._whole(session, [event for event in events if isinstance(event, FileWritten)])
         notes = await self._stores.session_notes(session.scope)
         if importer := session_importer_of(store):
             knowledge = await importer.session_knowledge(self.id)
         else:
-            knowledge = list(jobs[0].knowledge) if jobs else None
+            knowledge = list(jobs[-1].knowledge) if jobs else None
         inherited = {"agent": session.agent, "mode": session.mode, "knowledge": knowledge, "notebook": session.notebook}
 
         def document() -> dict[str, Any]:
@@ -224,7 +223,7 @@ class AsyncSession:
                 "format": EXPORT_FORMAT,
                 "session": self.id,
                 "inherited": inherited,
-                "jobs": [*past.jobs, *(job.to_dict() for job in reversed(jobs))],
+                "jobs": [*past.jobs, *(job.to_dict() for job in jobs)],
                 "events": [whole.get(event.id, event).to_dict() for event in events],
                 "unread": past.unread
                 | {

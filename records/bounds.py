@@ -28,6 +28,7 @@ MAX_MESSAGE_KEYS = 1_000
 MAX_UNREAD_MESSAGES = 1_000
 MAX_PAGE = 1_000
 MAX_SECONDS = 10 * 365 * 86_400
+DEFAULT_NOTE_IMPORTANCE = 3
 SLOT_WAIT_SECONDS = 2
 """What a job may wait in its slot for turns and back-offs, in all, from one claim."""
 BRIEF_WAIT_SECONDS = 0.1

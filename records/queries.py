@@ -40,7 +40,7 @@ class JobQuery:
     text: str | None = None
     """A part of the title. Both are compared after `str.casefold`."""
     metadata: Mapping[str, Any] = field(default_factory=dict[str, Any], hash=False)
-    """Top-level fields, each of which must have the same `metadata_term` in the job."""
+    """Top-level fields, each of which must equal the job's as JSON: 1 is 1.0, but not true or "1"."""
     origin: str | None = None
     """The job that they were made from."""
 
@@ -48,10 +48,6 @@ class JobQuery:
     def names(self) -> dict[str, str]:
         """The filters that `SessionStore.jobs` takes."""
         return {name: value for name in _NAMES if (value := getattr(self, name)) is not None}
-
-    @property
-    def names_only(self) -> bool:
-        return not (self.since or self.until or self.text or self.metadata or self.origin)
 
     def matches(self, job: JobInfo) -> bool:
         return (
