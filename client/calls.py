@@ -1,4 +1,4 @@
-"""Deciding and resolving a job's calls, and saying what came first when somebody else was quicker."""
+"""Deciding and resolving a job's calls. A decision that conflicts with an earlier one is told what that was."""
 
 from __future__ import annotations
 

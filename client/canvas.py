@@ -53,7 +53,7 @@ def agent_task(app: Any, *, client: Client | None = None, poll_seconds: float = 
                 raise
             outage = error
         args, kwargs = ((), {"job_id": job_id}) if job_id else (parts, options)
-        if tenant is not None:  # otherwise the message stays one that the first release's task can read
+        if tenant is not None:  # otherwise the message stays one that 0.1's task can read
             kwargs = kwargs | {"tenant": tenant}
         pause = min(_FIRST_POLL_SECONDS * 1.5 ** min(request.retries, 50), poll_seconds)
         # `expires` says how late the task may start. Kept, it would drop the rest of the chain while the job runs.

@@ -37,7 +37,7 @@ _backends: dict[tuple[object, ...], Backend] = {}
 
 
 class AsyncClient:
-    """Works from any event loop and after a fork. Connections belong to the process, so there is nothing to close."""
+    """The async client. It works from any event loop and after a fork, and has no connections of its own to close."""
 
     def __init__(self, url: str | None = None, *, namespace: str | None = None, tenant: str | None = None) -> None:
         """With no `url`: `AIRWING_REDIS_URL`, or the `airwing dev` that runs in this folder.
@@ -184,7 +184,7 @@ class AsyncClient:
 
 
 class Client(Blocking[AsyncClient]):
-    """Works across threads, inside a running event loop and after a fork. Methods are as `AsyncClient`'s."""
+    """`AsyncClient`, blocking. It works across threads, inside a running event loop and after a fork."""
 
     def __init__(self, url: str | None = None, *, namespace: str | None = None, tenant: str | None = None) -> None:
         super().__init__(AsyncClient(url, namespace=namespace, tenant=tenant))

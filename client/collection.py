@@ -17,7 +17,7 @@ from .blocking import Blocking, blocking
 
 
 class AsyncCollection:
-    """It reads as empty until the first write makes it. A search sees every write that has returned."""
+    """A handle on a collection, which is empty until its first write. A search sees every write that has returned."""
 
     def __init__(self, library: Library, name: str) -> None:
         self.name = check_name("collection's name", name)
@@ -28,7 +28,7 @@ class AsyncCollection:
 
     @property
     def _store(self) -> KnowledgeStore:
-        """It may block."""
+        """Opening the collection may block, so use this on a thread."""
         return self._library.collection(self.name)
 
     async def add(self, key: str, text: str, title: str | None = None, metadata: Metadata | None = None) -> None:

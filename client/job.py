@@ -138,7 +138,7 @@ class AsyncJob:
         since = None if lister_of(self._store) else job.info.created_at  # or every older job would be read too
         page = await list_jobs(self._store, JobQuery(origin=self.id, since=since), limit, cursor)
         retry = await self._store.job(_retry_id(job)) if job.info.status in _STOPPED and len(page) < limit else None
-        # No listing finds a retry that the first release made, or one in a store that was written against it.
+        # No listing finds a retry that 0.1 made, or one in a store that was written for 0.1.
         if retry and not (retry.spec.origin and retry.info.origin) and with_origin(retry).info.origin == self.id:
             page.append(with_origin(retry).info)
         return Page(await mark_unserved(self._backend, page), page.cursor)

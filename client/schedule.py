@@ -43,7 +43,7 @@ class AsyncSchedule:
                 return
 
     async def delete(self) -> None:
-        """Its jobs stay. It does nothing if there is no such schedule."""
+        """Delete the schedule, if there is one. Its jobs stay."""
         await self._records.delete(self.name)
 
 

@@ -62,8 +62,8 @@ class AsyncSession:
             raise NotFound(f"The blob store has lost the content of {file.path!r}.{why}")
         return data
 
-    async def _whole(self, session: StoredSession, files: Sequence[FileWritten]) -> list[FileWritten]:
-        """A worker of the first release logs a submitted file without its original. The job's input still names it."""
+    async def _with_originals(self, session: StoredSession, files: Sequence[FileWritten]) -> list[FileWritten]:
+        """Add the originals that a 0.1 worker left out when it logged submitted files. The job's input names them."""
         store, given = self._stores.sessions, dict[tuple[str, str, str], FileWritten]()
         for job_id in {file.job_id for file in files if not file.media_type}:
             job = await store.job(job_id)
@@ -99,7 +99,7 @@ class AsyncSession:
         """The latest version of each file in the workspace."""
         session = await self._load()
         files = (await self._fold(session)).files
-        latest = await self._whole(session, [files[path][-1] for path in sorted(files)])
+        latest = await self._with_originals(session, [files[path][-1] for path in sorted(files)])
         return await asyncio.to_thread(lambda: [info_of(file, len(files[file.path])) for file in latest])
 
     async def read_file(self, path: str, version: int | None = None) -> str:
@@ -190,7 +190,7 @@ class AsyncSession:
             notebook.save(note.key, note.content, note.importance, note.turn)
 
     def _originals(self, session: StoredSession, files: Sequence[FileWritten]) -> Iterator[tuple[str, bytes]]:
-        """One at a time. A fork that the first release made has none, and can still be forked and exported."""
+        """The files' own bytes, one at a time. A fork that 0.1 made has none, and can still be forked and exported."""
         for blob in dict.fromkeys(file.original for file in files if file.original):
             if (data := self._stores.blobs.get(session.scope, blob)) is not None:
                 yield blob, data
@@ -208,7 +208,7 @@ class AsyncSession:
         jobs = await all_jobs(store, {"session": self.id})
         keeper = unread_keeper_of(store)
         unread = {job.id: await keeper.unread(job.id) for job in jobs if keeper and job.unread}
-        files = await self._whole(session, [event for event in events if isinstance(event, FileWritten)])
+        files = await self._with_originals(session, [event for event in events if isinstance(event, FileWritten)])
         notes = await self._stores.session_notes(session.scope)
         if importer := session_importer_of(store):
             knowledge = await importer.session_knowledge(self.id)
@@ -268,15 +268,16 @@ class Session(Blocking[AsyncSession]):
 
 
 async def read_original(handle: AsyncSession, path: str, version: int | None) -> tuple[FileWritten, bytes]:
+    """The event that wrote a version of a file, and the file's own bytes."""
     session, file = await handle._find(path, version)
-    [file] = await handle._whole(session, [file])
+    [file] = await handle._with_originals(session, [file])
     data = await asyncio.to_thread(handle._content, session, file, file.original or file.blob)
     return replace(file, media_type=file.media_type or "text/plain"), data
 
 
 async def file_versions(handle: AsyncSession, path: str) -> list[FileWritten]:
     """The events that wrote a file, oldest first."""
-    return await handle._whole(*await handle._versions(check_path(path)))
+    return await handle._with_originals(*await handle._versions(check_path(path)))
 
 
 def all_files(handle: Session) -> Iterator[tuple[str, bytes]]:
@@ -284,7 +285,7 @@ def all_files(handle: Session) -> Iterator[tuple[str, bytes]]:
     inner = handle._inner
     session = THREAD.wait(inner._load())
     versions = THREAD.wait(inner._fold(session)).files
-    for file in THREAD.wait(inner._whole(session, [versions[path][-1] for path in sorted(versions)])):
+    for file in THREAD.wait(inner._with_originals(session, [versions[path][-1] for path in sorted(versions)])):
         yield file.path, inner._content(session, file, file.original or file.blob)
 
 

@@ -61,7 +61,7 @@ def given_url(provider: Provider, variables: Mapping[str, str]) -> str | None:
 
 def check_url(variable: str, url: str) -> str:
     if not is_http_url(url):
-        raise ConfigError(f"{variable} must be {URL_RULE}. Mend or unset it.")
+        raise ConfigError(f"{variable} must be {URL_RULE}. Fix or unset it.")
     return url
 
 

@@ -21,7 +21,7 @@ class FileWritten(Event):
     """The blob of its text, in UTF-8."""
     size: int
     media_type: str = ""
-    """Empty in a file of the first release, which is text."""
+    """Empty in a file that 0.1 wrote, which is text."""
     original: str = ""
     """The blob of the file's own bytes, where those are not its text."""
     original_size: int = 0
@@ -89,7 +89,7 @@ class Masked(Event):
 class ImagesEnabled(Event):
     """Comes before a session's first attachment.
 
-    A worker from before images would ignore attachments, and its model would answer without them. It does not know
+    A worker of 0.1 would ignore attachments, and its model would answer without them. It does not know
     this event, and so runs no more jobs of the session.
     """
 

@@ -204,7 +204,7 @@ class WorkerInfo(Record):
     started_at: datetime
     draining: bool = False
     mode_groups: dict[str, tuple[str, ...]] = field(default_factory=dict[str, tuple[str, ...]], hash=False)
-    """Each mode's tool groups. This and the next two are empty for a worker of the first release."""
+    """Each mode's tool groups. This and the next two are empty for a worker of 0.1."""
     agent_groups: dict[str, tuple[str, ...]] = field(default_factory=dict[str, tuple[str, ...]], hash=False)
     """The `tool_groups` of each agent that narrows its mode's."""
     descriptions: dict[str, str] = field(default_factory=dict[str, str], hash=False)

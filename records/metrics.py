@@ -31,7 +31,7 @@ def timing_counts(histogram: str, label: str, seconds: float) -> dict[str, int]:
 
 
 def model_call_counts(model: str, usage: Usage, seconds: float, agent: str | None) -> dict[str, int]:
-    """`by_agent:<agent>:<count>` is an agent's share of a count. The first release reads only the whole."""
+    """`by_agent:<agent>:<count>` is an agent's share of a count. Version 0.1 reads only the whole."""
     spent = {
         f"tokens:input:{model}": usage.input_tokens,
         f"tokens:cached:{model}": usage.cached_tokens,

@@ -1,4 +1,4 @@
-"""What clients and workers hand to the session store, and what they get back. Public, for stores of one's own."""
+"""What clients and workers hand to the session store, and what they get back. Public, for custom stores."""
 
 from __future__ import annotations
 
@@ -66,7 +66,7 @@ class JobSpec:
     ancestors: tuple[Limits, ...] = ()
     """The limits of a child's parent, then of its grandparent."""
     parent_agents: tuple[str, ...] = ()
-    """The agents of a child's parent, then of its grandparent. Empty if the first release submitted the child."""
+    """The agents of a child's parent, then of its grandparent. Empty if 0.1 submitted the child."""
     guarded_by: tuple[str, ...] = ()
     """Those of them that have hooks, which cover the child too."""
     tool_groups: tuple[str, ...] | None = None
@@ -79,7 +79,7 @@ class JobSpec:
     """The submitter's W3C trace context."""
     origin: str | None = None
     origin_kind: OriginKind | None = None
-    """With `origin`, as in `JobInfo`. The first release set neither, and its retries have only `retry_of`."""
+    """With `origin`, as in `JobInfo`. Version 0.1 set neither, and its retries have only `retry_of`."""
     retry_key: str | None = None
     """A hash of the idempotency key that this retry was asked for with."""
     replay: ReplaySpec | None = None

@@ -17,7 +17,7 @@ UPGRADES: dict[tuple[str, int], Callable[[Fields], Fields]] = {("call_waiting", 
 Add an entry whenever you raise an event's `version`. `dict` is for a version that only added to the one before.
 """
 
-# The first release stored these two facts only in the text for the model. Its wording is frozen here.
+# Version 0.1 stored these two facts only in the text for the model. Its wording is frozen here.
 _INTERRUPTED = "This call was interrupted, so its outcome is unknown: it may or may not have taken effect. Check before"
 _OFFLOADED = re.compile(r'\[This was cut to [^\n]{0,99} read_file\(path="(inputs/[\w-]+\.txt)"\)\.\]\n')
 

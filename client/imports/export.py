@@ -50,7 +50,7 @@ def _read(export: Mapping[str, Any]) -> NewSession:
                 blobs.take(event)
     log.finish()
     past = _past(export)
-    # The first release's exports lack `inherited`, and their latest job has the same fields.
+    # Exports of 0.1 lack `inherited`, and their latest job has the same fields.
     inherited = _part(export, "inherited", dict[str, Any]) or (past.jobs[-1] if past.jobs else {})
     with located("inherited"):
         inherited = _inherited(inherited)
@@ -83,7 +83,7 @@ class _Blobs:
         self._keep(file, file.blob, file.size, lambda: self._text(file.blob))
         if file.original in self._texts:  # the bytes of one file may be the text of another
             self._keep(file, file.original, file.original_size, lambda: self._text(file.original))
-        elif file.original in self._originals:  # a fork that the first release made has none
+        elif file.original in self._originals:  # a fork that 0.1 made has none
             self._keep(file, file.original, file.original_size, lambda: self._original(file))
 
     def _text(self, blob: str) -> bytes:

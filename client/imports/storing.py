@@ -39,7 +39,7 @@ class Past:
         return Past(**json.loads(stores.blobs.get(scope, _PAST) or "{}"))
 
     def exported(self, note: NoteEntry) -> dict[str, Any]:
-        """The import itself is no use of a note."""
+        """The note as JSON data. If nothing has used it since the import, it keeps its imported `used_at`."""
         data = note.to_dict()
         saved, used = self.note_times.get(note.key, (None, None))
         return data | {"used_at": used} if data["used_at"] == saved else data
