@@ -11,10 +11,12 @@ import importlib
 import inspect
 import re
 from pathlib import Path
+from typing import Protocol
 
 import pytest
 import typer.main
 
+from airwing import stores
 from airwing.cli.app import app as cli
 from airwing.config import settings
 from airwing.records import ReplyRestarted, TextDelta
@@ -32,6 +34,9 @@ FOLDERS = ["records", "config", "stores", "context", "models", "tools", "client"
 FOLDERS += ["records.transitions"]
 # Only a client makes these, so how they are made is private.
 HANDLES = re.compile(r"(Async)?(Job|Session|Group|Notebook|Collection|Schedule|Tenant|Webhook)$|Update$")
+# These promise the methods of the public Protocols. Their other methods are for Airwing's own use.
+STOCK_STORES = re.compile(r"airwing\.stores\.(Redis|InMemory)(Session|Blob|Document)Store$")
+PROTOCOLS = [kind for name in stores.__all__ if Protocol in getattr(kind := getattr(stores, name), "__bases__", ())]
 
 
 def signature(function):
@@ -48,6 +53,8 @@ def members(path, kind):
         yield from (f"{path}.{field.name}" for field in dataclasses.fields(kind) if field.name[0] != "_")
     ours = [base for base in reversed(kind.__mro__) if base.__module__.startswith("airwing.")]
     for name, member in {name: member for base in ours for name, member in vars(base).items()}.items():
+        if STOCK_STORES.match(path) and not any(hasattr(protocol, name) for protocol in PROTOCOLS):
+            continue
         if not name.startswith(("_", "test_")):
             if inspect.isfunction(member):
                 yield f"{path}.{name}{signature(member)}"
