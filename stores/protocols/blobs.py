@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Protocol, cast
 
+from .abilities import probe
+
 
 class BlobStore(Protocol):
     """The store of files' contents, by scope (a session's private id). `airwing.testing.BlobStoreSuite` tests one.
@@ -52,9 +54,7 @@ class BlobLister(Protocol):
         ...
 
 
-def blob_lister_of(store: object) -> BlobLister | None:
-    """Looks at the class, so that a wrapper which forwards unknown names does not pass for one."""
-    return cast("BlobLister", store) if hasattr(type(store), "scopes") and hasattr(type(store), "names") else None
+blob_lister_of = probe(BlobLister)
 
 
 def blob_remover_of(store: object) -> BlobRemover | None:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Protocol, cast
+from typing import Protocol
 
 from ...records.transitions import Admission, Lease, PlannedCall
+from .abilities import probe
 
 
 class CallGate(Protocol):
@@ -34,6 +35,4 @@ class CallGate(Protocol):
         ...
 
 
-def call_gate_of(store: object) -> CallGate | None:
-    """Looks at the class, so that a wrapper which forwards unknown names is not bypassed by these methods."""
-    return cast("CallGate", store) if all(hasattr(type(store), name) for name in ("admit", "withdraw")) else None
+call_gate_of = probe(CallGate)

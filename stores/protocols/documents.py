@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Protocol, cast
+from typing import Protocol
 
 from ...records.knowledge import Document
 from ...records.metadata import Metadata
+from .abilities import probe
 
 DEFAULT_LANGUAGE = "english"
 KEPT_DELETIONS = 10_000
@@ -120,6 +121,4 @@ class MetadataKeeper(Protocol):
         ...
 
 
-def metadata_keeper_of(store: object) -> MetadataKeeper | None:
-    """Looks at the class, so that a wrapper which forwards unknown names does not pass for one."""
-    return cast("MetadataKeeper", store) if hasattr(type(store), "metadata") else None
+metadata_keeper_of = probe(MetadataKeeper)

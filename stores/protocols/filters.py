@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any, Protocol, cast
+from typing import Any, Protocol
+
+from .abilities import probe
 
 
 class FilterKeeper(Protocol):
@@ -24,6 +26,4 @@ class FilterKeeper(Protocol):
         ...
 
 
-def filter_keeper_of(store: object) -> FilterKeeper | None:
-    """Looks at the class, so that a wrapper which forwards unknown names is not bypassed by this method."""
-    return cast("FilterKeeper", store) if hasattr(type(store), "knowledge_filter") else None
+filter_keeper_of = probe(FilterKeeper)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Protocol, cast
+from typing import Protocol
 
-from ...records import ConfigError
 from ...records.transitions import ImportedSession
+from .abilities import probe, requirement
 
 
 class SessionImporter(Protocol):
@@ -30,15 +30,5 @@ class SessionImporter(Protocol):
         ...
 
 
-def session_importer_of(store: object) -> SessionImporter | None:
-    """Looks at the class, so that a wrapper which forwards unknown names is not bypassed by these methods."""
-    return cast("SessionImporter", store) if hasattr(type(store), "import_session") else None
-
-
-def require_session_importer(store: object) -> SessionImporter:
-    if not (importer := session_importer_of(store)):
-        raise ConfigError(
-            f"The session store {type(store).__name__} cannot load or import a session. "
-            "Give it the methods of `airwing.stores.SessionImporter`."
-        )
-    return importer
+session_importer_of = probe(SessionImporter)
+require_session_importer = requirement(SessionImporter, "cannot load or import a session")

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Protocol, cast
+from typing import Protocol
 
-from ...records import ConfigError
 from ...records.transitions import JobInput, JobSpec, Lease
+from .abilities import requirement
 
 
 class InputRewriter(Protocol):
@@ -20,11 +20,4 @@ class InputRewriter(Protocol):
         ...
 
 
-def require_input_rewriter(store: object) -> InputRewriter:
-    """Looks at the class, so that a wrapper which forwards unknown names is not bypassed by this method."""
-    if not hasattr(type(store), "rewrite_input"):
-        raise ConfigError(
-            f"The session store {type(store).__name__} would keep a prompt that an on_input hook has changed. "
-            "Give it the method of airwing.stores.InputRewriter."
-        )
-    return cast("InputRewriter", store)
+require_input_rewriter = requirement(InputRewriter, "would keep a prompt that an on_input hook has changed")

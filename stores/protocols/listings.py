@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Protocol, cast
+from typing import Protocol
 
-from ...records import ConfigError, JobInfo, JobQuery, SessionInfo
+from ...records import JobInfo, JobQuery, SessionInfo
+from .abilities import probe, requirement
 
 
 class Lister(Protocol):
@@ -29,15 +30,5 @@ class Lister(Protocol):
         ...
 
 
-def lister_of(store: object) -> Lister | None:
-    """Looks at the class, so that a wrapper which forwards unknown names is not bypassed by these methods."""
-    return cast("Lister", store) if hasattr(type(store), "list_sessions") else None
-
-
-def require_lister(store: object) -> Lister:
-    if not (lister := lister_of(store)):
-        raise ConfigError(
-            f"The session store {type(store).__name__} cannot list sessions. "
-            "Give it the methods of airwing.stores.Lister."
-        )
-    return lister
+lister_of = probe(Lister)
+require_lister = requirement(Lister, "cannot list sessions")

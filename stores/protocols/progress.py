@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Protocol, cast
+from typing import Protocol
 
 from ...records.transitions import Lease, ProgressBatch
+from .abilities import probe
 
 KEPT_BATCHES = 20
 
@@ -27,6 +28,4 @@ class ProgressFeed(Protocol):
         ...
 
 
-def progress_feed_of(store: object) -> ProgressFeed | None:
-    """Looks at the class, so that a wrapper which forwards unknown names is not bypassed by these methods."""
-    return cast("ProgressFeed", store) if hasattr(type(store), "read_progress") else None
+progress_feed_of = probe(ProgressFeed, "read_progress")  # a tenant's view of the store only reads

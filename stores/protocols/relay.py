@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple, Protocol, cast
+from typing import NamedTuple, Protocol
+
+from .abilities import probe
 
 
 class TextPiece(NamedTuple):
@@ -29,6 +31,4 @@ class TextRelay(Protocol):
         ...
 
 
-def text_relay_of(store: object) -> TextRelay | None:
-    """Looks at the class, so that a wrapper which forwards unknown names is not bypassed by this method."""
-    return cast("TextRelay", store) if hasattr(type(store), "relay_text") else None
+text_relay_of = probe(TextRelay)

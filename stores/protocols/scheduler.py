@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from typing import Protocol, cast
+from typing import Protocol
 
 from ...records.transitions import Backlog, Claim, Lease, Terms
+from .abilities import probe
 
 AGEING_SECONDS = 60
 AGEING_TURN = 10
@@ -39,6 +40,4 @@ class Scheduler(Protocol):
         ...
 
 
-def scheduler_of(store: object) -> Scheduler | None:
-    """Looks at the class, so that a wrapper which forwards unknown names is not bypassed by these methods."""
-    return cast("Scheduler", store) if all(hasattr(type(store), name) for name in ("claim_next", "backlog")) else None
+scheduler_of = probe(Scheduler)

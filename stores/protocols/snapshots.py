@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Protocol, cast
+from typing import Protocol
 
 from ...records import Event
 from ...records.transitions import Lease
+from .abilities import probe
 
 SNAPSHOT_SECONDS = 7 * 86_400
 
@@ -32,6 +33,4 @@ class SnapshotKeeper(Protocol):
         ...
 
 
-def snapshot_keeper_of(store: object) -> SnapshotKeeper | None:
-    """Looks at the class, so that a wrapper which forwards unknown names is not bypassed by these methods."""
-    return cast("SnapshotKeeper", store) if hasattr(type(store), "write_snapshot") else None
+snapshot_keeper_of = probe(SnapshotKeeper)

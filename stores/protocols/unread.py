@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Protocol, cast
+from typing import Protocol
 
 from ...records import Event
+from .abilities import probe
 
 
 class UnreadKeeper(Protocol):
@@ -24,6 +25,4 @@ class UnreadKeeper(Protocol):
         ...
 
 
-def unread_keeper_of(store: object) -> UnreadKeeper | None:
-    """Looks at the class, so that a wrapper which forwards unknown names is not bypassed by this method."""
-    return cast("UnreadKeeper", store) if hasattr(type(store), "unread") else None
+unread_keeper_of = probe(UnreadKeeper)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from datetime import date
-from typing import Protocol, cast
+from typing import Protocol
 
-from ...records import ConfigError, UsageRow
+from ...records import UsageRow
+from .abilities import requirement
 
 
 class UsageKeeper(Protocol):
@@ -22,11 +23,4 @@ class UsageKeeper(Protocol):
         ...
 
 
-def require_usage_keeper(store: object) -> UsageKeeper:
-    """Looks at the class, so that a wrapper which forwards unknown names is not bypassed by this method."""
-    if not hasattr(type(store), "daily_usage"):
-        raise ConfigError(
-            f"The session store {type(store).__name__} keeps no totals of usage. "
-            "Give it the method of airwing.stores.UsageKeeper."
-        )
-    return cast("UsageKeeper", store)
+require_usage_keeper = requirement(UsageKeeper, "keeps no totals of usage")

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol, cast
+from typing import Protocol
+
+from .abilities import probe
 
 PIECE_BYTES = 64 << 10
 
@@ -62,6 +64,4 @@ class VectorKeeper(Protocol):
         ...
 
 
-def vector_keeper_of(store: object) -> VectorKeeper | None:
-    """Looks at the class, so that a wrapper which forwards unknown names does not pass for one."""
-    return cast("VectorKeeper", store) if hasattr(type(store), "put_vectors") else None
+vector_keeper_of = probe(VectorKeeper)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Protocol, cast
+from typing import Protocol
 
-from ...records import CallResolved, ConfigError, JobInfo, Page
+from ...records import CallResolved, JobInfo, Page
 from ...records.transitions import Ready
+from .abilities import probe, requirement
 
 
 class WaitKeeper(Protocol):
@@ -36,15 +37,5 @@ class WaitKeeper(Protocol):
         ...
 
 
-def wait_keeper_of(store: object) -> WaitKeeper | None:
-    """Looks at the class, so that a wrapper which forwards unknown names is not bypassed by these methods."""
-    return cast("WaitKeeper", store) if hasattr(type(store), "pending_jobs") else None
-
-
-def require_wait_keeper(store: object) -> WaitKeeper:
-    if not (keeper := wait_keeper_of(store)):
-        raise ConfigError(
-            f"The session store {type(store).__name__} cannot take callbacks. "
-            "Give it the methods of airwing.stores.WaitKeeper."
-        )
-    return keeper
+wait_keeper_of = probe(WaitKeeper)
+require_wait_keeper = requirement(WaitKeeper, "cannot take callbacks")

@@ -161,7 +161,8 @@ def tick_arguments(tick: Tick | None) -> Named:
 
 def schedules_of(store: object) -> ScheduleRecords | None:
     """Looks at the class, so that a wrapper which forwards unknown names is not bypassed."""
-    return cast("Any", store).schedules if hasattr(type(store), "schedules") else None
+    records = hasattr(type(store), "schedules") and cast("Any", store).schedules
+    return records if isinstance(records, ScheduleRecords) else None
 
 
 def require_schedules(store: object) -> ScheduleRecords:
