@@ -155,24 +155,24 @@ class TieredSessionStore(RedisSessionStore):
         return Page((job for _, job in found[:limit]), str(found[limit - 1][0]) if len(found) > limit else None)
 
     async def find_jobs(self, query: JobQuery, below: int | None, limit: int) -> list[tuple[int, JobInfo]]:
-        live, archived = partial(self._find_live_jobs, query), partial(search.find_jobs, self.archive, query)
-        return await self._merged(query.names, live(below, limit), partial(archived, below, limit), limit)
+        archived = partial(search.find_jobs, self.archive, query, below, limit)
+        return await self._merged(query.names, partial(self._find_live_jobs, query, below, limit), archived, limit)
 
     async def list_sessions(
         self, below: int | None, limit: int, tenant: str | None = None
     ) -> list[tuple[int, SessionInfo]]:
         archived = partial(search.list_sessions, self.archive, below, limit, tenant)
-        return await self._merged({}, self._list_live_sessions(below, limit, tenant), archived, limit)
+        return await self._merged({}, partial(self._list_live_sessions, below, limit, tenant), archived, limit)
 
     async def _merged(
         self,
         filters: Mapping[str, str],
-        live: Awaitable[list[tuple[int, Listed]]],
+        live: Callable[[], Awaitable[list[tuple[int, Listed]]]],
         archived: Callable[[], list[tuple[int, Listed]]],
         limit: int,
     ) -> list[tuple[int, Listed]]:
         """Redis is read first, and the archive keeps what it restores. So an item is seen whichever way it moves."""
-        newest, found = await self._archived_serial(filters), await live
+        newest, found = await self._archived_serial(filters), await live()
         newest = max(newest, await self._archived_serial(filters))
         if newest <= (found[-1][0] if len(found) == limit else 0):
             return found

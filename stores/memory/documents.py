@@ -52,8 +52,7 @@ class InMemoryDocumentStore:
 
     location = "memory"
 
-    def __init__(self, *, kept_deletions: int = KEPT_DELETIONS) -> None:
-        self._kept_deletions = kept_deletions
+    def __init__(self) -> None:
         self._collections: dict[str, _Collection] = {}
         self._lock = threading.Lock()
 
@@ -86,7 +85,7 @@ class InMemoryDocumentStore:
             collection.removed[key] = None
             collection.vectors.pop(key, None)
             collection.unembedded.pop(key, None)
-            if len(collection.removed) > self._kept_deletions:
+            if len(collection.removed) > KEPT_DELETIONS:
                 oldest = next(iter(collection.removed))
                 collection.floor = collection.positions[oldest]
                 collection.drop_from_feed(oldest)

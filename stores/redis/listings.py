@@ -83,7 +83,7 @@ class LuaListings:
         self, below: int | None, limit: int, tenant: str | None
     ) -> list[tuple[int, SessionInfo]]:
         if below is None and not tenant:
-            await self.index_forks()
+            await self._index_forks()
         found: list[tuple[int, SessionInfo]] = []
         while len(found) < limit:
             named = {"below": below, "limit": limit - len(found), "tenant": tenant}
@@ -93,7 +93,7 @@ class LuaListings:
                 break
         return found
 
-    async def index_forks(self) -> None:
+    async def _index_forks(self) -> None:
         """Give a serial to the forks that the first release made.
 
         The first call in a namespace searches all keys. Each later call searches one more batch of them.

@@ -15,7 +15,7 @@ from ..celery_names import KEY_KIND, agent_list_name
 from ..write_ids import write_id
 from .keys import glob_escape
 from .replies import NANO, parse_hash, usage_fields
-from .scripts import BATCH_UNITS, Named, ScriptRunner, finish, millis, run, start_blocking
+from .scripts import BATCH_UNITS, Named, ScriptRunner, finish, millis, new_nonce, run, start_blocking
 from .usage import model_call_arguments
 
 ERASURE_LEASE_SECONDS = 30
@@ -38,16 +38,16 @@ class TenantRecords:
 
     async def enter(self, tenant: str, *, create: bool) -> None:
         """Raises Forbidden unless the tenant may write."""
-        await self._run("enter", tenant, new_tenant=create and _new_id())
+        await self._run("enter", tenant, new_tenant=create and new_nonce())
 
     def enter_blocking(self, tenant: str, notebook: str | None = None, *, create: bool) -> None:
-        named = {"tenant": tenant, "notebook": notebook, "new_tenant": create and _new_id()}
+        named = {"tenant": tenant, "notebook": notebook, "new_tenant": create and new_nonce()}
         start_blocking(self._connection, "tenants/enter", named)
 
     async def set(self, tenant: str, settings: Mapping[str, Any], cleared: Sequence[str] = ()) -> Sequence[Ready]:
         """Returns the jobs that a higher cap admits."""
         named = {f"set:{name}": "\n".join(value) if name in _LISTS else value for name, value in settings.items()}
-        return (await self._run("set", tenant, cleared, new_tenant=_new_id(), **named))[0]
+        return (await self._run("set", tenant, cleared, new_tenant=new_nonce(), **named))[0]
 
     async def read(self, tenant: str) -> TenantInfo:
         _, now, [found] = await run(self._connection, "tenants/read", {}, [tenant])
@@ -84,7 +84,7 @@ class TenantRecords:
     # Keys
 
     async def add_key(self, key: ApiKey, digest: str) -> None:
-        await self._run("add_key", key.tenant, id=key.id, digest=digest, record=dump(key), new_tenant=_new_id())
+        await self._run("add_key", key.tenant, id=key.id, digest=digest, record=dump(key), new_tenant=new_nonce())
 
     async def keys(self, tenant: str) -> list[ApiKey]:
         """Oldest first."""
@@ -158,10 +158,6 @@ class TenantRecords:
         fields = parse_hash((await self._run("end_erasure", tenant, began=began))[1])
         counts = {name[7:]: int(count) for name, count in fields.items() if name.startswith("erased:")}
         return ErasureReport(tenant=tenant, **counts) if fields else None
-
-
-def _new_id() -> str:
-    return secrets.token_hex(10)
 
 
 def _parse_tenant(now: int, name: bytes, flat: list[bytes], nanodollars: bytes | None) -> TenantInfo:

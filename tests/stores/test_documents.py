@@ -20,8 +20,12 @@ LARGE = "large é " * 200_000
 
 
 class TestInMemory(DocumentStoreSuite, MetadataKeeperSuite, VectorKeeperSuite):
+    @pytest.fixture(autouse=True)
+    def keep_few_deletions(self, monkeypatch):
+        monkeypatch.setattr("airwing.stores.memory.documents.KEPT_DELETIONS", 10)
+
     def make_store(self):
-        return InMemoryDocumentStore(kept_deletions=10)
+        return InMemoryDocumentStore()
 
 
 class TestRedis(DocumentStoreSuite, MetadataKeeperSuite, VectorKeeperSuite):

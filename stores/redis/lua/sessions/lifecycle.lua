@@ -247,14 +247,13 @@ local function finish(job, status, reason, error)
 end
 
 function cancel(job, reason)
-  if ENDED[job.status] then return false end
+  if ENDED[job.status] then return end
   if job.worker then signal('worker:' .. job.worker) end
   charge_cut_off_call(job)
   if job.first then
     append_event(job, log_length(job) + 1, 'job_ended/1 {"status":"cancelled","reason":"' .. reason .. '"}')
   end
   finish(job, 'cancelled', reason)
-  return true
 end
 
 -- Cancels the jobs that the job `id` has interrupted. Returns false if it left some for later.
