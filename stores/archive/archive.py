@@ -45,7 +45,10 @@ class ArchivedSession:
 
 
 class Archive:
-    """Every method blocks. `with_files` and `with_notes` say whether those are in Redis, and so move too."""
+    """A namespace's Redis and its archive database. Every method blocks.
+
+    `with_files` and `with_notes` say whether files and notes are in Redis, and so move with their sessions.
+    """
 
     def __init__(self, redis: RedisConnection, database: Database, *, with_files: bool, with_notes: bool) -> None:
         self.redis, self.database, self.namespace = redis, database, redis.keys.namespace

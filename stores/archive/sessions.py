@@ -52,7 +52,7 @@ class TieredSessionStore(RedisSessionStore):
     async def _either(
         self, live: Callable[[], Awaitable[T]], find: Callable[[str], F | None], use: Callable[[F], T]
     ) -> T:
-        """What `live` gives or else `use` makes of what `find`, given the marker, reads from the database."""
+        """Return `live()`, from Redis. If that raises Archived, return `use(find(marker))`, from the database."""
         missing: str | None = None
         while True:
             try:
@@ -238,7 +238,7 @@ class TieredSessionStore(RedisSessionStore):
         return scopes
 
     async def _delete_if_lost(self, name: str) -> list[str]:
-        """Delete a session that the database answers for, and lacks. Returns its scopes, or none if it is not lost."""
+        """Delete an archived session that the database has lost. Returns its scopes, or none if it is not lost."""
         try:
             await super().session(name)
         except Archived as archived:

@@ -1,4 +1,4 @@
-"""Passing on what running tools say of their work: an optional addition to a `SessionStore`."""
+"""Passing on the progress reports of running tools: an optional addition to a `SessionStore`."""
 
 from __future__ import annotations
 

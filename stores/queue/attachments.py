@@ -27,7 +27,7 @@ async def submit_with_files(
     try:
         return await _Attachments(stores, submission, await sessions.reserve(submission.session)).submit(contents)
     except (Conflict, NoRoom):
-        # A repeat needs no room, and the first release may have stored its key with another fingerprint.
+        # A repeat needs no room, and 0.1 may have stored its key with another fingerprint.
         if submission.idempotency_key and (earlier := await repeated_job(stores, submission, contents)):
             return earlier, ()
         raise

@@ -31,7 +31,7 @@ _NICKNAMES = {
 
 @dataclass(frozen=True, slots=True)
 class Cron:
-    """Times are in milliseconds since 1970. Changes of daylight saving are treated as Debian's cron treats them."""
+    """A cron expression in a time zone. Times are in milliseconds. Daylight saving works as in Debian's cron."""
 
     expression: str
     timezone: str

@@ -1,4 +1,4 @@
-"""The hash by which a repeated submit is told from another one with the same idempotency key."""
+"""The hash that shows whether a submit with a known idempotency key has the same arguments."""
 
 from __future__ import annotations
 

@@ -1,7 +1,7 @@
 """Finding the job of a repeated submit with files, without storing anything.
 
-The first release hashed each file's extracted text, and kept no bytes. Its readers are gone, so that hash cannot always
-be made again. For such a file the stored job's own hash is used, unless the file cannot be the one that it was.
+Version 0.1 hashed each file's extracted text, and kept no bytes. The readers have changed, so that hash cannot always
+be computed again. The stored job's own hash then stands in for it, unless the file is clearly a different one.
 """
 
 from __future__ import annotations
@@ -42,14 +42,14 @@ async def repeated_job(stores: Stores, submission: Submission, contents: Sequenc
     if any(file.media_type for file in stored.values()):
         return None  # a later release stored the key, and hashed the bytes
     read = partial(stores.blobs.get, job.scope if job else "")
-    files = await asyncio.to_thread(lambda: [_as_released(c, stored.get(c.written.path), read) for c in contents])
-    released = replace(submission, input=replace(submission.input, files=tuple(files)))
+    files = await asyncio.to_thread(lambda: [_as_in_0_1(c, stored.get(c.written.path), read) for c in contents])
+    as_in_0_1 = replace(submission, input=replace(submission.input, files=tuple(files)))
     with suppress(*REFUSALS):
-        return (await sessions.submit(replace(probe, fingerprint=fingerprint(released))))[0]
+        return (await sessions.submit(replace(probe, fingerprint=fingerprint(as_in_0_1))))[0]
     return None
 
 
-def _as_released(file: Contents, stored: FileWritten | None, read: Callable[[str], bytes | None]) -> FileWritten:
+def _as_in_0_1(file: Contents, stored: FileWritten | None, read: Callable[[str], bytes | None]) -> FileWritten:
     from ..knowledge.readers.decoding import fix_newlines
 
     written = replace(file.written, original="")
@@ -64,14 +64,14 @@ def _as_released(file: Contents, stored: FileWritten | None, read: Callable[[str
 
 
 def _was_parsed(written: FileWritten, data: bytes) -> bool:
-    """Whether the first release gave the file to a parser: a PDF, a web page, or a file of Word or Excel."""
+    """Whether 0.1 gave the file to a parser: a PDF, a web page, or a file of Word or Excel."""
     if data.startswith(b"PK\x03\x04"):
         return b"word/document" in data or b"xl/workbook" in data
     return data.startswith(b"%PDF-") or written.media_type in ("application/pdf", *_WEB_PAGES)
 
 
 def _may_decode_to(written: FileWritten, data: bytes, text: bytes | None) -> bool:
-    """Whether some encoding could give this text. Those that the release guessed at agree on ASCII, but for UTF-16."""
+    """Whether some encoding could give this text. Those that 0.1 guessed at agree on ASCII, but for UTF-16."""
     if b"\0" in data:
         return written.media_type.startswith("text/")
     return text is not None and _DEPENDS_ON_ENCODING.sub(b"", data) == _DEPENDS_ON_ENCODING.sub(b"", text)

@@ -20,7 +20,7 @@ async def load_job(store: SessionStore, job_id: str) -> StoredJob:
 
 
 def with_origin(job: StoredJob) -> StoredJob:
-    """A store that was written before origins keeps them in the spec, and leaves them out of the info."""
+    """Copy the origin from the spec into the info, which a store that was written for 0.1 does not do."""
     if job.info.origin or not (origin := job.spec.origin or job.spec.retry_of):
         return job
     return replace(job, info=replace(job.info, origin=origin, origin_kind=job.spec.origin_kind or "retry"))

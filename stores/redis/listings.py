@@ -34,7 +34,7 @@ class LuaListings:
     async def pending_jobs(
         self, cursor: str | None, limit: int, tenant: str | None = None
     ) -> tuple[Page[JobInfo], int]:
-        if not cursor and not tenant:  # the first release has never seen a tenant's job
+        if not cursor and not tenant:  # 0.1 has never seen a tenant's job
             await self._index_pending()
         named = {"cursor": cursor, "limit": limit, "tenant": tenant}
         _, rows, after, total = await run(self._connection, "list_pending", named)
@@ -94,7 +94,7 @@ class LuaListings:
         return found
 
     async def _index_forks(self) -> None:
-        """Give a serial to the forks that the first release made.
+        """Give a serial to the forks that 0.1 made.
 
         The first call in a namespace searches all keys. Each later call searches one more batch of them.
         """

@@ -28,7 +28,10 @@ _LISTS = ("agents", "modes", "shared_knowledge")
 
 
 class TenantRecords:
-    """Each method is safe to repeat. With `create`, an unknown tenant is created, and else refused as erased."""
+    """The tenants' records in Redis. Each method is safe to repeat.
+
+    With `create`, an unknown tenant is created. Without, it is refused as erased.
+    """
 
     def __init__(self, connection: ScriptRunner) -> None:
         self._connection, self._keys = connection, connection.keys

@@ -10,7 +10,7 @@ _ROUNDS = range(8)
 
 
 class Cursors:
-    """A Feistel network, since a cursor has to be a small number, and no library's cipher has so short a block."""
+    """Encrypts serials. It is a Feistel network, since a cursor must be shorter than any library cipher's block."""
 
     def __init__(self, secret: bytes, tenant: str) -> None:
         self._key = hashlib.blake2b(tenant.encode(), key=secret).digest()

@@ -35,7 +35,7 @@ async def erase(stores: Stores, tenant: str) -> ErasureReport:
 
 
 async def resume_erasures(stores: Stores) -> list[ErasureReport]:
-    """Finish those that have been abandoned."""
+    """Finish the erasures whose process has died."""
     records, reports = require_tenants(stores.sessions).tenants, list[ErasureReport]()
     while found := await records.abandoned_erasure():
         reports.append(await _Erasure(stores, *found).run())
@@ -101,7 +101,7 @@ class _Erasure:
                 yield name
 
     async def _count(self) -> None:
-        """Before anything is deleted, since a session takes its children's with it."""
+        """Count for the report. It comes first, since deleting a session deletes its children's sessions."""
         jobs = [session.jobs async for page in self._pages_of_sessions() for session in page]
         notebooks = [self._own.notebook(name) for name in await self._records.notebooks(self._tenant)]
         self._counts = {
@@ -133,7 +133,7 @@ class _Erasure:
         await self._remove_deleted()
 
     async def _remove_deleted(self) -> None:
-        """What sessions that were deleted earlier have left for the workers, of which there may be none."""
+        """Clean up after sessions that were deleted earlier. Workers would, but there may be none."""
         if archiver := self._stores.archiver:
             await asyncio.to_thread(archiver.erase_tenant, self._tenant)
         while scopes := await self._records.garbage():

@@ -34,8 +34,9 @@ def require_tenants(store: object) -> LuaSessionStore:
 
 
 class TenantStores(Stores):
-    """Files and a session's own notes are under its scope, so only sessions, notebooks and collections need wrapping.
+    """The stores as one tenant sees them.
 
+    Files and a session's own notes are under its scope, so only sessions, notebooks and collections need wrapping.
     With `create`, the first write creates the tenant. Without, as for a job or a key, an erased tenant stays erased.
     `shared` is its `shared_knowledge`, where that is known already.
     """

@@ -1,6 +1,6 @@
 -- Claims sessions that have been idle for `after` ms, for one archiver to copy. Each claim has a new revision.
 
-if format ~= '2' and first_release_is_running() then return ok('released_worker') end
+if format ~= '2' and worker_of_0_1_is_live() then return ok('released_worker') end
 run_even_if_full()
 
 -- The job that made a child's session has the session's name.

@@ -1,7 +1,7 @@
 -- Takes sessions out of Redis, each if it is still as it was copied. `list` has, for each: its name, scope, revision,
 -- length, number of jobs, and expiry. Returns how many it got to, and how many of those it moved.
 
-if format ~= '2' and first_release_is_running() then return ok(#list / 6, 0) end
+if format ~= '2' and worker_of_0_1_is_live() then return ok(#list / 6, 0) end
 run_even_if_full()
 
 local handled, moved = 0, 0

@@ -1,6 +1,6 @@
 -- Frees the blobs in `list`, which the archive has. A read that misses in Redis then looks there.
 
-if format ~= '2' and first_release_is_running() then return ok() end
+if format ~= '2' and worker_of_0_1_is_live() then return ok() end
 run_even_if_full()
 if call('HGET', key('session', args.name), 'scope') ~= args.scope then return ok() end
 require_archive_format()

@@ -1,6 +1,6 @@
 -- Finds the idle sessions from before the archive was turned on, a batch at a time. Returns 1 if there is more to do.
 --
--- It runs again once the first release is shut out, since that one's scripts do not list the sessions that they end.
+-- It runs again once 0.1 is shut out, since its scripts do not list the sessions that they end.
 
 local wanted = has_archive and 2 or 1
 local done, cursor = unpack(call('HMGET', key('archive'), 'scanned', 'scan:' .. wanted))

@@ -1,14 +1,14 @@
 -- ARGV: name, the most keys, the milliseconds for which to hide them, and those for which to leave a
 -- newly found key to its writer.
 -- Returns the keys; nil if every document has its vectors; or 'again' if it has more of the feed to scan first.
--- It finds the work in the feed, so that it also finds what the first release's clients write.
+-- It finds the work in the feed, so that it also finds what 0.1's clients write.
 local SCAN_BATCH = 250
 local IDLE_MILLIS = 60000
 
 local name, now = ARGV[1], now_millis()
 if redis.call('HEXISTS', head, 'model') == 0 then
   redis.call('ZREM', to_embed, name)
-  redis.call('UNLINK', vectors, embedded, unembedded) -- the first release's delete leaves these
+  redis.call('UNLINK', vectors, embedded, unembedded) -- 0.1's delete leaves these
   if redis.call('EXISTS', head) == 0 then redis.call('UNLINK', metadata) end
   return false
 end
@@ -33,7 +33,7 @@ if more_to_scan and #keys == 0 then
 end
 local claimed = {}
 for _, key in ipairs(keys) do
-  if digest_of(key) == '' or has_current_vectors(key) then -- the first release has removed it, or changed it back
+  if digest_of(key) == '' or has_current_vectors(key) then -- 0.1 has removed it, or changed it back
     redis.call('ZREM', unembedded, key)
   else
     redis.call('ZADD', unembedded, digits(now + ARGV[3]), key)

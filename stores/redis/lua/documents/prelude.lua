@@ -35,7 +35,7 @@ local function create(name, id)
     return false
   end
   redis.call('HSET', collections, name, id)
-  redis.call('UNLINK', metadata, vectors, embedded, unembedded) -- the first release's delete leaves these
+  redis.call('UNLINK', metadata, vectors, embedded, unembedded) -- 0.1's delete leaves these
   return true
 end
 
@@ -61,7 +61,7 @@ local function drop_metadata_and_vectors(key)
   drop_pieces(key, 0)
 end
 
--- '' if there is none. The first release replaces a document and leaves its metadata, which the digest shows.
+-- '' if there is none. Version 0.1 replaces a document and leaves its metadata, which the digest shows.
 local function metadata_of(key, entry)
   local stored = redis.call('HGET', metadata, key)
   return stored and string.sub(stored, 1, 32) == string.sub(entry, 1, 32) and string.sub(stored, 33) or ''

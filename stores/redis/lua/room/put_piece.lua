@@ -13,8 +13,8 @@ for number = 0, count - 1 do
   if call('HEXISTS', blobs, name .. ':' .. number) == 0 then missing[#missing + 1] = number end
 end
 
--- Pieces go last first, and piece 0 is stored together with the count. So piece 0 alone shows that an older Airwing
--- is writing the same blob. That one starts at 0 and never looks back, so its pieces must stay.
+-- Pieces go last first, and piece 0 is stored together with the count. So piece 0 alone shows that version 0.1
+-- is writing the same blob. It starts at 0 and never looks back, so its pieces must stay.
 local function refuse()
   if missing[1] == 0 then
     for number = 1, count - 1 do call('HDEL', blobs, name .. ':' .. number) end

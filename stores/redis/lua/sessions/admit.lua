@@ -75,7 +75,7 @@ for i, budget in ipairs(budgets) do
   local reserved = key('reserved', budget.name)
   call('HSET', reserved, job.id, whole(budget.amount))
   call('HINCRBY', reserved, 'total', whole(budget.amount))
-  call('EXPIRE', reserved, 86400) -- the first release's scripts end a job without releasing anything
+  call('EXPIRE', reserved, 86400) -- 0.1's scripts end a job without releasing anything
   names[i] = budget.name
   if args.cost and budget.name == 'tenant:' .. (job.tenant or '') then stake = whole(budget.amount) end
 end

@@ -42,7 +42,7 @@ for _, field in ipairs(INHERITED) do
   for _, also in ipairs(untried and {field .. '_source', 'earlier_' .. field} or {}) do fields[also] = source[also] end
 end
 fields.filter = source.filter
--- No fork leaves out the event that keeps the first release from a filter, or the one that has hooks check an import.
+-- Every fork gets the filter's event, which keeps 0.1 from running it, and the import's, which makes hooks check it.
 for _, at in ipairs({'filter_at', 'imported_at'}) do
   fields[at] = source[at]
   if number(source[at]) > tonumber(args.length) then

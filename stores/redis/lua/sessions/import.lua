@@ -23,7 +23,7 @@ if not args.length then
 end
 if length ~= tonumber(args.length) then return {'import_lost', args.name} end
 
--- With `fork_nonce`, the archive, the listing and the first release treat it as a session, and not a reservation.
+-- With `fork_nonce`, the archive, the listing and 0.1 treat it as a session, and not a reservation.
 local fields = {fork_nonce = args.scope, imported = 1}
 for _, name in ipairs({'agent', 'mode', 'knowledge', 'notebook', 'retention', 'filter', 'filter_at', 'imported_at'}) do
   fields[name] = args[name]

@@ -3,7 +3,7 @@
 -- A job that ends leaves its inbox where it is, and its id in `unread:<scope>`. The session's next job reads those
 -- inboxes before its own. Its field `carries` counts them from its first claim, so a job that ends later adds none.
 
--- Adds an event that is not a message. Counting these, and not the messages, also counts what the first release sent.
+-- Adds an event that is not a message. Counting these, and not the messages, also counts what 0.1 sent.
 local function notify(job, event)
   call('RPUSH', key('inbox', job.id), event)
   update(job, {notices = number(job.notices) + 1})

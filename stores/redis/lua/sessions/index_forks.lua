@@ -1,4 +1,4 @@
--- Searches one batch of Redis's keys for forks that the first release made, since no index has those.
+-- Searches one batch of Redis's keys for forks that 0.1 made, since no index has those.
 -- Returns 1 until the search has been through all keys once. It then starts over, for those made later.
 
 run_even_if_full()

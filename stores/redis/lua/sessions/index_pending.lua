@@ -1,8 +1,8 @@
--- Adds a batch of the first release's jobs to the index of pending calls. `list` and the reply are the status
+-- Adds a batch of 0.1's jobs to the index of pending calls. `list` and the reply are the status
 -- and the serial to go on from. A job that is queued joins it when it next pauses.
 
 local done = key('pending-indexed')
-if not list[1] and call('EXISTS', done) == 1 and not first_release_is_running() then return ok() end
+if not list[1] and call('EXISTS', done) == 1 and not worker_of_0_1_is_live() then return ok() end
 run_even_if_full()
 local status = list[1] or 'running' -- before 'waiting', where a running job goes next
 local after, limit = '(' .. (list[2] or 0), 10 * BATCH_UNITS
@@ -17,9 +17,9 @@ end
 if status == 'running' then return ok('waiting', 0) end
 if format == '2' then
   call('SET', done, 1)
-elseif first_release_is_running() then
+elseif worker_of_0_1_is_live() then
   call('DEL', done)
-else -- a worker of the first release may yet come and go
+else -- a worker of 0.1 may yet come and go
   call('SET', done, 1, 'EX', 300)
 end
 return ok()

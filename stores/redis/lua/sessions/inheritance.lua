@@ -5,7 +5,7 @@
 
 local INHERITED = {'agent', 'mode'}
 
--- The first release's workers add nothing to `served`, so their own lists of agents and modes are searched too.
+-- Version 0.1's workers add nothing to `served`, so their own lists of agents and modes are searched too.
 local function ever_served(field, name)
   if call('SISMEMBER', key('served'), field .. ':' .. name) == 1 then return true end
   for _, worker in ipairs(call('ZDIFF', 2, key('heartbeats'), key('schedulers'))) do
@@ -21,7 +21,7 @@ local function trial_of(heir, field)
   if not source then return nil end
   local name, finished, first, last, reason, agent =
     unpack(call('HMGET', key('job', source), field, 'finished', 'first', 'last', 'reason', 'agent'))
-  if name ~= heir[field] then return nil end -- the first release has changed the name, and left the source
+  if name ~= heir[field] then return nil end -- 0.1 has changed the name, and left the source
   if not finished then return not first and 'untried' or nil end
   if first ~= last then return nil end -- it has logged more than its end, so it started
   if call('EXISTS', key('served'), key('workers')) == 0 then return 'untried' end -- no worker has told its names

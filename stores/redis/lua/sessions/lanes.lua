@@ -3,7 +3,7 @@
 -- A lane holds the ready jobs of one mode and agent that have crashed equally often, so a worker can run either all of
 -- a lane's jobs or none. It is sorted by priority, then with started jobs and children first, then by age.
 -- Each tenant has lanes of its own, and `tenant-jobs:<lane>` has all of theirs together.
--- The first release's scripts know nothing of lanes. So a ready job may be missing from its lane, and an entry may
+-- Version 0.1's scripts know nothing of lanes. So a ready job may be missing from its lane, and an entry may
 -- name a job that is no longer ready. The job's own `ready` field is the truth.
 
 local PRIORITIES = {high = 0, normal = 1, low = 2}
@@ -40,22 +40,22 @@ local function leave_lane(job)
   drop_from_lane(job.id, lane_name(job.mode, job.agent, job.crashes or 0), job.tenant)
 end
 
--- Adds a job that the first release's scripts may have made ready. Returns its agent, if it is ready.
+-- Adds a job that 0.1's scripts may have made ready. Returns its agent, if it is ready.
 local function join_lane_if_ready(id)
   local f = call('HMGET', key('job', id), 'ready', 'mode', 'agent', 'crashes', 'priority', 'serial', 'started', 'parent', 'tenant')
   if not f[1] then return end
-  if f[9] then return f[3] end -- the first release has never seen a tenant's job
+  if f[9] then return f[3] end -- 0.1 has never seen a tenant's job
   join_lane({id = id, mode = f[2], agent = f[3], crashes = f[4], priority = f[5], serial = f[6], started = f[7], parent = f[8]})
   return f[3]
 end
 
-local function first_release_is_running()
+local function worker_of_0_1_is_live()
   for _, id in ipairs(call('ZRANGEBYSCORE', key('heartbeats'), now, '+inf')) do
     if call('HEXISTS', key('claimed'), 'counted ' .. id) == 0 then return true end
   end
 end
 
--- False while a worker is live that claims jobs only by their id, as the first release does.
+-- False while a worker is live that claims jobs only by their id, as 0.1 does.
 local function all_workers_use_lanes()
   return call('ZCOUNT', key('heartbeats'), now, '+inf') <= call('ZCOUNT', key('schedulers'), now, '+inf')
 end

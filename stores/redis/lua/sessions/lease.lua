@@ -13,9 +13,9 @@ local function grant_lease(job)
     token = args.token, worker = args.worker, ready = false, started = job.started or now,
     attempts = number(job.attempts) + ((job.orphaned or not job.attempts) and 1 or 0),
     takeover = job.orphaned or false, orphaned = false, carries = inboxes_to_carry(job),
-    -- A job lacks its session's filter if the first release submitted it, or the filter came during its delay.
+    -- A job lacks its session's filter if 0.1 submitted it, or the filter came during its delay.
     filter = not job.filter and filter or nil,
-    replay = replay or nil, -- the first release may add a job to a replay's session, and the worker must refuse it
+    replay = replay or nil, -- 0.1 may add a job to a replay's session, and the worker must refuse it
   })
   set_status(job, 'running')
 end

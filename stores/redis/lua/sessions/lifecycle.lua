@@ -27,7 +27,7 @@ local function queue_name(job)
   return job.mode .. ':' .. job.rank
 end
 
--- Added to the score of a replay or a filtered job, or the first release's sweeps would resend it to its own workers.
+-- Added to the score of a replay or a filtered job, or 0.1's sweeps would resend it to its own workers.
 local FILTERED_OFFSET = 1e15
 
 -- The score is the time after which a sweep may resend the job's message.
@@ -58,7 +58,7 @@ local function offer_to_workers(job, reason)
   call('SADD', key('modes'), job.mode)
   update(job, {ready = now, hints = false, rank = job.first and 0 or job.rank})
   set_status(job, 'queued', reason)
-  -- The first release reads no agent's messages.
+  -- Version 0.1 reads no agent's messages.
   local by_lane = job.filter or job.replay or job.tenant or all_workers_use_lanes()
   if by_lane then join_lane(job) end
   enqueue(job, REPUBLISH_FIRST, by_lane and job.agent)

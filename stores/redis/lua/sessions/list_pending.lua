@@ -7,7 +7,7 @@ for i = 1, #found, 2 do
   local job = load('job', found[i]) or {id = found[i]}
   if has_pending_call(job) then
     jobs[#jobs + 1] = {job.id, job_fields(job.id)}
-  else -- the first release has decided or ended it
+  else -- 0.1 has decided or ended it
     run_even_if_full()
     unindex_pending(job)
     call('ZREM', index, job.id)

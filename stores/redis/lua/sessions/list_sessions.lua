@@ -19,7 +19,7 @@ local function session_at_fork(name)
   if call('HEXISTS', key('session', name), 'fork_serial') == 1 and call('EXISTS', key('by-session', name)) == 0 then
     return name
   end
-  call('ZREM', key('forks', args.tenant), name) -- it has a job by now, or the first release has deleted it
+  call('ZREM', key('forks', args.tenant), name) -- it has a job by now, or 0.1 has deleted it
   return false
 end
 

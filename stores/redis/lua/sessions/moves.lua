@@ -12,7 +12,7 @@ local function unmark(kind, name)
   return call('HDEL', marker(kind, name)) == 1
 end
 
--- From now on the first release refuses the namespace, since it would take an archived session for a new one.
+-- From now on 0.1 refuses the namespace, since it would take an archived session for a new one.
 local function require_archive_format()
   if has_archive then return end
   call('SET', format_key, 2)

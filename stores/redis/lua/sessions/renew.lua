@@ -2,7 +2,7 @@
 
 run_even_if_full()
 if call('HSET', key('workers'), args.id, args.info) == 1 then
-  call('HSETNX', key('claimed'), 'counted ' .. args.id, '') -- which also tells it from a worker of the first release
+  call('HSETNX', key('claimed'), 'counted ' .. args.id, '') -- which also tells it from a worker of 0.1
   for name in string.gmatch(args.serves, '[^\n]+') do call('SADD', key('served'), name) end
 end
 call('ZADD', key('heartbeats'), now + args.lease, args.id)

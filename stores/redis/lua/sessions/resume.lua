@@ -2,7 +2,7 @@
 --
 -- A task is `<kind>:<subject>` in the key `deferred`. The caller of the script that deferred it runs next_batch.lua
 -- until it is done. If that caller dies, the task falls due, and sweeps do the rest. Between two batches, every key
--- holds what the first release's scripts expect.
+-- holds what 0.1's scripts expect.
 
 local RESUME = {admit = admit_held_jobs, purge = purge_jobs, tenant = admit_tenant_jobs}
 

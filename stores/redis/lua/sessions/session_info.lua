@@ -7,7 +7,7 @@ local function index_fork(name, millis)
   call('ZADD', key('forks', (split_name(name))), serial, name)
 end
 
--- Indexes the session if it is a fork without jobs that the first release made.
+-- Indexes the session if it is a fork without jobs that 0.1 made.
 local function index_if_old_fork(name)
   local nonce, serial, retention = unpack(call('HMGET', key('session', name), 'fork_nonce', 'fork_serial', 'retention'))
   if not nonce or serial or call('EXISTS', key('by-session', name)) == 1 then return end
@@ -16,7 +16,7 @@ local function index_if_old_fork(name)
 end
 
 -- Names and values, all of them text, for `parse_session_info`. Nil if the session is unknown or only reserved.
--- A fork that the first release made needs `index_if_old_fork` first.
+-- A fork that 0.1 made needs `index_if_old_fork` first.
 local function session_info(name)
   local scope, open, agent, mode, nonce, serial, forked, imported = unpack(call('HMGET', key('session', name),
     'scope', 'open', 'agent', 'mode', 'fork_nonce', 'fork_serial', 'forked', 'imported'))

@@ -103,7 +103,7 @@ end
 
 local job = {key = key('job', args.id), id = args.id}
 update(job, new_fields)
-if new_filter then -- the first release runs no job past this event, whichever client submits it
+if new_filter then -- 0.1 runs no job past this event, whichever client submits it
   update(session, {filter_at = log_length(job) + 1})
   append_event(job, session.filter_at, 'knowledge_filtered/1 {"where":' .. new_filter .. '}')
 end

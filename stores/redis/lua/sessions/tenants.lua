@@ -84,7 +84,7 @@ end
 local function refuse_tenant(tenant, new_id)
   local id, erasing = unpack(call('HMGET', key('tenant', tenant), 'id', 'erasing'))
   if erasing or not (id or new_id) then return {'tenant_erased', tenant} end
-  if not id and format ~= '2' and first_release_is_running() then return {'released_worker', tenant} end
+  if not id and format ~= '2' and worker_of_0_1_is_live() then return {'released_worker', tenant} end
 end
 
 -- `names` is a tenant's list of agents or of modes.
@@ -96,7 +96,7 @@ local function not_given(field, name, names)
   return {'not_given', field .. " '" .. name .. "'. It can use: " .. (names == '' and 'none' or names:gsub('\n', ', '))}
 end
 
--- The first release would run a tenant's jobs on the operator's knowledge and notes, so format 2 shuts it out.
+-- Version 0.1 would run a tenant's jobs on the operator's knowledge and notes, so format 2 shuts it out.
 local function create_tenant(tenant, new_id)
   if not new_id or call('HSETNX', key('tenant', tenant), 'id', new_id) == 0 then return end
   call('HSET', key('tenant', tenant), 'created', now)

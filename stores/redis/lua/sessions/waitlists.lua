@@ -40,7 +40,7 @@ local function next_waiter(name)
   return best.id
 end
 
--- The first release's scripts end or take over a job without releasing its reservations.
+-- Version 0.1's scripts end or take over a job without releasing its reservations.
 local function drop_stale_reservation(budget)
   local id = call('HRANDFIELD', key('reserved', budget))
   if id and id ~= 'total' and call('HEXISTS', key('job', id), 'token') == 0 then drop_reservation(budget, id) end

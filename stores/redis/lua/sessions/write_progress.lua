@@ -5,6 +5,6 @@ if call('HGET', key('job', args.id), 'token') ~= args.token then return ok() end
 if #call('XRANGE', progress, args.entry, '+', 'COUNT', 1) > 0 then return ok() end -- a resend
 
 call('XADD', progress, 'MAXLEN', KEPT_PROGRESS_BATCHES, args.entry, 'reports', list[1])
-call('PEXPIRE', progress, 86400000) -- in case the first release's scripts end the job
+call('PEXPIRE', progress, 86400000) -- in case 0.1's scripts end the job
 signal('draft:' .. args.id)
 return ok()
