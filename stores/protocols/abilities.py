@@ -24,7 +24,7 @@ def probe(protocol: type[P], *methods: str) -> Callable[[object], P | None]:
 
 
 def requirement(protocol: type[P], problem: str) -> Callable[[object], P]:
-    """As `probe`, for a session store, but the function raises ConfigError. `problem` follows the store's name there."""
+    """As `probe`, for a session store, but the function raises a ConfigError that states the store's `problem`."""
     find = probe(protocol)
 
     def require(store: object) -> P:
