@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from base64 import b64decode
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterator
 from email import errors, message_from_bytes, policy
 from email.headerregistry import HeaderRegistry, UnstructuredHeader
@@ -26,9 +27,12 @@ _POLICY = policy.default.clone(header_factory=_REGISTRY)
 
 
 def read(data: bytes) -> Extract:
-    if data.startswith((b"\xff\xfe", b"\xfe\xff")):  # saved again by an editor, as UTF-16
-        data = decode(data).encode()
-    mail = _parse(data)
+    resaved = data.startswith((BOM_UTF8, BOM_UTF16_LE, BOM_UTF16_BE))  # by a text editor
+    mail = _parse(decode(data).encode() if resaved else data)
+    for part in mail.walk() if resaved else ():
+        # The editor changed the encoding of 8-bit text, but not the header that names it.
+        if not part.is_multipart() and not str(part.get_payload()).isascii():
+            part.set_param("charset", "utf-8")
     return _message(mail) if mail.keys() else Extract(decode(data))
 
 
@@ -38,7 +42,7 @@ def read_parts(data: bytes) -> Iterator[str]:
 
 
 def _parse(data: bytes) -> EmailMessage:
-    return message_from_bytes(data.removeprefix(b"\xef\xbb\xbf").lstrip(), policy=_POLICY)
+    return message_from_bytes(data.removeprefix(BOM_UTF8).lstrip(), policy=_POLICY)
 
 
 def _message(mail: EmailMessage) -> Extract:

@@ -74,6 +74,13 @@ def test_a_charset_is_taken_as_mail_programs_take_it(charset, body, text):
     assert read_document("a.eml", f"Content-Type: text/plain; charset={charset}\n\n".encode() + body).text == text
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("transfer", ["8bit", "quoted-printable", "base64"])
+def test_an_email_that_an_editor_saved_again_reads_the_same(encoding, transfer):
+    saved = bytes(mail(charset="iso-8859-1", cte=transfer)).decode("iso-8859-1").encode(encoding)
+    assert read_document("a.eml", saved).text == f"{HEAD}Die Kanne kam beschädigt an."
+
+
 def test_a_body_in_two_forms_is_read_once():
     message = mail("View this in HTML.")
     message.add_alternative("<style>p {}</style><p>Pay <b>19 €</b></p>", subtype="html")
