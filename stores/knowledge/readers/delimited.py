@@ -8,9 +8,10 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 
+from .cells import Row
 from .decoding import decode_data
 from .extract import MAX_TEXT_CHARS, Extract, join
-from .tables import Row, table_lines
+from .tables import table_lines
 
 _DELIMITERS = "\t;,|"  # the first wins a tie: commas stand inside values more often than tabs do
 _LINE = re.compile(r".*\n|.+")

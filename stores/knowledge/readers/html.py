@@ -8,10 +8,11 @@ from textwrap import indent
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
+from .cells import Row, Spanned
 from .decoding import decode
 from .extract import Extract, Unreadable, as_prose, join, one_line
 from .html_clutter import remove_clutter
-from .tables import MAX_CELLS, Row, Spanned, plain_line, table_lines
+from .tables import MAX_CELLS, plain_line, table_lines
 from .text import markdown_title
 
 MAX_DEPTH = 5_000

@@ -34,7 +34,7 @@ _START = f"import sys; sys.path[:] = sys.argv[2:]; from {helper.__name__} import
 
 
 def call(function: str, data: bytes, *arguments: Any) -> Any:
-    """The result of `function(data, *arguments)`, for a name such as "pdf.render". Blocks until it is done.
+    """The result of `function(data, *arguments)`, for a name such as "images.render". Blocks until it is done.
 
     The arguments and the result are plain data: None, numbers, strings and bytes, and tuples, lists and dicts of
     those. Whatever goes wrong raises Unreadable, a crash and a passed limit included.

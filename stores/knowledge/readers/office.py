@@ -7,7 +7,7 @@ from io import BytesIO
 from xml.etree import ElementTree
 from zipfile import ZipFile
 
-from .extract import ENCRYPTED, Unreadable
+from .extract import Unreadable
 
 MAX_UNPACKED_BYTES = 512 << 20
 MAX_PARTS = 20_000
@@ -20,8 +20,6 @@ def open_package(data: bytes) -> ZipFile:
     """The archive, once it is known to be safe to unpack. zipfile never gives more than the sizes checked here."""
     package = ZipFile(BytesIO(data))
     parts = package.infolist()
-    if any(part.flag_bits & 1 for part in parts):
-        raise Unreadable(ENCRYPTED)
     if len(parts) > MAX_PARTS or sum(part.file_size for part in parts) > MAX_UNPACKED_BYTES:
         raise Unreadable(f"is too large: it unpacks to over {MAX_UNPACKED_BYTES >> 20} MiB or {MAX_PARTS:,} parts.")
     for part in parts:

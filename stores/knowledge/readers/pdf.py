@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import math
 import re
 import sys
 import threading
@@ -20,12 +19,11 @@ from typing import Any, cast
 import pypdfium2  # pyright: ignore[reportMissingTypeStubs]
 
 from ....records.codec import clean_text
-from .extract import Extract, Unreadable, as_prose, join, one_line
+from .extract import ENCRYPTED, Extract, Unreadable, as_prose, join, one_line
 from .pdf_repairs import CORRUPT, SCANNED, PypdfPages, page_fonts, symbol
 from .symbol_fonts import PRIVATE_SYMBOL, in_unicode
 
 MAX_PAGES = 20_000
-MAX_RENDERED_PIXELS = 16_000_000
 
 _LOCK = threading.Lock()  # pdfium is not thread-safe, even across documents
 _pdfium = cast("Any", pypdfium2)
@@ -44,10 +42,6 @@ _SECTION_NUMBER = re.compile(r"^(chapter|appendix \w\b)?[\d.\s]*")
 _NO_TITLE = re.compile(r"\(?(untitled|anonymous|unspecified)\)?|microsoft word - .*|.*\.(docx?|dvi|indd|pdf|tex)", re.I)
 
 
-class NoText(Unreadable):
-    """A sound PDF that has no text, such as a scan. `render_page` can still show it."""
-
-
 def read(data: bytes) -> Extract:
     with _open(data) as document:
         return _read(_Reader(document, data))
@@ -59,21 +53,13 @@ def page_count(data: bytes) -> int:
         return len(document)
 
 
-def render_page(data: bytes, number: int, max_side: int) -> bytes:
-    """A page, counted from 1, as a JPEG whose longer side is `max_side` pixels, or less if it would pass the cap.
-
-    Raises Unreadable, also for a page that the file does not have.
-    """
-    if max_side < 1:
-        raise ValueError(f"max_side must be at least 1, not {max_side}.")
+def render_page(data: bytes, number: int, side: int) -> bytes:
+    """A page, counted from 1, as a JPEG whose longer side is `side` pixels. Raises Unreadable."""
     with _open(data) as document:
-        if not 1 <= number <= len(document):
-            raise Unreadable(f"has no page {number}: its pages are 1 to {len(document)}.")
         try:
             document.init_forms()  # or what was typed into a form is not drawn
             page = document[number - 1]
             width, height = page.get_size()
-            side = min(max_side, math.isqrt(MAX_RENDERED_PIXELS))
             # The size is rounded up, so aim just under it.
             with closing(page.render(scale=(side - 0.01) / max(width, height))) as bitmap:
                 bitmap.to_pil().convert("RGB").save(picture := BytesIO(), "JPEG", quality=85)
@@ -91,7 +77,7 @@ def _open(data: bytes) -> Generator[Any]:
             document = _pdfium.PdfDocument(data[max(data.find(b"%PDF-"), 0) :])  # a download may begin with headers
         except _pdfium.PdfiumError as error:
             if error.err_code in (_raw.FPDF_ERR_PASSWORD, _raw.FPDF_ERR_SECURITY) and b"/Encrypt" in data:
-                raise Unreadable("is encrypted. Save a copy without the password.") from None
+                raise Unreadable(ENCRYPTED) from None
             raise Unreadable("is corrupt, cut short, or not a PDF.") from error
         with closing(document):
             yield document
@@ -265,7 +251,7 @@ def _read(reader: _Reader) -> Extract:
         return Extract(text, None if _NO_TITLE.fullmatch(title := reader.title()) else title)
     if CORRUPT in problems:
         raise Unreadable("is corrupt: none of its pages can be read.")
-    raise NoText("has no text: it is scanned or blank. Run OCR on it first, for example with ocrmypdf.")
+    raise Unreadable("has no text: it is scanned or blank. Run OCR on it first, for example with ocrmypdf.")
 
 
 def _lines(text: str, headings: dict[str, str]) -> Iterator[str]:

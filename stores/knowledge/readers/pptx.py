@@ -14,11 +14,12 @@ from xml.etree.ElementTree import Element, fromstring
 from pptx.package import Package
 from pptx.shapes.group import GroupShape
 
+from .cells import Header, Row
 from .extract import Extract, as_prose, join, one_line, slides_text
 from .office import open_package, own_title, package_title
 from .sheets import Grid, Merge, value_text
 from .symbol_fonts import PRIVATE_SYMBOL, in_unicode
-from .tables import Header, Row, plain_line, table_lines
+from .tables import plain_line, table_lines
 
 _RELATION = "{http://schemas.openxmlformats.org/officeDocument/2006/relationships}"
 

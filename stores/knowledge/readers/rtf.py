@@ -8,8 +8,9 @@ from typing import Any, cast
 
 from striprtf import striprtf  # pyright: ignore[reportMissingTypeStubs]
 
+from .cells import Row
 from .extract import Extract, Unreadable, as_prose, join
-from .tables import Row, plain_line, table_lines
+from .tables import plain_line, table_lines
 
 # striprtf writes a cell's end as "|", which text can hold too. So tables are marked with separators that it cannot.
 _IN_TABLE, _ROW_END, _CELL_END = "\x1d\x1e\x1f"

@@ -8,11 +8,9 @@ from itertools import islice, pairwise
 from typing import NamedTuple
 
 from . import headers
-from .cells import CLOSER, CURRENCY, VALUES, Header, Kind, Row, Spanned, at, filled, is_marked, kind_of
+from .cells import CLOSER, CURRENCY, VALUES, Kind, Row, Spanned, at, filled, is_marked, kind_of
 from .extract import one_line
 from .headers import Body
-
-__all__ = ["MAX_CELLS", "Header", "Row", "Spanned", "plain_line", "table_lines"]
 
 MAX_CELLS = 20_000_000
 _MAX_TIERS = 4

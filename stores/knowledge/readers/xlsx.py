@@ -18,10 +18,11 @@ from openpyxl.packaging.relationship import get_dependents
 from openpyxl.utils.cell import coordinate_to_tuple
 from openpyxl.utils.escape import unescape
 
+from .cells import Header, Row
 from .extract import Extract, join, one_line
 from .office import open_package, package_title
 from .sheets import Grid, Merge, value_text
-from .tables import Header, Row, table_lines
+from .tables import table_lines
 
 _MERGED = re.compile(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]+\d+):([A-Z]+\d+)""")
 _STRICT = re.compile(rb"http://purl\.oclc\.org/ooxml/(\w+)/")

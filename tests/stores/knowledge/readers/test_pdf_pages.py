@@ -7,7 +7,7 @@ import pytest
 
 pypdf, _, Image = map(pytest.importorskip, ["pypdf", "pypdfium2", "PIL.Image"])
 
-from airwing.stores.knowledge.readers import pdf  # noqa: E402
+from airwing.stores.knowledge.readers import images, pdf  # noqa: E402
 from airwing.stores.knowledge.readers.extract import Unreadable  # noqa: E402
 
 PICTURE = "q 300 0 0 800 0 0 cm BI /W 1 /H 1 /BPC 8 /CS /G /F /AHx ID 00> EI Q"
@@ -91,11 +91,10 @@ def test_a_file_with_a_lost_end_or_a_foreign_start_is_read():
 
 
 def test_only_a_sound_file_has_no_text():
-    with pytest.raises(pdf.NoText, match="Run OCR"):
+    with pytest.raises(Unreadable, match="Run OCR"):
         pdf.read(file(PICTURE, ""))
-    with pytest.raises(Unreadable, match="is corrupt") as refusal:
+    with pytest.raises(Unreadable, match="is corrupt"):
         pdf.read(file("x", stream_entries="/Filter/Unknown"))
-    assert not isinstance(refusal.value, pdf.NoText)
 
 
 def test_a_page_is_drawn_as_it_is_turned():
@@ -106,16 +105,15 @@ def test_a_page_is_drawn_as_it_is_turned():
 
 
 @pytest.mark.parametrize(("size", "pixels"), [("14400 14400", (100, 100)), ("14400 3", (100, 1))])
-def test_a_picture_stays_under_the_cap(size, pixels, monkeypatch):
-    monkeypatch.setattr(pdf, "MAX_RENDERED_PIXELS", 10_000)
-    assert Image.open(BytesIO(pdf.render_page(file("", size=size), 1, 10**9))).size == pixels
+def test_a_huge_page_is_drawn_at_the_size_asked_for(size, pixels):
+    assert Image.open(BytesIO(pdf.render_page(file("", size=size), 1, 100))).size == pixels
 
 
 def test_a_page_that_cannot_be_drawn_is_refused_with_the_reason():
     locked = encrypted(file(""), "secret", "owner")
     for data, number, reason in [(file(""), 0, "no page 0"), (file(""), 2, "1 to 1"), (locked, 1, "encrypted")]:
         with pytest.raises(Unreadable, match=reason):
-            pdf.render_page(data, number, 100)
+            images.render(data, number, 1, 10_000)
     with pytest.raises(Unreadable, match="corrupt"):
         pdf.page_count(b"%PDF-1.4 nothing")
 

@@ -2,7 +2,8 @@
 
 import pytest
 
-from airwing.stores.knowledge.readers.tables import Header, Spanned, table_lines
+from airwing.stores.knowledge.readers.cells import Header, Spanned
+from airwing.stores.knowledge.readers.tables import table_lines
 
 
 def lines(table):
