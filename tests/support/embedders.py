@@ -15,7 +15,7 @@ import pytest
 
 from airwing.stores.knowledge.embedders import breaker
 from airwing.stores.knowledge.embedders.adapter import PROBE
-from airwing.stores.knowledge.embedders.service import Embeddings, forget_models
+from airwing.stores.knowledge.embedders.service import Embeddings, _models
 
 TOY = "support.embedders:Toy"
 OTHER_TOY = "support.embedders:OtherToy"
@@ -119,3 +119,8 @@ def minilm():
     if error := Embeddings().failure(MINILM):
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"No MiniLM: {error.explained()}")
     return MINILM
+
+
+def forget_models():
+    """Drop this process's models, with their failures and cached queries."""
+    _models.get().clear()

@@ -136,8 +136,3 @@ def _shared(name: ModelName, address: Hashable, load: Callable[[], object]) -> L
 
     models = _models.get()
     return models.get((name, address)) or models.setdefault((name, address), LoadedModel(str(name), load))
-
-
-def forget_models() -> None:
-    """Drop this process's models, with their failures and cached queries."""
-    _models.get().clear()

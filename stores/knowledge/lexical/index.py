@@ -18,7 +18,7 @@ from ...protocols.vectors import Vectors, vector_keeper_of
 from ..chunks import Place
 from ..vectors.rows import embedded_passages
 from .grep import Fragment, fold
-from .words import FIELDS, analyzers, passage_fields
+from .words import FIELDS, passage_fields
 
 if TYPE_CHECKING:
     from ..vectors.matrix import Matrix, MatrixWriter
@@ -118,8 +118,8 @@ class Index:
             _create(folder)
         self._index = tantivy.Index.open(str(folder)) if folder else tantivy.Index(SCHEMA)
         self._index.config_reader("manual")
-        for name, analyzer in analyzers(head.language).items():
-            self._index.register_tokenizer(name, analyzer)
+        for name in FIELDS:  # these only split, since `passage_fields` returns finished terms
+            self._index.register_tokenizer(name, TextAnalyzerBuilder(Tokenizer.whitespace()).build())
         self._index.register_tokenizer("grams", TextAnalyzerBuilder(Tokenizer.ngram(3, 3)).build())
         self._load(self._saved_state())
 

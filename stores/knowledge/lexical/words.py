@@ -19,8 +19,6 @@ from itertools import pairwise, repeat
 from typing import NamedTuple, cast
 from urllib.parse import unquote
 
-from tantivy import TextAnalyzer, TextAnalyzerBuilder, Tokenizer
-
 from . import compounds, letters
 from .codes import PIECE, spread_codes
 from .compounds import PARTICLES
@@ -73,11 +71,6 @@ class Term(NamedTuple):
 
 # Three times as fast as calling the class.
 _term = cast("Callable[[tuple[str, str]], Term]", partial(tuple.__new__, Term))  # pyright: ignore[reportUnknownMemberType, reportUnknownArgumentType]
-
-
-def analyzers(language: str) -> dict[str, TextAnalyzer]:
-    """The analyzer of each of `FIELDS`. They only split, as `passage_fields` returns finished terms."""
-    return dict.fromkeys(FIELDS, TextAnalyzerBuilder(Tokenizer.whitespace()).build())
 
 
 def passage_fields(key: str, title: str | None, headings: Sequence[str], text: str, language: str) -> dict[str, str]:

@@ -4,8 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from airwing.stores.knowledge.embedders import batches, breaker, pacing
-from airwing.stores.knowledge.embedders.service import forget_models
-from support.embedders import minilm, toy  # noqa: F401
+from support.embedders import forget_models, minilm, toy  # noqa: F401
 from support.embedding_server import EmbeddingServer
 
 

@@ -14,8 +14,8 @@ import pytest
 
 from airwing.records import ConfigError, InvalidInput
 from airwing.stores.knowledge.embedders import breaker, loaded
-from airwing.stores.knowledge.embedders.service import EmbedderUnavailable, Embeddings, forget_models
-from support.embedders import POISON, TOY, Toy
+from airwing.stores.knowledge.embedders.service import EmbedderUnavailable, Embeddings
+from support.embedders import POISON, TOY, Toy, forget_models
 
 embeddings = Embeddings()
 

@@ -9,13 +9,12 @@ import pytest
 from airwing.records import AirwingError, Document
 from airwing.stores import KnowledgeStore, RedisDocumentStore, Vectors
 from airwing.stores.knowledge import chunks
-from airwing.stores.knowledge.embedders.service import forget_models
 from airwing.stores.knowledge.lexical import index
 from airwing.stores.knowledge.lexical.folders import IndexFolder
 from airwing.stores.knowledge.library import Library
 from airwing.stores.knowledge.ranking import nearest
 from airwing.stores.knowledge.vectors import matrix, rows
-from support.embedders import OTHER_TOY, POISON, Toy
+from support.embedders import OTHER_TOY, POISON, Toy, forget_models
 from support.redis_server import wait_until
 
 TEXTS = {"cars": "We service every automobile.", "pets": "Bring your puppy.", "money": "A reimbursement takes a week."}
