@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 from ...records import AirwingError, ConfigError, Conflict
 from ...records.knowledge import Document
+from ..knowledge.batches import batches
 from ..protocols.blobs import BlobStore, blob_lister_of
 from ..protocols.documents import DocumentStore, metadata_keeper_of
 from ..protocols.notes import MAX_NOTES, NoteEntry, NoteStoreFactory, by_worth, notebook_lister_of
@@ -16,7 +17,6 @@ from ..protocols.vectors import Vectors, vector_keeper_of
 from .locations import Kind
 
 Tick = Callable[[], None]
-_BATCH_CHARS = 4 << 20
 
 
 class Mover(Protocol):
@@ -140,14 +140,7 @@ def _batches(store: DocumentStore, name: str) -> Iterator[list[Document]]:
     while more:
         if (page := store.changes(name, cursor)) is None:
             raise Conflict(f"The collection {name!r} changed while it was copied. Run `airwing migrate` again.")
-        batch, chars = list[Document](), 0
-        for document in (document for _, document in page.entries if document):
-            batch.append(document)
-            if (chars := chars + len(document.text)) >= _BATCH_CHARS:
-                yield batch
-                batch, chars = [], 0
-        if batch:
-            yield batch
+        yield from filter(None, batches(document for _, document in page.entries if document))
         cursor, more = page.cursor, page.more
 
 
