@@ -1,1 +1,1 @@
-"""Where a namespace's files, documents and notes are: recording it, holding processes to it, and moving them."""
+"""Which store holds a namespace's files, documents and notes: checking settings against that, and moving the data."""

@@ -61,7 +61,7 @@ class LocationGuard:
         self._trusted_until[kind, writes] = now + stranding.TRUST_SECONDS
 
     def _check_first_use(self, kind: Kind, wanted: str) -> None:
-        """With no record, the data may be in Redis, and workers of the first release look nowhere else."""
+        """With no record, the data may be in Redis, and workers of 0.1 look nowhere else."""
         if problem := stranding.stranded(self._locations, kind, wanted):
             raise ConfigError(problem)
         # A newer worker has recorded where the files are, even if its database was down as it started.

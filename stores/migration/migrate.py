@@ -139,7 +139,7 @@ class Migration:
             source.delete(unit)
 
         items = 0
-        # A write that was under way, or one by a client of the first release, may add a unit meanwhile.
+        # A write that was under way, or one by a client of 0.1, may add a unit meanwhile.
         while units := sorted(set(source.units())):
             items += self._each(f"Copying {move.kind}", units, lambda unit, tick: source.copy(unit, target, tick))
             # Through a store that is opened anew, so that its cache or buffer cannot answer for it.

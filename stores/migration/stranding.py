@@ -25,7 +25,7 @@ def wait_for_other_processes() -> None:
 
 def other_locations(wanted: str, current: str | None, moving: str | None) -> list[str]:
     """The stores besides `wanted` that may hold data."""
-    # The first release kept no record. Its data is in the user's own store if they name one, and else in Redis.
+    # Version 0.1 kept no record. Its data is in the user's own store if they name one, and else in Redis.
     current = current or (wanted if is_own(wanted) else REDIS)
     return [location for location in (current, moving) if location and location != wanted]
 

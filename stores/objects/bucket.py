@@ -91,8 +91,8 @@ class Bucket:
             why = f"{status} {code}".strip() or ("no reply in time" if "timed out" in str(error) else "no connection")
             if "redirect" in str(error).partition("\n")[0].lower():
                 status, why = "301", "it is in another region"
-            is_passing = status in ("408", "409", "429") or code in ("RequestTimeout", "NoSuchUpload")
-            if status[:1] in ("3", "4") and not is_passing:
+            is_transient = status in ("408", "409", "429") or code in ("RequestTimeout", "NoSuchUpload")
+            if status[:1] in ("3", "4") and not is_transient:
                 raise ConfigError(f"The bucket {self._url} refused ({why}). {self._fix}") from None
             raise StoreUnavailable(f"Cannot use the bucket {self._url} ({why}). {self._fix}") from None
 

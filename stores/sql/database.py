@@ -22,6 +22,8 @@ from .engines import CONNECTIONS, REPLY_SECONDS, make_engine, parse_url
 T = TypeVar("T")
 
 _MIGRATION_LOCK = 0x41697277  # any number that the application's own advisory locks are unlikely to use
+# The SQLSTATE classes of a lost connection, a read-only or rolled-back transaction, a full disk and a shutdown.
+_TRANSIENT_STATES = ("08", "25", "40", "53", "57")
 _VERSIONS = Table(
     "airwing_versions", MetaData(), Column("schema", Text, primary_key=True), Column("version", Integer, nullable=False)
 )
@@ -151,14 +153,7 @@ class Database:
                 raise ConfigError(
                     f"The database at {self.address} refused: {text}. Check AIRWING_DATABASE_URL."
                 ) from None
-            # The classes of a lost connection, a rolled-back or read-only transaction, a full disk and a shutdown.
-            if isinstance(error, exc.OperationalError | exc.InterfaceError) or state[:2] in (
-                "08",
-                "25",
-                "40",
-                "53",
-                "57",
-            ):
+            if isinstance(error, exc.OperationalError | exc.InterfaceError) or state.startswith(_TRANSIENT_STATES):
                 raise self._unavailable(text) from None
             raise
 

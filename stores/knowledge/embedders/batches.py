@@ -62,7 +62,7 @@ class Batches:
 
     def _refused_text(self, text: str, refusal: Refused) -> Vectors:
         """The vector of the text's start, since most refusals are for length. Failing that, zeros."""
-        for _ in range(0 if refusal.permanent else _CONFIRMATIONS):  # a passing fault must not cost a text its end
+        for _ in range(0 if refusal.permanent else _CONFIRMATIONS):  # do not shorten a text for a transient fault
             with suppress(Refused):
                 return self._send([text])
             self.probe()

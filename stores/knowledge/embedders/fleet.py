@@ -1,4 +1,4 @@
-"""Whom a remote embedding call answers to: the fleet that shares its rate limit, and the job or tenant that pays."""
+"""Accounting for remote embedding calls: the fleet that shares a rate limit, and the job or tenant that pays."""
 
 from __future__ import annotations
 

@@ -60,7 +60,7 @@ class LoadedModel:
         return vectors
 
     def embed_query(self, bind: Bind, text: str, tenant: str | None = None) -> Vectors:
-        """Cached for each tenant, or a free query would tell it that another has asked the same."""
+        """Cached per tenant. With one cache, an unbilled query would reveal that another tenant had asked it."""
         key = tenant, (text := _clean(text))
         with self._lock:
             if key in self._queries:

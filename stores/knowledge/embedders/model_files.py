@@ -84,7 +84,7 @@ def _snapshot(source: str, *, cached: bool) -> Path:
     except hub.errors.CachedRepoTreeNotFoundError:  # another program filled the cache, and may have left files out
         if cached or not any((folder / name).is_file() for name in _WEIGHTS):
             raise
-        return folder  # the hub is down, so it must do
+        return folder  # the hub is down, so use the files that are cached
     weights = weights_name(listed.__contains__)
     return download([*_SMALL_FILES, weights, f"{weights}?data*"])  # a large model keeps its tensors in further files
 

@@ -44,9 +44,9 @@ class Turns:
         """Whether a batch may be this large. Under a request limit, a smaller one could take no less time."""
         return seconds_for(self._limit, tokens) <= max(BATCH_SECONDS, seconds_for(self._limit, 0))
 
-    def wait(self, tokens: int, patience: float) -> None:
-        """Book a call and wait for its turn. A turn that is over `patience` seconds away is given back."""
-        if (wait := self._book(seconds := seconds_for(self._limit, tokens))) > patience:
+    def wait(self, tokens: int, max_wait: float) -> None:
+        """Book a call and wait for its turn. A turn that is over `max_wait` seconds away is given back."""
+        if (wait := self._book(seconds := seconds_for(self._limit, tokens))) > max_wait:
             self._book(-seconds)
             raise Skipped("The embedding model is at its rate limit.", kind="rate_limited")
         time.sleep(wait)

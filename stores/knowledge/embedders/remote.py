@@ -116,12 +116,12 @@ class RemoteModel:
         kind, detail = error.kind, f"HTTP {status or 200}: {error.detail.rstrip('.')}."
         if status and (status < 400 or status in (405, 501)):
             kind = "not_found"
-        if hopeless := {
+        if permanent := {
             "auth": ("The embedding server refused the key.", f"Check {provider.key_variable}."),
             "quota": ("The embedding account has no quota left.", "Check its credit and spending limits."),
             "not_found": ("The embedding model was not found.", f"Check its name and {provider.url_variable}."),
         }.get(kind):
-            return EmbedderUnavailable(hopeless[0], permanent=True, detail=f"{detail} {hopeless[1]}", kind=kind)
+            return EmbedderUnavailable(permanent[0], permanent=True, detail=f"{detail} {permanent[1]}", kind=kind)
         if kind == "rate_limited":
             message = "The embedding model is rate limited."
             return Busy(message, retry_after=error.retry_after, detail=detail, kind=kind)
