@@ -20,9 +20,11 @@ from .errors import Error, to_api_error
 from .gate import GateMiddleware
 from .routes import (
     console,
+    conversations,
     fleet,
     groups,
     inbox,
+    inspection,
     jobs,
     knowledge,
     markdown,
@@ -43,6 +45,8 @@ _ABOUT_KEYS = (
     "Each operation lists the scopes that a tenant's key needs for it. The operator's keys have them all, and "
     f"`{OPERATOR}` too. With the header `{TENANT_HEADER}`, the operator acts as that tenant."
 )
+# These routes stay in the OpenAPI document, since the tests of tenants' isolation walk it.
+_INTERNAL = {"name": "Internal", "description": "For the console alone. These routes can change in any release."}
 
 
 def build_app(client: AsyncClient, keys: Sequence[str], cors_origins: Sequence[str]) -> FastAPI:
@@ -50,6 +54,7 @@ def build_app(client: AsyncClient, keys: Sequence[str], cors_origins: Sequence[s
         title="Airwing",
         summary="Run LLM agents as durable background jobs.",
         version=version("airwing"),
+        openapi_tags=[_INTERNAL],
         docs_url=None,  # FastAPI's own pages load from a CDN
         redoc_url=None,
         redirect_slashes=False,  # a DELETE with an empty last segment must not be redirected to its parent
@@ -62,9 +67,11 @@ def build_app(client: AsyncClient, keys: Sequence[str], cors_origins: Sequence[s
     app.state.client, app.state.stopping, app.state.cors_origins = client, threading.Event(), cors_origins
     for routes in (
         *(jobs, replays, inbox, updates, sessions, schedules, knowledge, notebooks, groups),
-        *(fleet, reports, tenants, webhooks, markdown, ag_ui),
+        *(fleet, reports, tenants, webhooks, ag_ui),
     ):
         app.include_router(routes.router, prefix="/v1")
+    for routes in (markdown, conversations, inspection):
+        app.include_router(routes.router, prefix="/v1", tags=[_INTERNAL["name"]])
     app.include_router(mcp.router)
     app.include_router(probes.router)
     app.include_router(console.router)

@@ -1,4 +1,4 @@
-"""The console's files, and the routes for its pages. Its URLs are all relative, so it also works under a prefix."""
+"""Serves the console's files. Its URLs are all relative, so it also works under a prefix."""
 
 from __future__ import annotations
 
@@ -9,16 +9,12 @@ from fastapi import APIRouter
 from fastapi.responses import FileResponse, RedirectResponse
 from fastapi.staticfiles import StaticFiles
 
-from . import conversations, inspection
-
 _FOLDER = Path(__file__).parent.parent / "static"
 
 mimetypes.add_type("text/javascript", ".js")  # a system's table can say otherwise, and then no module loads
 
 files = StaticFiles(directory=_FOLDER)
 router = APIRouter()
-router.include_router(conversations.router, prefix="/v1")
-router.include_router(inspection.router, prefix="/v1")
 
 
 @router.api_route("/", methods=["GET", "HEAD"], include_in_schema=False)

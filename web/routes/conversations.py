@@ -44,7 +44,7 @@ _FIELDS = (
     *("arguments", "verdict", "text", "by", "status", "reason", "error", "output", "citations"),
 )
 
-router = APIRouter(prefix="/sessions/{session}", tags=["Console"])
+router = APIRouter(prefix="/sessions/{session}")
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ _NEAR_THE_END = 10
 # Listings run from the newest job, so the next one is sought in ever longer periods.
 _PERIODS = (*(timedelta(seconds=8**power / 100) for power in range(9)), None)
 
-router = APIRouter(tags=["Console"])
+router = APIRouter()
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ async def get_session_context(
 async def list_file_versions(
     client: AppClient, session: Name, path: Name, limit: Limit = 100, cursor: Cursor = None
 ) -> Page[FileVersion]:
-    """Newest first."""
+    """A file's versions, newest first."""
     written = await file_versions(client.session(session), path)
     page = page_in_order(list(enumerate(written, 1))[::-1], limit, cursor)
     versions = [FileVersion(info_of(each, number), each.id, each.job_id, each.time) for number, each in page.items]

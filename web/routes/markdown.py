@@ -31,7 +31,7 @@ WRAPPED_LINE_CHARS = 60
 
 Nodes = list[dict[str, Any] | str]
 
-router = APIRouter(tags=["Console"])
+router = APIRouter()
 
 
 class Texts(Body):
