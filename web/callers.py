@@ -17,6 +17,8 @@ CALLER = "airwing.caller"
 OPERATOR = "operator"
 """The scope of a route that declares none. No tenant has it."""
 
+KeyScope = Literal["read", "submit", "decide", "manage"]
+
 
 @dataclass(frozen=True)
 class Caller:
@@ -40,7 +42,7 @@ class Caller:
         raise Forbidden(f"{what} needs a key with the scope {scope!r}. This one has: {', '.join(self.scopes)}.")
 
     def decider(self, claimed: str | None) -> str | None:
-        """The `by` of a decision. Only the operator's word is taken for it."""
+        """The `by` of a decision: the key's name for a tenant, or the name that the operator gives."""
         return self.key.name if self.key else claimed
 
 
@@ -48,7 +50,7 @@ def caller_of(request: HTTPConnection) -> Caller:
     return request.scope[CALLER]
 
 
-def needs(*scopes: Literal["read", "submit", "decide", "manage"]) -> dict[str, Any]:
+def needs(*scopes: KeyScope) -> dict[str, Any]:
     """A route's `openapi_extra`, which opens it to the keys that have all of these scopes."""
     return {"security": [{"key": list(scopes)}]}
 

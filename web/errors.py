@@ -52,7 +52,7 @@ class Problem(BaseModel):
     """What went wrong."""
 
     code: str = Field(description="For programs, such as `not_found`. An open set.")
-    message: str = Field(description="For people: the cause and, where there is one, the mend.")
+    message: str = Field(description="For people: the cause and, where there is one, the fix.")
 
 
 class Error(BaseModel):

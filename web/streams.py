@@ -6,8 +6,8 @@ import asyncio
 import json
 import threading
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Callable
-from typing import Any
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from typing import Any, TypeVar
 
 from fastapi.responses import StreamingResponse
 from fastapi.sse import format_sse_event
@@ -22,13 +22,24 @@ ERROR_FRAME = "airwing.error_frame"
 KEEPALIVE_SECONDS = 15.0
 _STOP_CHECK_SECONDS = 1.0
 
+T = TypeVar("T")
 
-async def wait_for_task(task: asyncio.Future[Any], seconds: float, stopping: threading.Event) -> bool:
+
+async def _wait_for_task(task: asyncio.Future[Any], seconds: float, stopping: threading.Event) -> bool:
     """Wait for the task without cancelling it. False once the time is up or the server is stopping."""
     deadline = time.monotonic() + seconds
     while not task.done() and not stopping.is_set() and (left := deadline - time.monotonic()) > 0:
         await asyncio.wait([task], timeout=min(left, _STOP_CHECK_SECONDS))
     return task.done()
+
+
+async def run_for(work: Awaitable[T], seconds: float, stopping: threading.Event) -> asyncio.Future[T] | None:
+    """Returns the finished task. If the time is up or the server is stopping, cancels it and returns None."""
+    task = asyncio.ensure_future(work)
+    try:
+        return task if await _wait_for_task(task, seconds, stopping) else None
+    finally:
+        task.cancel()
 
 
 def stream(events: AsyncIterator[Event], stopping: threading.Event, caller: Caller) -> StreamingResponse:
@@ -62,7 +73,7 @@ def stream_frames(
         while not stopping.is_set():
             next_frame = asyncio.ensure_future(anext(frames, None))
             try:
-                while not await wait_for_task(next_frame, KEEPALIVE_SECONDS, stopping) and not stopping.is_set():
+                while not await _wait_for_task(next_frame, KEEPALIVE_SECONDS, stopping) and not stopping.is_set():
                     yield format_sse_event(comment="alive")
                 if not next_frame.done():
                     break

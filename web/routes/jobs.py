@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Generator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
@@ -20,7 +19,7 @@ from ..callers import Caller, needs
 from ..disclosure import shown_job
 from ..errors import ApiError
 from ..names import Name
-from ..streams import stream, wait_for_task
+from ..streams import run_for, stream
 from .common import AppCaller, AppClient, Cursor, Limit, Page, page_in_order
 from .disconnects import while_connected
 from .job_bodies import Answer, Approval, Denial, JobFilter, NewJob, NewMessage, Resolution, Retry
@@ -110,7 +109,7 @@ async def submit_job(caller: AppCaller, request: Request, body: NewJob) -> JobIn
 async def list_jobs(
     client: AppClient, caller: AppCaller, request: Request, filters: Annotated[JobFilter, Query()]
 ) -> Page[JobInfo]:
-    """Newest first."""
+    """The jobs that match the filters, newest first."""
     # A search may read every job, and a search box abandons one at each pause in the typing.
     jobs = await while_connected(request, client.jobs(**filters.arguments()))
     return Page([shown_job(caller, job) for job in jobs], jobs.cursor)
@@ -131,12 +130,8 @@ async def get_result(
     """The answer. Without one, the error is `job_unfinished`, `job_failed` or `job_cancelled`."""
     job = client.job(id)
     if not (info := await job.info()).status.ended and timeout:
-        ending = asyncio.ensure_future(job.result())
-        try:
-            if await wait_for_task(ending, timeout, request.app.state.stopping):
-                return ending.result()
-        finally:
-            ending.cancel()
+        if ended := await run_for(job.result(), timeout, request.app.state.stopping):
+            return ended.result()
         info = await job.info()
     if not info.status.ended:
         why = f" ({info.reason})" if info.reason else ""

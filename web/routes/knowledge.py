@@ -25,7 +25,7 @@ from .common import AppCaller, AppClient, Body, Cursor, Fields, Limit, Page, off
 from .job_bodies import EncodedFile
 
 MAX_COUNTED_LINES = 1_000
-# So that a collection which uses neither metadata nor embeddings answers exactly as in the first release.
+# So that a collection which uses neither metadata nor embeddings answers exactly as in 0.1.
 _OMIT_EMPTY = Field(exclude_if=lambda value: not value)
 
 router = APIRouter(prefix="/collections", tags=["Knowledge"])

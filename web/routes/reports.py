@@ -32,7 +32,7 @@ class UsageQuery(Body, strict=False):  # a query is all text
 
 @router.get("/sessions", tags=["Sessions"], openapi_extra=needs("read"))
 async def list_sessions(client: AppClient, limit: Limit = 100, cursor: Cursor = None) -> Page[SessionInfo]:
-    """Most recently used first, forks included."""
+    """The sessions, most recently used first, forks included."""
     sessions = await client.sessions(limit=limit, cursor=cursor)
     return Page(sessions, sessions.cursor)
 

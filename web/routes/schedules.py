@@ -58,7 +58,7 @@ class ScheduleChange(JobFields):
 
 @router.get("", openapi_extra=needs("read"))
 async def list_schedules(client: AppClient, limit: Limit = 100, cursor: Cursor = None) -> Page[ScheduleInfo]:
-    """By name. The operator gets every tenant's too."""
+    """The schedules, sorted by name. The operator gets every tenant's too."""
     page = await client.schedules(limit=limit, cursor=cursor)
     return Page(page, page.cursor)
 
@@ -109,5 +109,5 @@ async def resume_schedule(client: AppClient, schedule: Name) -> None:
 
 @router.delete("/{schedule}", status_code=204, openapi_extra=needs("submit"))
 async def delete_schedule(client: AppClient, schedule: Name) -> None:
-    """Its jobs stay."""
+    """Delete the schedule. The jobs that it has submitted stay."""
     await (await client.schedule(schedule)).delete()

@@ -75,7 +75,7 @@ async def list_session_events(
 async def list_todos(
     client: AppClient, session: Name, limit: Limit = 100, cursor: Cursor = None
 ) -> Page[dict[str, Any]]:
-    """Each has `item` and `done`."""
+    """The session's todos. Each has `item` and `done`."""
     return page_in_order(await client.session(session).todos(), limit, cursor)
 
 

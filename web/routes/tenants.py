@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass, fields
 from datetime import datetime
-from typing import Literal
 
 from fastapi import APIRouter, Request
 
 from ...client.tenant import TenantOptions
 from ...records import ApiKey, ErasureReport, NotFound, TenantInfo
 from ...records.tenants import SCOPES, Period
-from ..callers import needs
+from ..callers import KeyScope, needs
 from ..names import Name
 from .common import AppCaller, AppClient, Body, Cursor, Limit, Page, page_by_name, page_in_order
 
@@ -68,7 +67,7 @@ class NewKey(Body):
 
     name: str
     """Logged as the `by` of its decisions."""
-    scopes: list[Literal["read", "submit", "decide", "manage"]] | None = None
+    scopes: list[KeyScope] | None = None
     """By default, all four."""
 
 
@@ -116,7 +115,7 @@ async def create_key(client: AppClient, tenant: Name, body: NewKey) -> ApiKey:
 
 @router.get("/tenants/{tenant}/keys")
 async def list_keys(client: AppClient, tenant: Name, limit: Limit = 100, cursor: Cursor = None) -> Page[ApiKey]:
-    """Oldest first, without their secrets."""
+    """The tenant's keys, oldest first, without their secrets."""
     return page_in_order(await (await client.tenant(tenant)).keys(), limit, cursor)
 
 

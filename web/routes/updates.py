@@ -13,7 +13,7 @@ from pydantic import Field
 from ...client.client import backend_of
 from ...records import StatusChange, bounds
 from ..callers import needs
-from ..streams import wait_for_task
+from ..streams import run_for
 from .common import AppClient, Body
 from .jobs import MAX_WAIT_SECONDS
 
@@ -55,11 +55,7 @@ async def list_updates(
     with store.watch("changes") as watch:
         changes = await store.changes(consumer, limit, reopen=not shared)
         while not changes:
-            signal = asyncio.ensure_future(watch.wait())
-            try:
-                woken = await wait_for_task(signal, deadline - time.monotonic(), request.app.state.stopping)
-            finally:
-                signal.cancel()
+            woken = await run_for(watch.wait(), deadline - time.monotonic(), request.app.state.stopping)
             if not woken or await request.is_disconnected():  # an abandoned poll would take the next one's updates
                 break
             changes = await store.changes(consumer, limit, reopen=False)

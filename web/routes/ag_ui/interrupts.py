@@ -70,7 +70,7 @@ class _Decision:
             case Verdict(reason=reason):
                 await job.deny(self.call_id, reason, by)
             case None:
-                with suppress(Conflict):  # somebody was quicker
+                with suppress(Conflict):  # it has been decided in the meantime
                     await job.deny(self.call_id, by=by)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import json
 import threading
 from collections.abc import Awaitable, Callable
@@ -31,7 +30,7 @@ from ....stores.queue.submission import SubmitOptions
 from ...callers import Caller
 from ...disclosure import shown_job
 from ...following import awaited_calls, until_person_needed
-from ...streams import wait_for_task
+from ...streams import run_for
 from ..common import Body
 from .tools import CANCEL_JOB, GET_JOB, JobReport, JobToCancel, JobToGet, NewTask, agents_by_tool
 
@@ -71,13 +70,10 @@ class ToolCalls:
             return types.CallToolResult(content=[types.TextContent(text=text)], is_error=True)
 
     async def _collect(self, job: AsyncJob, seconds: float, progress: Progress) -> types.CallToolResult:
-        if not (info := await job.info()).status.ended and not awaited_calls(info) and seconds:
-            following = asyncio.ensure_future(_report_progress(job, info, progress))
-            try:
-                if await wait_for_task(following, seconds, self.stopping):
-                    following.result()
-            finally:
-                following.cancel()
+        info = await job.info()
+        should_wait = seconds and not info.status.ended and not awaited_calls(info)
+        if should_wait and (followed := await run_for(_report_progress(job, info, progress), seconds, self.stopping)):
+            followed.result()  # raises if following the job failed
         report = await self._report(job)
         return _result(report, is_error=report.status in (JobStatus.FAILED, JobStatus.CANCELLED))
 
