@@ -215,6 +215,7 @@ def test_a_tenant_is_made_capped_given_a_key_and_erased(http, visit):
     button(page, "New key").click()
     button(page, "Create key").dblclick(delay=100)
     secret = page.locator(".secret").inner_text()
+    expect(page.get_by_role("button", name="Copy the key", exact=True)).to_be_visible()
     bearer = {"authorization": f"Bearer {secret}"}
     assert [(key.name, key.scopes) for key in tenant.keys()] == [(MARKUP, ("read",))]  # noqa: SIM118
     assert http.get("/v1/me", headers=bearer).json()["tenant"] == TENANT

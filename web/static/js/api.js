@@ -19,8 +19,8 @@ class ApiError extends Error {
     Object.assign(this, { status, code });
   }
 
-  /** Whether the same request may well work later. */
-  get passing() {
+  /** Whether a retry of the same request may succeed. */
+  get transient() {
     return this.status === 0 || this.status > 500;
   }
 }
@@ -114,6 +114,8 @@ export function asTenant(tenant, signal) {
   return {
     tenant,
     get,
+    /** As `get`, but null if there is no such item. */
+    find: (route) => get(route).catch((error) => (error.status === 404 ? null : Promise.reject(error))),
     blob: async (route, query) => (await request("GET", route, { query, tenant })).blob(),
     /** `onProgress(share)` is told how much of the body has been sent, from 0 to 1. */
     post: (route, body, onProgress) => call("POST", route, { body, tenant, onProgress }),
@@ -132,7 +134,7 @@ export function asTenant(tenant, signal) {
   };
 }
 
-export const { get, post, list } = asTenant(null);
+export const { get, find, list, post, remove } = asTenant(null);
 
 /**
  * Hands a job's events to `onEvents`, a batch at a time, to its end; and resumes when the stream breaks.
@@ -154,7 +156,7 @@ export async function follow(id, signal, onEvents) {
         if (events.at(-1).type === "job_ended") return;
       }
     } catch (error) {
-      if (!stop.aborted && !error.passing) throw error;
+      if (!stop.aborted && !error.transient) throw error;
     } finally {
       attempt.abort();
     }

@@ -61,4 +61,6 @@ export function revealed(text) {
   return text.replace(/(?![\n\t\u200c\u200d\ufe0f])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{DI}]/gu, escape);
 }
 
+export const escapeRegExp = (text) => text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
+
 export const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));

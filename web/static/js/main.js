@@ -36,7 +36,7 @@ async function navigate() {
       if (signal.aborted) return;
       if (!me) markPlace(null);
       if (shown !== error.message) show(failure(error));
-      if (!error.passing) return;
+      if (!error.transient) return;
       shown = error.message;
     }
     await pause(RETRY_MS);
@@ -65,7 +65,7 @@ function show(content) {
 }
 
 function failure(error) {
-  const next = error.passing
+  const next = error.transient
     ? h("div.row.soft", { role: "status" }, h("span.spinner"), "Trying again…")
     : h("a.button", { href: href("jobs") }, "All jobs");
   return h("div.card", empty("alert", "This page cannot be shown", h("p", error.message), next));

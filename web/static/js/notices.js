@@ -18,8 +18,8 @@ const uncover = () => notices.offsetHeight && holdUnder(notices.getBoundingClien
 
 export function toast(content, kind = "plain") {
   const node = h("div.toast", { class: kind, onclick: () => dismiss(node) }, content);
-  const passing = toasts.querySelectorAll(".toast:not(.lasting)");
-  if (passing.length === MOST_TOASTS) dismiss(passing[0]);
+  const temporary = toasts.querySelectorAll(".toast:not(.lasting)");
+  if (temporary.length === MOST_TOASTS) dismiss(temporary[0]);
   toasts.append(node);
   setTimeout(() => dismiss(node), kind === "bad" ? 2 * TOAST_MS : TOAST_MS);
 }
@@ -45,10 +45,10 @@ export function trouble(source, error, signal) {
   if (error && error.status !== 401) troubles.set(source, error);
   else troubles.delete(source);
   const [first] = troubles.values();
-  const text = first ? `${first.message}${first.passing ? " Trying again…" : ""}` : "";
+  const text = first ? `${first.message}${first.transient ? " Trying again…" : ""}` : "";
   document.body.classList.toggle(
     "unanswered",
-    [...troubles.values()].some((each) => each.silent || each.passing),
+    [...troubles.values()].some((each) => each.silent || each.transient),
   );
   if (banner.textContent === text) return;
   uncover();

@@ -64,7 +64,7 @@ const REASONS = {
 export const reasonOf = ({ status, reason }) => (reason && reason !== status ? (REASONS[reason] ?? words(reason)) : "");
 
 /** Runs `action` with the control disabled, and shows its failure. */
-export async function attempt(control, action, onError = (error) => toast(error.message, "bad")) {
+async function attempt(control, action, onError = (error) => toast(error.message, "bad")) {
   if (control.ariaDisabled) return;
   control.ariaDisabled = "true"; // unlike `disabled`, this keeps the focus
   try {
@@ -154,7 +154,7 @@ export const pairs = (object) =>
     ]),
   );
 
-/** Buttons of which one is pressed. `options` maps each value to its label. */
+/** Buttons of which one is pressed. `options` are pairs of a value and its label. */
 export function choice(label, options, value, onChange) {
   const buttons = options.map(([each, ...content]) =>
     h("button", { type: "button", onclick: () => (node.set(each), onChange(each)) }, content),

@@ -3,8 +3,9 @@
 import { queryString } from "./api.js";
 
 export const href = (page, params) => `#/${page}${queryString(params)}`;
-export const jobHref = (id) => href(`jobs/${encodeURIComponent(id)}`);
-export const sessionHref = ({ session, tenant }) => href(`sessions/${encodeURIComponent(session)}`, { tenant });
+export const itemHref = (page, name, params) => href(`${page}/${encodeURIComponent(name)}`, params);
+export const jobHref = (id) => itemHref("jobs", id);
+export const sessionHref = ({ session, tenant }) => itemHref("sessions", session, { tenant });
 
 export function current() {
   const [, page, id, query] = location.hash.match(/^#\/([^/?]*)\/?([^?]*)\??(.*)/) ?? [];

@@ -30,7 +30,7 @@ export function liveSearch(signal, content, load, restMs = () => null) {
         await load(stop);
       } catch (error) {
         // A filter is not valid until it has been typed to its end, which is no cause for a banner.
-        if (stop.aborted || error.passing || !found.inert) throw error;
+        if (stop.aborted || error.transient || !found.inert) throw error;
         return void fill(status, h("span.problem", error.message));
       }
       found.inert = false;

@@ -1,4 +1,4 @@
-// What stands round every page: the navigation, the server's state, and the theme.
+// The frame around every page: the navigation, the server's state, and the theme.
 
 import { get, key, list } from "./api.js";
 import { fill, h } from "./dom.js";

@@ -1,4 +1,4 @@
-// Waiting, polling, and doing a thing no more often than it is worth.
+// Waiting, polling and throttling.
 
 import { trouble } from "./notices.js";
 
@@ -46,7 +46,7 @@ export function paced(signal, ms, load, again = () => false) {
         trouble(load, null);
         took = [took[1], performance.now() - began];
       } catch (error) {
-        wanted = Boolean(error.passing);
+        wanted = Boolean(error.transient);
         if (!signal.aborted) trouble(load, error, signal);
       }
       await pause(wanted ? Math.max(ms, 1000) : ms);

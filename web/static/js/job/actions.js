@@ -1,11 +1,10 @@
 // What a person can do to a job: cancel it, retry it, fork it, and take its export.
 
-import { asTenant, get, path, post } from "../api.js";
+import { asTenant, find, path, post } from "../api.js";
 import { h } from "../dom.js";
 import { draftForm } from "../forms.js";
 import { icon } from "../icons.js";
 import { may } from "../me.js";
-import { find } from "../pages/admin-parts.js";
 import { replayActions } from "../pages/comparison.js";
 import { button, confirmation, dialog, field } from "../parts.js";
 import { jobHref } from "../routes.js";
@@ -75,7 +74,7 @@ export function fork(job, at, when, onForked = openJob) {
 /** A replay has a low priority and no metadata, group or notebook. Work that goes on from it takes its original's. */
 async function asRealWork(job) {
   if (!isReplay(job) || !job.origin) return job;
-  const { metadata, group, priority, notebook } = (await find({ get }, path`jobs/${job.origin}`)) ?? job;
+  const { metadata, group, priority, notebook } = (await find(path`jobs/${job.origin}`)) ?? job;
   return { ...job, metadata, group, priority, notebook };
 }
 

@@ -6,7 +6,7 @@ const TITLE_CHARS = 120; // the server keeps this much of a prompt
 export const isReplay = (job) => job.origin_kind === "replay";
 
 /** Whether a person can steer it, retry it, or follow it up. */
-export const goesOn = (job) => !job.parent && !isReplay(job);
+export const canContinue = (job) => !job.parent && !isReplay(job);
 
 /** The title, with a sign that the prompt is longer. */
 export const titleOf = ({ title }) => ([...title].length >= TITLE_CHARS ? `${title.trimEnd()}…` : title);

@@ -12,7 +12,7 @@ import { fork, openJob } from "./actions.js";
 import { contextChart } from "./chart.js";
 import { composer, unreadMessages } from "./composer.js";
 import { workspaceOf } from "./files.js";
-import { goesOn } from "./kinds.js";
+import { canContinue } from "./kinds.js";
 import { outcome } from "./outcome.js";
 import { related } from "./related.js";
 import { side } from "./side.js";
@@ -136,7 +136,7 @@ export async function jobPage({ id, params, signal }) {
   const log = h("section.card.log", h("header", tabs, entries.tools, context.tools), entries.node, context.node);
   const split = h(
     "div.split",
-    h("div.stack", result.node, unread.node, goesOn(job) && may("submit") && message.node, log),
+    h("div.stack", result.node, unread.node, canContinue(job) && may("submit") && message.node, log),
   );
   const body = h("div.stack", related(job, signal), top.stats, split);
   // A narrow page has the panels and the result before the chart. They move in the document too, so that the keyboard

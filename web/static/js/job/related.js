@@ -1,6 +1,6 @@
 // The links from a job to its conversation, to the job that it came from, and to those that came from it.
 
-import { get, list, path } from "../api.js";
+import { find, get, list, path } from "../api.js";
 import { h, show } from "../dom.js";
 import { icon } from "../icons.js";
 import { tenantOf } from "../me.js";
@@ -38,10 +38,7 @@ export function related(job, signal) {
   });
 
   async function load() {
-    if (job.origin && origin === undefined)
-      origin = await get(path`jobs/${job.origin}`).catch((error) =>
-        error.status === 404 ? null : Promise.reject(error),
-      );
+    if (job.origin && origin === undefined) origin = await find(path`jobs/${job.origin}`);
     const [{ previous, next }, derived] = await Promise.all([
       get(path`jobs/${job.id}/neighbours`),
       list(path`jobs/${job.id}/derived`, {}, most),

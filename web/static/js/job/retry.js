@@ -6,8 +6,9 @@ import { number } from "../format.js";
 import { draftForm } from "../forms.js";
 import { icon } from "../icons.js";
 import { may } from "../me.js";
+import { limitsOf } from "../pages/job-fields.js";
 import { button, dialog, field } from "../parts.js";
-import { goesOn } from "./kinds.js";
+import { canContinue } from "./kinds.js";
 
 const LIMITS = { max_steps: "Steps", max_tokens: "Tokens", max_cost: "Cost in dollars", max_seconds: "Seconds" };
 const WHOLE = ["max_steps", "max_tokens"];
@@ -29,7 +30,7 @@ const SHARED = {
   }),
 };
 
-export const mayRetry = (job) => may("submit") && ["failed", "cancelled"].includes(job.status) && goesOn(job);
+export const mayRetry = (job) => may("submit") && ["failed", "cancelled"].includes(job.status) && canContinue(job);
 
 /** `ranUnder()` gives the limits that the job really had. `onRetried(job)` gets the retry. */
 export function retryButton(kind, job, ranUnder, onRetried) {
@@ -52,7 +53,7 @@ async function askForLimits(job, ranUnder, retry) {
   async function submit(values, key) {
     if (cap != null && Number(values.shared) !== cap)
       await shared.api.patch(shared.route, { max_cost: Number(values.shared) });
-    await retry(key, Object.fromEntries(Object.keys(LIMITS).map((name) => [name, Number(values[name]) || null])));
+    await retry(key, limitsOf(values));
     node.close();
   }
 

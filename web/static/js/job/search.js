@@ -1,6 +1,6 @@
 // Searches the timeline's entries for text as it is shown, and marks what it finds.
 
-import { asText, revealed } from "../format.js";
+import { asText, escapeRegExp, revealed } from "../format.js";
 import { callState, decisionText, HANDLINGS, preview, stepFacts } from "./entries.js";
 
 const MOST_MARKS = 500;
@@ -39,7 +39,7 @@ function callText(call, story) {
 /** Marks the query in `parent`. It changes no element, so text that is selected stays so. */
 export function markMatches(parent, query) {
   const ranges = [];
-  const pattern = new RegExp(query.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"), "giu");
+  const pattern = new RegExp(escapeRegExp(query), "giu");
   const texts = document.createTreeWalker(parent, NodeFilter.SHOW_TEXT);
   while (query && ranges.length < MOST_MARKS && texts.nextNode()) {
     const node = texts.currentNode;

@@ -33,7 +33,7 @@ export function side({ session, tenant }, { story, workspace, signal }) {
     return { node, opener, figure };
   }
 
-  /** A panel that lists one thing of the session. Its `refresh` is paced, since the server folds the log for it. */
+  /** A panel with one list of the session. Returns its `refresh`, which is paced since the server folds the log. */
   function panel(title, row, tally = (items) => `${number(items.length)}${items.more ? "+" : ""}`) {
     const { node, figure } = section(title);
     let most = STRETCH;
@@ -57,10 +57,10 @@ export function side({ session, tenant }, { story, workspace, signal }) {
       draw(await list(path`sessions/${session}/${title.toLowerCase()}`, {}, most)),
     );
     draw([]);
-    return { refresh };
+    return refresh;
   }
 
-  const todos = panel(
+  const refreshTodos = panel(
     "Todos",
     ({ item, done }) =>
       h(
@@ -71,7 +71,7 @@ export function side({ session, tenant }, { story, workspace, signal }) {
       ),
     (items) => `${items.filter((todo) => todo.done).length} of ${items.length}`,
   );
-  const notes = panel("Notes", ({ key, content, importance }) => [
+  const refreshNotes = panel("Notes", ({ key, content, importance }) => [
     h(
       "div.row",
       h("code.line.grow", key),
@@ -79,7 +79,7 @@ export function side({ session, tenant }, { story, workspace, signal }) {
     ),
     text("p.prose.soft", content, 200),
   ]);
-  const files = panel("Files", (file) =>
+  const refreshFiles = panel("Files", (file) =>
     h(
       "div.row.file",
       workspace.link(file, icon("file"), h("bdi.line", { title: file.path }, file.path)),
@@ -87,14 +87,14 @@ export function side({ session, tenant }, { story, workspace, signal }) {
     ),
   );
   const [family, usage, details] = ["Children", "Usage", "Details"].map(section);
-  for (const each of [todos, notes, files]) each.refresh();
+  for (const refresh of [refreshTodos, refreshNotes, refreshFiles]) refresh();
 
   return {
     node: aside,
     notice(event) {
-      if (event.type === "state_changed") todos.refresh();
-      if (event.type === "file_written") files.refresh();
-      if (event.name === "save_note" || event.type === "job_ended") notes.refresh();
+      if (event.type === "state_changed") refreshTodos();
+      if (event.type === "file_written") refreshFiles();
+      if (event.name === "save_note" || event.type === "job_ended") refreshNotes();
     },
     draw(job, children) {
       family.opener.hidden = !children.length;

@@ -59,10 +59,9 @@ export class Story {
   #changeCall(call, event) {
     const { step } = call;
     step.version++;
-    if (event.type === "call_decided") call.decision = event;
+    if (event.type === "call_decided") [call.decision, call.blocked] = [event, false];
     if (event.type === "call_progress") call.progress = event.text;
     if (event.type === "call_rewritten") call.rewritten = event.arguments;
-    if (event.type === "call_decided") call.blocked = false;
     if (event.type === "call_waiting") {
       [call.wait, call.blocked] = [event, true];
       if (event.child_id) {

@@ -1,12 +1,10 @@
-// What the pages for usage, schedules, tenants and webhooks share.
+// Sections, form fields and helpers that the pages in this folder share.
 
 import { h } from "../dom.js";
 import { ago, moment } from "../format.js";
 import { icon } from "../icons.js";
 import { button, field } from "../parts.js";
 import { href } from "../routes.js";
-
-export const itemHref = (page, name, params) => href(`${page}/${encodeURIComponent(name)}`, params);
 
 export const backTo = (page, name) => h("a.back", { href: href(page) }, icon("left"), name);
 
@@ -75,10 +73,6 @@ export function typedNames(text) {
   }
 }
 
-/** The item at `route`, or null. */
-export const find = (api, route) =>
-  api.get(route).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
-
 /**
  * For a form that creates with a request that would also overwrite. Returns `claim(api, route)`, which throws `taken`
  * if the item exists. A name that was free at an earlier submit passes: that submit may have worked, and lost its reply.
@@ -87,7 +81,7 @@ export function nameClaim(taken) {
   const free = new Set();
   return async (api, route) => {
     const name = JSON.stringify([api.tenant, route]);
-    if (!free.has(name) && (await find(api, route))) throw new Error(taken);
+    if (!free.has(name) && (await api.find(route))) throw new Error(taken);
     free.add(name);
   };
 }

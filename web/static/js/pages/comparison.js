@@ -11,9 +11,9 @@ import { isReplay } from "../job/kinds.js";
 import { answer } from "../job/markdown.js";
 import { may, tenantOf } from "../me.js";
 import { button, choice, dialog, field, heading, pairs, pill, reasonOf, table, text } from "../parts.js";
-import { jobHref, setTitle } from "../routes.js";
+import { itemHref, jobHref, setTitle } from "../routes.js";
 import { paced } from "../timing.js";
-import { formFooter, itemHref, section } from "./admin-parts.js";
+import { formFooter, section } from "./admin-parts.js";
 import { align } from "./alignment.js";
 import { changesBetween } from "./comparison-changes.js";
 

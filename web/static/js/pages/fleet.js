@@ -7,6 +7,7 @@ import { icon } from "../icons.js";
 import { empty, heading, meter, pill, stat, table } from "../parts.js";
 import { href } from "../routes.js";
 import { poll } from "../timing.js";
+import { tags } from "./admin-parts.js";
 
 const COLUMNS = [["Worker"], ["Modes"], ["Agents", "wide"], ["Slots in use"], ["Started", "figure wide"]];
 
@@ -78,11 +79,6 @@ function modeCard({ mode, depth, oldest_seconds, workers, unserved }) {
 }
 
 function row(worker) {
-  const tags = (names) =>
-    h(
-      "div.tags",
-      names.map((name) => h("span.tag", name)),
-    );
   return h(
     "tr",
     h("td", h("code.line", worker.id), worker.draining && [" ", pill("waiting", "Draining")]),

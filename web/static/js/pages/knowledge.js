@@ -2,7 +2,7 @@
 
 import { asTenant, path } from "../api.js";
 import { fill, h, show, sync } from "../dom.js";
-import { count, number } from "../format.js";
+import { count, escapeRegExp, number } from "../format.js";
 import { icon } from "../icons.js";
 import { may, me } from "../me.js";
 import { toast } from "../notices.js";
@@ -213,8 +213,6 @@ function hitRow(asked, hit) {
 function marked(passage, query, ranked) {
   const stems = (query.match(/[\p{L}\p{N}]{3,}/gu) ?? []).map((word) => word.replace(/(?<=.{4})(s|ed|ing)$/, ""));
   if (ranked && !stems.length) return passage;
-  const pattern = ranked
-    ? `(?<![\\p{L}\\p{N}])(?:${stems.join("|")})\\p{Ll}{0,4}`
-    : query.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
+  const pattern = ranked ? `(?<![\\p{L}\\p{N}])(?:${stems.join("|")})\\p{Ll}{0,4}` : escapeRegExp(query);
   return passage.split(new RegExp(`(${pattern})`, "iu")).map((piece, index) => (index % 2 ? h("mark", piece) : piece));
 }

@@ -28,10 +28,10 @@ export function namedList({ params, place, signal }, { noun, columns, textsOf, n
     const part = text.toLowerCase();
     const items = await asTenant(null, stop).list(`${noun}s`, {}, part ? MOST_SEARCHED : place.rows);
     const found = items.filter((item) => textsOf(item).some((each) => each?.toLowerCase().includes(part)));
-    const goesOn = part ? found.length > place.rows : items.more;
+    const hasMore = part ? found.length > place.rows : items.more;
     sync(body, found.slice(0, place.rows), rows);
-    if (!goesOn && document.activeElement === more) body.lastChild?.querySelector("a").focus();
-    [grid.hidden, more.hidden] = [!found.length, !goesOn];
+    if (!hasMore && document.activeElement === more) body.lastChild?.querySelector("a").focus();
+    [grid.hidden, more.hidden] = [!found.length, !hasMore];
     if (part || items.length) filters.hidden = false;
     fill(partial, `The search covers the first ${number(items.length)} ${noun}s.`).hidden = !(part && items.more);
     show(

@@ -1,6 +1,6 @@
 // The dialog that makes or edits a schedule. An edit sends only the fields that were changed.
 
-import { asTenant, path, typedJson } from "../api.js";
+import { asTenant, list, path, typedJson } from "../api.js";
 import { fill, h } from "../dom.js";
 import { draftForm } from "../forms.js";
 import { may } from "../me.js";
@@ -37,7 +37,7 @@ const READERS = {
 export async function scheduleDialog(old, onSaved) {
   let [offer, tenants] = await Promise.all([
     readOffer(asTenant(old?.tenant)),
-    !old && may("operator") ? asTenant(null).list("tenants") : [],
+    !old && may("operator") ? list("tenants") : [],
   ]);
   const options = old?.options ?? {};
   const suggested = (name, value, names, more) => {

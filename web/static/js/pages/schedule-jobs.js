@@ -6,7 +6,7 @@ import { dollars, elapsed, zonedTime } from "../format.js";
 import { tenantOf } from "../me.js";
 import { pill, reasonOf, table } from "../parts.js";
 import { href, jobHref } from "../routes.js";
-import { find, section } from "./admin-parts.js";
+import { section } from "./admin-parts.js";
 
 const SHOWN = 20;
 const SEARCHED = 100; // the search also finds children, and for the operator a tenant's schedule of the same name
@@ -23,7 +23,7 @@ export function recentJobs(api, { name, tenant }) {
   let [jobs, searchedFor] = [[], null];
 
   async function update({ last_job, created_at }) {
-    const reread = (job) => (job.finished_at ? job : find(api, path`jobs/${job.id}`));
+    const reread = (job) => (job.finished_at ? job : api.find(path`jobs/${job.id}`));
     jobs = (await Promise.all(jobs.map(reread))).filter(Boolean);
     if (last_job !== searchedFor) {
       const found = await api.list("jobs", { metadata, since: jobs[0]?.created_at ?? created_at }, SEARCHED);

@@ -7,19 +7,9 @@ import { icon } from "../icons.js";
 import { may, tenantOf } from "../me.js";
 import { toast } from "../notices.js";
 import { button, confirmation, empty, heading, pill, stat, text } from "../parts.js";
-import { href, jobHref, setTitle } from "../routes.js";
+import { href, itemHref, jobHref, setTitle } from "../routes.js";
 import { poll } from "../timing.js";
-import {
-  backTo,
-  facts,
-  ignoreSecondClicks,
-  itemHref,
-  latestOnly,
-  section,
-  tags,
-  thisMinute,
-  timeAgo,
-} from "./admin-parts.js";
+import { backTo, facts, ignoreSecondClicks, latestOnly, section, tags, thisMinute, timeAgo } from "./admin-parts.js";
 import { cronWords } from "./cron-words.js";
 import { LIMITS } from "./job-fields.js";
 import { namedList } from "./named-list.js";

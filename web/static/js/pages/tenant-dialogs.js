@@ -133,7 +133,7 @@ function showSecret(secret) {
     h(
       "div.block.row",
       shown,
-      copyButton("Copy the key", () => secret),
+      copyButton("the key", () => secret),
     ),
     button(".primary", () => node.close(), "Done"),
   );

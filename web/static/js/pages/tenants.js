@@ -1,24 +1,14 @@
 // The operator's list of tenants, and one tenant with its settings and keys.
 
-import { asTenant, get, list, path } from "../api.js";
+import { get, list, path, remove } from "../api.js";
 import { h, show, sync } from "../dom.js";
 import { dollars, moment, number, percent } from "../format.js";
 import { icon } from "../icons.js";
 import { toast } from "../notices.js";
 import { button, confirmation, empty, heading, meter, pill, stat, table } from "../parts.js";
-import { href, setTitle } from "../routes.js";
+import { href, itemHref, setTitle } from "../routes.js";
 import { poll } from "../timing.js";
-import {
-  backTo,
-  facts,
-  ignoreSecondClicks,
-  itemHref,
-  latestOnly,
-  section,
-  tags,
-  thisMinute,
-  timeAgo,
-} from "./admin-parts.js";
+import { backTo, facts, ignoreSecondClicks, latestOnly, section, tags, thisMinute, timeAgo } from "./admin-parts.js";
 import { namedList } from "./named-list.js";
 import { eraseDialog, keyDialog, settingsDialog } from "./tenant-dialogs.js";
 
@@ -112,12 +102,8 @@ async function tenantPage({ id: name, signal }) {
       h("strong", h("bdi", key.name)),
       " is locked out at once, and its open requests end.",
     ];
-    if (
-      !(await confirmation("Revoke this key?", consequence, "Revoke the key", () =>
-        asTenant(null).remove(`${route}/keys/${key.id}`),
-      ))
-    )
-      return;
+    const removeKey = () => remove(`${route}/keys/${key.id}`);
+    if (!(await confirmation("Revoke this key?", consequence, "Revoke the key", removeKey))) return;
     toast(["Revoked the key ", h("bdi", key.name), "."]);
     await refresh();
     newKey.focus();

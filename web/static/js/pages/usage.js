@@ -71,7 +71,7 @@ export async function usagePage({ params, signal }) {
     const run = ++loads;
     body.ariaBusy = "true";
     const content = await draw().catch((error) => {
-      if (run === 1 && error.passing) throw error; // the router opens the page once the server is back
+      if (run === 1 && error.transient) throw error; // the router opens the page once the server is back
       report = null;
       return h(
         "div.card",

@@ -1,19 +1,18 @@
 // Webhook endpoints with their health, and one endpoint's deliveries that have given up.
 
-import { asTenant, get, list, path, post } from "../api.js";
+import { get, list, path, post, remove } from "../api.js";
 import { h, show, sync } from "../dom.js";
 import { count, number } from "../format.js";
 import { icon } from "../icons.js";
 import { toast } from "../notices.js";
 import { button, confirmation, dialog, empty, form, heading, pill, stat, table, text } from "../parts.js";
-import { href, jobHref, setTitle } from "../routes.js";
+import { href, itemHref, jobHref, setTitle } from "../routes.js";
 import { poll } from "../timing.js";
 import {
   backTo,
   facts,
   formFooter,
   ignoreSecondClicks,
-  itemHref,
   latestOnly,
   section,
   tags,
@@ -143,13 +142,13 @@ async function endpointPage({ id: name, place, signal }) {
     const node = dialog("Send all again?", form(".fields", send, h("p", consequence), formFooter("Send them")));
   }
 
-  const remove = () =>
+  const confirmDelete = () =>
     confirmation(
       "Delete this endpoint's deliveries?",
       `This drops its ${number(endpoint.pending)} pending and ${number(endpoint.failed)} failed deliveries, and its counts. A worker that still has the endpoint starts it afresh.`,
       "Delete them",
       async () => {
-        await asTenant(null).remove(route);
+        await remove(route);
         location.replace(href("webhooks"));
       },
     );
@@ -177,7 +176,7 @@ async function endpointPage({ id: name, place, signal }) {
   poll(signal, LIVE_MS, refresh);
   return [
     backTo("webhooks", "Webhooks"),
-    heading(name, about, button(".danger", remove, icon("trash"), "Delete")),
+    heading(name, about, button(".danger", confirmDelete, icon("trash"), "Delete")),
     h("div.stack", numbers, section("Health", null, health), failures),
   ];
 }

@@ -7,7 +7,7 @@ import { icon } from "../icons.js";
 import { exportSession } from "../job/actions.js";
 import { composer, unreadMessages } from "../job/composer.js";
 import { workspaceOf } from "../job/files.js";
-import { goesOn, isNamed, titleOf } from "../job/kinds.js";
+import { canContinue, isNamed, titleOf } from "../job/kinds.js";
 import { waitingJobs } from "../job/waiting.js";
 import { may, tenantOf } from "../me.js";
 import { button, empty } from "../parts.js";
@@ -89,7 +89,7 @@ export async function conversationPage({ id: session, params, place, signal }) {
     const title = recent.length && !isNamed(session, recent[0].id) ? titleOf(recent.at(-1)) : session;
     show(head, { title, agent, mode, parent }, (latest) => header(session, tenant, latest));
     live.show(active && transcript.jobs.has(active.id) ? active : null);
-    message.node.hidden = !recent.every(goesOn) || !may("submit");
+    message.node.hidden = !recent.every(canContinue) || !may("submit");
     message.draw();
   }
 

@@ -11,8 +11,7 @@ import { conversationOf, ORIGINS } from "../job/related.js";
 import { mayRetry, retryButton } from "../job/retry.js";
 import { may } from "../me.js";
 import { button, pill, reasonOf, text } from "../parts.js";
-import { itemHref } from "../pages/admin-parts.js";
-import { jobHref } from "../routes.js";
+import { itemHref, jobHref } from "../routes.js";
 import { workRow } from "./work.js";
 
 /**
