@@ -18,7 +18,7 @@ BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 # The host `far` appends each datagram to a file. They arrive in order, so once the last is there, so are the others.
 PARTITIONS = """
 import json, pathlib, socket, subprocess, sys, time
-from hosts_network import Network
+from hosts.network import Network
 
 network, heard = Network("near", ["far"]), pathlib.Path("heard")
 listen = "import socket; s = socket.socket(type=socket.SOCK_DGRAM); s.bind(('', 9))"
@@ -55,7 +55,7 @@ def module(monkeypatch):
 
 
 def test_a_partition_drops_packets_one_way_and_nothing_outlives_the_run(module, tmp_path, capfd):
-    network = module("hosts_network")
+    network = module("hosts.network")
     if reason := network.obstacle():
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
     assert not network.is_isolated()
@@ -67,11 +67,11 @@ def test_a_partition_drops_packets_one_way_and_nothing_outlives_the_run(module, 
 
 def test_it_says_that_it_needs_root(module, monkeypatch):
     monkeypatch.setattr(os, "geteuid", lambda: 1000)
-    assert "needs root" in module("hosts_network").obstacle()
+    assert "needs root" in module("hosts.network").obstacle()
 
 
 def test_a_failover_excuses_a_repeated_model_call_and_no_loss_or_side_effect(module, redis_server, namespace, tmp_path):
-    hosts, prompt = module("hosts_audit"), script(call("effect", label="a"), "done")
+    hosts, prompt = module("hosts.audit"), script(call("effect", label="a"), "done")
     with ForkingFleet(redis_server.url, namespace, tmp_path) as fleet:
         fleet.fork()
         began, job = time.time(), fleet.client.submit(prompt, agent="witness")

@@ -1,13 +1,14 @@
-"""The servers and workers of `hosts.py`, and the faults that it inflicts on them."""
+"""The servers and workers of a run, and the faults that it inflicts on them."""
 
 import os
 import subprocess
 import sys
 
 import redis
-from hosts_network import Network
 
 from support.redis_server import redis_program
+
+from .network import Network
 
 REDIS_HOSTS = ("redis1", "redis2", "redis3")
 """Each has a Redis and a sentinel."""

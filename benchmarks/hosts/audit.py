@@ -1,4 +1,4 @@
-"""The verdict of `hosts.py`: the common audit, less what a failover is allowed to do, and the times to recover."""
+"""The verdict on a run: the common audit, less what a failover is allowed to do, and the times to recover."""
 
 from collections import Counter
 from dataclasses import dataclass, field

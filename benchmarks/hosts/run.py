@@ -1,34 +1,15 @@
-"""Runs jobs on several hosts through seeded partitions and Sentinel failovers, and audits what became of them.
-
-    sudo .venv/bin/python benchmarks/hosts.py --faults 24 --seed 1
-
-The hosts are network namespaces: three with a Redis and a sentinel each, one for each worker, and the client's. The
-machine's own network is not touched. It needs root, iproute2 and nftables.
-
-The seed fixes the jobs, the faults' order and their lengths. Exits with 1 if the audit finds anything, as it should
-with `--wait-replicas 0`.
-"""
+"""A run's phases: start the hosts, submit jobs while inflicting each fault in turn, and audit."""
 
 import asyncio
 import json
-import logging
 import os
 import random
-import signal
 import sys
-import tempfile
 import time
 from contextlib import suppress
 from functools import partial
 from itertools import count, cycle, islice
 from pathlib import Path
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
-
-from harness.report import parser
-from hosts_audit import Fault, Submission, recovery, verdict
-from hosts_faults import FAILOVERS, FAULTS, Cluster
-from hosts_network import is_isolated, obstacle, run_isolated
 
 from airwing.client import AsyncClient, Conflict, JobFailed, NotFound
 from airwing.client.blocking import THREAD
@@ -37,8 +18,11 @@ from support.agents import call, script
 from support.fleet import Fleet
 from support.redis_server import wait_until
 
+from .audit import Fault, Submission, recovery, verdict
+from .faults import FAILOVERS, Cluster
+
 NAMESPACE = "hosts"
-TESTS = str(Path(__file__).resolve().parents[1] / "tests")
+TESTS = str(Path(__file__).resolve().parents[2] / "tests")
 
 
 def make_script(rng, name):
@@ -204,39 +188,3 @@ def run(options):
         "examples": {kind: where[:3] for kind, where in violations.items()},
         "recovery seconds": [recovery(fault, app.submissions) for fault in faults],
     }
-
-
-def parse_arguments():
-    made = parser(__doc__, faults=24, seed=1, workers=3, wait_replicas=2, lease=5.0)
-    made.add_argument("--rate", type=float, default=5, help="jobs submitted a second")
-    made.add_argument("--seconds", type=float, default=25, help="how long a fault lasts, give or take a quarter")
-    made.add_argument("--only", nargs="+", choices=FAULTS, default=FAULTS, metavar="FAULT", help=", ".join(FAULTS))
-    made.add_argument("--patience", type=float, default=90, help="seconds to recover before the run gives up")
-    made.add_argument(
-        "--keep", type=lambda name: Path(name).resolve(), help="an empty folder for the logs and the data"
-    )
-    return made.parse_args()
-
-
-def main():
-    options = parse_arguments()
-    if not (options.keep and is_isolated()):
-        if reason := obstacle():
-            sys.exit(reason)
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
-        with tempfile.TemporaryDirectory() as folder:
-            sys.exit(run_isolated([sys.executable, __file__, *sys.argv[1:], "--keep", options.keep or folder]))
-    signal.signal(signal.SIGINT, lambda *_: os._exit(130))  # the kernel then ends the other processes
-    options.keep.mkdir(exist_ok=True)
-    os.chdir(options.keep)  # away from any `.env`
-    for name in [name for name in os.environ if name.upper().startswith("AIRWING_")]:
-        del os.environ[name]
-    logging.disable(logging.WARNING)  # the client's, about each outage
-    report = run(options)
-    print(json.dumps(report, indent=1))
-    sys.exit(bool(report["violations"]))
-
-
-if __name__ == "__main__":
-    main()

@@ -1,4 +1,4 @@
-"""The hosts of `hosts.py`: network namespaces on one bridge, and partitions between them by nftables.
+"""The hosts: network namespaces on one bridge, and partitions between them by nftables.
 
 No namespace has a name, so each lasts only as long as its processes. They all lie in one PID namespace, so the kernel
 removes them when the program ends, however it ends.
