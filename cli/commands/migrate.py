@@ -37,13 +37,15 @@ def migrate(
     from ...stores.migration.locations import Locations, describe
     from ...stores.migration.migrate import Migration
 
+    if record_only and (dry_run or sources):
+        raise BadParameter("--record-only moves nothing, so it cannot go with --dry-run or --from.")
     given = _parse_sources(sources or [])
     with connect() as client, _progress_bar() as progress:
         opened = backend(client)
         assert opened.connection
         locations = Locations(opened.connection, opened.settings, old_database=from_database)
         migration = Migration(locations, given, progress)
-        if record_only and not dry_run:
+        if record_only:
             migration.record_only()
         moves = [(move, None) for move in migration.plan()] if dry_run or record_only else migration.run()
         unrecorded = migration.unrecorded()

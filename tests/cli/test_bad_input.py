@@ -31,6 +31,12 @@ def test_bad_input_is_named(cli, arguments, env, code, words):
     assert not cli.processes()
 
 
+@pytest.mark.parametrize("other", ["--dry-run", "--from=files=redis"])
+def test_record_only_refuses_the_options_of_a_move(invoke, other):
+    done = invoke("migrate", "--record-only", other)
+    assert done.exit_code == 2 and "cannot go with" in done.stderr
+
+
 def test_an_unreachable_redis_is_named_without_its_password(cli):
     said = cli("run", "hi", code=6, AIRWING_REDIS_URL=f"redis://:hunter2@127.0.0.1:{free_port()}").stderr
     assert "Cannot reach Redis" in said
