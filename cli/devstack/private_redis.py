@@ -33,7 +33,7 @@ STOP_SECONDS = 30
 
 _FAKE_SUFFIX = ".fake"
 _SCRATCH = "scratch"
-_OWN_ENTRIES = {"redis", "knowledge", "dev.url"}
+_OWN_ENTRIES = {"redis", "knowledge", "health", "dev.url"}
 _POLL_SECONDS = 0.01
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from airwing.cli.devstack.private_redis import private_redis
+from airwing.cli.devstack.private_redis import prepare_data_dir, private_redis
 from airwing.cli.devstack.stack import is_free
 from airwing.client import Client
 from airwing.client.blocking import inner
@@ -148,3 +148,10 @@ def test_dev_archives_to_a_file_that_commands_find_during_and_after_it(cli):
 def test_a_port_in_use_is_not_free():
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert not is_free(taken.getsockname()[1])
+
+
+@pytest.mark.parametrize(("entry", "ignored"), [("health", True), ("src", False)])
+def test_a_data_folder_is_kept_out_of_git_if_only_a_worker_has_used_it(tmp_path, entry, ignored):
+    (tmp_path / "data" / entry).mkdir(parents=True)
+    prepare_data_dir(tmp_path / "data")
+    assert (tmp_path / "data" / ".gitignore").exists() == ignored
