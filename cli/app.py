@@ -34,6 +34,7 @@ from .commands import (
     usage,
     webhooks,
 )
+from .commands.options import TIMED_OUT
 from .connection import with_tenant_option
 from .output.terminal import safe
 
@@ -103,7 +104,7 @@ def _exit_with_message(error: Exception) -> NoReturn:
         r.StoreUnavailable: 6,
         r.Forbidden: 7,
         r.QueueFull: 8,
-        TimeoutError: 124,
+        TimeoutError: TIMED_OUT,
         r.AirwingError: 1,
         OSError: 1,
     }
@@ -158,13 +159,17 @@ add_group(JOBS, "schedules", "Jobs that repeat, by a cron expression.", _schedul
 add(STEER, steering.approve, steering.deny, steering.answer, steering.resolve)
 add(STEER, steering.send, steering.cancel, jobs.retry)
 add(DATA, knowledge.ingest, knowledge.search, knowledge.grep)
-_collections = _group(*knowledge.COLLECTION_COMMANDS, list=knowledge.list_collections)
+_collections = _group(
+    *(knowledge.keys, knowledge.get, knowledge.metadata, knowledge.add, knowledge.remove),
+    *(knowledge.language, knowledge.model, knowledge.delete),
+    list=knowledge.list_collections,
+)
 add_group(DATA, "collections", "List, read, change and delete collections.", _collections)
 _sessions = _group(
     *(sessions.events, sessions.todos, sessions.notes, sessions.files, sessions.read),
     *(download.download, sessions.fork, sessions.export, sessions.load, sessions.delete),
 )
-_sessions.command("import", cls=_PlainHelpCommand)(with_tenant_option(sessions.import_export))
+_sessions.command("import", cls=_PlainHelpCommand)(with_tenant_option(sessions.import_session))
 _sessions.callback(invoke_without_command=True, no_args_is_help=False)(with_tenant_option(sessions.list_sessions))
 add_group(DATA, "sessions", "List sessions, or read, fork, export, import or delete one.", _sessions)
 _notebooks = _group(notebooks.recall, notebooks.save, notebooks.delete)
@@ -172,9 +177,12 @@ add_group(DATA, "notebooks", "The notes that sessions share.", _notebooks)
 add(FLEET, fleet.workers, fleet.queues, for_tenants=False)
 add(FLEET, fleet.updates, usage.usage)
 add(FLEET, doctor.doctor, config.config, health.health, migrate.migrate, for_tenants=False)
-add_group(
-    FLEET, "webhooks", "Endpoints, and the deliveries that gave up.", _group(for_tenants=False, **webhooks.COMMANDS)
+_webhooks = _group(
+    *(webhooks.show, webhooks.failed, webhooks.resend, webhooks.delete, webhooks.secret),
+    list=webhooks.list_webhooks,
+    for_tenants=False,
 )
+add_group(FLEET, "webhooks", "Endpoints, and the deliveries that gave up.", _webhooks)
 _tenants = _group(tenants.show, tenants.erase, list=tenants.list_tenants, set=tenants.set_settings, for_tenants=False)
 _keys = _group(create=tenants.create_key, list=tenants.list_keys, revoke=tenants.revoke_key, for_tenants=False)
 _tenants.add_typer(_keys, name="keys", help="Make, list and revoke a tenant's keys for the HTTP API.")

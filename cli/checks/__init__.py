@@ -28,12 +28,13 @@ def check_all(modes: Sequence[str], request: bool, *, only_models: bool = False)
         yield Finding("settings", "fail", str(error))
         return
     yield Finding("settings", "ok", f"Namespace {settings.namespace}.")
-    areas = {} if only_models else {"redis": check_redis(settings), "data": _check_data(settings.data_dir)}
-    if not only_models:
+    if only_models:
+        areas = {"agents": check_models(settings, modes)}
+    else:
+        areas = {"redis": check_redis(settings), "data": _check_data(settings.data_dir)}
         areas["database"], areas["archive"] = check_database(settings), check_archive(settings)
         areas["bucket"], areas["stores"] = check_bucket(settings), check_locations(settings)
-        areas["webhooks"] = check_webhooks(settings)
-    areas["agents"] = check_models(settings, modes) if only_models else check_agents(settings, modes, request)
+        areas["webhooks"], areas["agents"] = check_webhooks(settings), check_agents(settings, modes, request)
     areas["embeddings"] = check_embeddings(settings, request)
     for check, findings in areas.items():
         try:

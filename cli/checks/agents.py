@@ -3,9 +3,10 @@
 import asyncio
 from collections.abc import Iterator, Sequence
 
+from ...config.prices import has_price, priced
 from ...config.settings import Settings
 from ...models import Model
-from ...models.catalog import DEFAULT_WINDOW, context_window, has_price, priced
+from ...models.catalog import DEFAULT_WINDOW, context_window
 from ...models.http.pool import close_models
 from ...records import ConfigError, ModelError, ModelRequest, Usage, UserMessage
 from ...tools.mcp import registry as mcp
@@ -91,7 +92,7 @@ def _reply(model: Model, request: bool) -> Finding:
     except TimeoutError:
         return Finding("model", "fail", f"{model.name} gave no reply in {MODEL_SECONDS} s. Check its server.")
     except Exception as error:
-        return Finding("model", "fail", f"{model.name} raised {error!r}. Mend its `reply`.")
+        return Finding("model", "fail", f"{model.name} raised {error!r}. Fix its `reply`.")
     return Finding("model", "ok", f"{model.name} answers.")
 
 

@@ -16,7 +16,7 @@ from .sessions import Name
 
 def download(
     name: Name,
-    path: Annotated[str | None, Argument(metavar="PATH", help="A path in the workspace. By default, all.")] = None,
+    path: Annotated[str | None, Argument(metavar="[PATH]", help="A path in the workspace. By default, all.")] = None,
     output: Annotated[
         str | None,
         Option("--output", "-o", metavar="TARGET", help="A folder. For one file also a file, or - for stdout."),

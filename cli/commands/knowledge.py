@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from ..connection import backend, connect
-from ..output.terminal import console, count, listing, note, safe, say, to_json, warn, write, write_json
+from ..output.terminal import console, count, listing, location, note, safe, say, to_json, warn, write, write_json
 from .fields import fields_option, parse_fields
 from .options import Encoding, Json, Key, Text, text_of
 
 if TYPE_CHECKING:
     from ...client import Client, Collection
-    from ...records import Hit
     from ...stores.knowledge.ingest.sync import IngestReport
 
 SKIPPED_SHOWN = 20
@@ -95,10 +94,6 @@ def _searchable(client: "Client", name: str) -> "Collection":
     return collection
 
 
-def _location(hit: "Hit") -> str:
-    return f"page {hit.page}" if hit.page else f"line {hit.line}"
-
-
 def search(
     query: Query,
     collection: InCollection = "default",
@@ -115,7 +110,7 @@ def search(
     if as_json:
         return write_json(hits)
     for number, hit in enumerate(hits):
-        about = " · ".join([_location(hit), f"score {hit.score:.2f}", *hit.headings[-1:]])
+        about = " · ".join([location(hit), f"score {hit.score:.2f}", *hit.headings[-1:]])
         say("\n" if number else "", (hit.key, "bold cyan"), (f"  {about}", "dim"))
         say("\n".join(f"  {line}".rstrip() for line in hit.text.strip().split("\n")))
     return None if hits else note(("No passage fits.", "dim"))
@@ -159,10 +154,9 @@ def keys(name: Name, where: Where = None, as_json: Json = False) -> None:
 
 
 def _print_names(names: list[str], as_json: bool) -> None:
-    if names and not as_json:
-        write(safe("\n".join(names)))
-    else:
-        listing(names, as_json, "There are none.", lambda name: {"name": name})
+    if as_json:
+        return write_json(names)
+    return write(safe("\n".join(names))) if names else note(("There are none.", "dim"))
 
 
 def get(name: Name, key: Key, as_json: Json = False) -> None:
@@ -255,6 +249,3 @@ def delete(name: Name) -> None:
     with connect() as client:
         _existing(client, name).delete()
     note("Deleted.")
-
-
-COLLECTION_COMMANDS = keys, get, metadata, add, remove, language, model, delete

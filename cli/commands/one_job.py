@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING
 
 from ...config.dev import running_dev
 from ...records import AirwingError, ConfigError, InvalidInput, NotFound
+from ...records.errors import unknown
 from ...records.transitions import DEFAULT_AGENT
 from ..connection import acting_client, backend, read_settings
-from ..devstack.stack import Feeder, check_agent, own_worker, redis_for, writable_data_dir
+from ..devstack.stack import Feeder, own_worker, redis_for, writable_data_dir
 from ..output.terminal import note
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ def run_job(
 
         operator = Client(url)
         client = acting_client(operator, options.get("session"), may_be_new=True)
-        agent, mode = agent_and_mode(client, options, settings.default_mode)
+        agent, mode = _agent_and_mode(client, options, settings.default_mode)
         if not any(agent in w.agents and mode in w.modes and not w.draining for w in operator.workers()):
             worker = worker or stack.enter_context(own_worker(settings, url, settings.mode_config(mode).mode, verbose))
         elif model:
@@ -51,8 +52,9 @@ def run_job(
             _refuse_filter(client, options)
             ingested = _ingest(client, paths, options.get("encoding"))
             options = {**options, "knowledge": [ingested, *(options.get("knowledge") or ())]}
-        if worker:
-            check_agent(agent, [worker.ready(operator)])
+        if worker and agent not in (known := worker.ready(operator).agents):
+            advice = "Workers load agents from the modules in AIRWING_AGENTS."
+            raise ConfigError(f"{unknown('agent', agent, known)} {advice}")
 
         job = client.submit(prompt, **options)
         stack.callback(_cancel, job)
@@ -60,7 +62,7 @@ def run_job(
         print_result(job, as_json)
 
 
-def agent_and_mode(client: Client, options: SubmitOptions, default_mode: str) -> tuple[str, str]:
+def _agent_and_mode(client: Client, options: SubmitOptions, default_mode: str) -> tuple[str, str]:
     """What a job with these options would run as, given that it inherits from its session."""
     from ...client.blocking import THREAD
 

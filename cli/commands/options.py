@@ -18,6 +18,9 @@ if TYPE_CHECKING:
     from ...records import Limits
     from ...stores.queue.submission import SubmitOptions
 
+TIMED_OUT = 124
+"""The exit code when `--timeout` passes."""
+
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 JobId = Annotated[str, Argument(metavar="JOB", help="The job's id.")]
 Prompt = Annotated[str, Argument(metavar="PROMPT", help="What to ask, or - to read it from stdin.")]

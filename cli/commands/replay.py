@@ -20,12 +20,11 @@ from .job_filters import (
     filter_option,
 )
 from .jobs import check_names
-from .options import Json, Timeout
+from .options import TIMED_OUT, Json, Timeout
 from .periods import parse_period
 
 DEFAULT_LIMIT = 100
 MAX_JOBS = 10_000
-TIMED_OUT = 124
 
 
 def replay(

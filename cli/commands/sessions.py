@@ -9,7 +9,7 @@ from ..connection import connect
 from ..output.terminal import STATUS_STYLES, Part, brief, listing, note, to_json, when, write, write_json
 from .json_files import messages_in, read_values
 from .notebooks import list_notes
-from .options import Json
+from .options import Encoding, Json
 from .paging import DEFAULT_LIMIT, Limit, list_newest
 
 if TYPE_CHECKING:
@@ -20,9 +20,7 @@ _COMMON = ("type", "id", "job_id", "time")
 _FIELD_CHARS = 60
 
 Name = Annotated[str, Argument(metavar="SESSION", help="The session's name. For a job that named none, the job's id.")]
-
 File = Annotated[Path, Argument(metavar="FILE", help="- is standard input.")]
-Encoding = Annotated[str | None, Option(metavar="NAME", help="The file's, such as cp1252. By default, detected.")]
 
 
 def list_sessions(context: Context, limit: Limit = DEFAULT_LIMIT, as_json: Json = False) -> None:
@@ -133,7 +131,7 @@ def load(
     return write_json({"session": name}) if as_json else write(name)
 
 
-def import_export(
+def import_session(
     file: File,
     name: Annotated[str | None, Option("--name", metavar="NAME", help="By default, the exported session's.")] = None,
     encoding: Encoding = None,

@@ -1,6 +1,5 @@
 """`airwing webhooks`: the endpoints' health, and the deliveries that have given up."""
 
-from collections.abc import Callable
 from typing import Annotated
 
 from typer import Argument, BadParameter, Option
@@ -106,7 +105,7 @@ def delete(name: Name, force: Annotated[bool, Option("--force", help="Even if it
         if (info.pending or info.failed) and not force:
             raise Conflict(f"{info.pending:,} pending and {info.failed:,} failed would be lost. Add --force to go on.")
         webhook.delete()
-    say(f"Deleted webhook {info.name!r}.")
+    note(f"Deleted webhook {info.name!r}.")
 
 
 def secret() -> None:
@@ -115,9 +114,3 @@ def secret() -> None:
     import secrets
 
     write(f"whsec_{base64.b64encode(secrets.token_bytes(33)).decode()}")  # 33 bytes need no padding
-
-
-COMMANDS: dict[str, Callable[..., None]] = {
-    "list": list_webhooks,
-    **{command.__name__: command for command in (show, failed, resend, delete, secret)},
-}

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator
 from contextlib import ExitStack, contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
@@ -18,7 +18,6 @@ from typing import IO, TYPE_CHECKING, Any
 
 from ...config.settings import Settings
 from ...records import AirwingError, ConfigError, JobInfo, StoreUnavailable, WorkerInfo
-from ...records.errors import unknown
 from ...records.transitions import RESUMED, Ready
 from ...stores.queue.celery_broker import CeleryBroker
 from ..output.terminal import warn
@@ -90,7 +89,7 @@ class ChildWorker:
         self._process, self._log, self.queue = process, log, queue
 
     def check(self) -> None:
-        """Raise if the worker has stopped, in its own words where it had some."""
+        """Raise if the worker has stopped, with its own error message if it logged one."""
         if (code := self._process.poll()) is None:
             return
         if not self._log and code in (1, 2, 6):
@@ -160,12 +159,6 @@ class Feeder:
         self._worker.check()
         if is_ready(job):
             await self._broker.publish([Ready(job.id, job.mode, RESUMED, 0)])
-
-
-def check_agent(agent: str, workers: Iterable[WorkerInfo]) -> None:
-    known = {name for worker in workers for name in worker.agents}
-    if agent not in known:
-        raise ConfigError(f"{unknown('agent', agent, known)} Workers load agents from the modules in AIRWING_AGENTS.")
 
 
 @contextmanager

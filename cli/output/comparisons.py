@@ -11,7 +11,7 @@ from rich.table import Table
 from ...records import Usage
 from ...records.replays import ComparedCall, ComparedJob, Comparison
 from .narration import arguments_of
-from .terminal import Part, Row, brief, console, count, dollars, listing, say, styled, to_json, write_json
+from .terminal import Part, Row, brief, console, count, dollars, listing, say, status_of, styled, to_json, write_json
 
 OUTPUT_CHARS = 600
 LISTED_CALLS = 12
@@ -57,12 +57,7 @@ def print_report(report: Report, as_json: bool) -> None:
     say(f"Tokens {old.total_tokens:,} → {new.total_tokens:,}. Cost {_cost(old)} → {_cost(new)}.")
     if reused.total_tokens:
         spent = f"{reused.total_tokens:,} tokens (cost {_cost(reused)}) for sub-agents' recorded answers"
-        say(
-            (
-                f"The replays' figures include {spent}, which were not spent again.",
-                "dim",
-            )
-        )
+        say((f"The replays' figures include {spent}, which were not spent again.", "dim"))
     changed = sum(not pair.same_output for pair in pairs)
     verdict = f"{len(pairs) - failed:,} passed, {failed:,} failed.", "bold red" if failed else "bold green"
     return say(f"{count(len(pairs), 'replay')}, {changed:,} with another output: ", verdict)
@@ -81,7 +76,7 @@ def _print_pair(scored: ScoredPair) -> None:
     for name, side in zip(("original", "replay"), sides, strict=True):
         table.add_column(styled(f"{name} {side.id}"), overflow="fold", max_width=60)
     table.add_row("agent", *(styled(f"{side.agent} · {side.model or 'no model'}") for side in sides))
-    table.add_row("outcome", *(styled(_outcome(side)) for side in sides))
+    table.add_row("outcome", *(styled(status_of(side)[0]) for side in sides))
     table.add_row("calls", *(styled(*_calls(side)) for side in sides))
     table.add_row("output", *(styled(_output(side)) for side in sides))
     say((brief(pair.prompt, 100), "bold"))
@@ -89,10 +84,6 @@ def _print_pair(scored: ScoredPair) -> None:
     if scored.problem:
         say((scored.problem, "red"))
     say()
-
-
-def _outcome(job: ComparedJob) -> str:
-    return f"{job.status} ({job.reason})" if job.reason not in (None, job.status) else job.status
 
 
 def _output(job: ComparedJob) -> str:

@@ -15,6 +15,7 @@ from .terminal import (
     count,
     dollars,
     fields,
+    location,
     safe,
     say,
     status_of,
@@ -86,12 +87,8 @@ def print_citations(citations: Sequence[Citation], print_line: Callable[..., Non
     if citations:
         print_line()
     for citation in sorted(citations, key=lambda citation: citation.number):
-        place = f"page {citation.page}" if citation.page else f"line {citation.line}"
-        print_line(
-            f"[{citation.number}] ",
-            (citation.key, "cyan"),
-            (f"  {place} · {citation.collection or 'workspace'}", "dim"),
-        )
+        place = f"  {location(citation)} · {citation.collection or 'workspace'}"
+        print_line(f"[{citation.number}] ", (citation.key, "cyan"), (place, "dim"))
 
 
 def _unread(info: JobInfo) -> str | None:

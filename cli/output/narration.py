@@ -32,7 +32,7 @@ _OUTCOMES = {"ok": ("✓", "green"), "denied": ("⊘", "yellow"), "unknown": ("?
 
 
 class Narrator:
-    """Prints the events of one job, or of one session's jobs in turn. A child's lines carry `prefix`."""
+    """Prints the events of one job. A child's lines carry `prefix`."""
 
     def __init__(self, screen: Console, prefix: str = "") -> None:
         self._screen, self._prefix = screen, prefix
@@ -72,7 +72,6 @@ class Narrator:
     def _truncated_lines(self, event: r.Event) -> Iterator[Line]:
         match event:
             case r.JobStarted():
-                self._step = 0
                 yield [("  > ", "dim"), brief(event.prompt, LINE_CHARS)]
             case r.ModelReplied():
                 self._step += 1

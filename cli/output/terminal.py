@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from rich.console import Console
     from rich.text import Text
 
-    from ...records import JobInfo, Usage
+    from ...records import Citation, Hit, JobInfo, Usage
+    from ...records.replays import ComparedJob
 
 T = TypeVar("T")
 Part = str | tuple[str, str]
@@ -132,9 +133,13 @@ def fields(pairs: Iterable[tuple[str, Part | None]]) -> None:
             say((f"{name:<11}", "dim"), value)
 
 
-def status_of(job: JobInfo) -> Part:
+def status_of(job: JobInfo | ComparedJob) -> tuple[str, str]:
     reason = f" ({job.reason})" if job.reason not in (None, job.status) else ""
     return f"{job.status}{reason}", STATUS_STYLES.get(job.status, "")
+
+
+def location(passage: Hit | Citation) -> str:
+    return f"page {passage.page}" if passage.page else f"line {passage.line}"
 
 
 def user_name() -> str | None:
