@@ -21,7 +21,7 @@ if __name__ == "__main__":
     saving = [
         ToolCall("save_note", {"key": "cause", "content": "The certificate expired.", "importance": 5}),
         ToolCall("save_note", {"key": "hunch", "content": "Perhaps DNS.", "importance": 1}),
-        ToolCall("save_note", {"key": "mend", "content": "Renew it every 60 days."}),
+        ToolCall("save_note", {"key": "fix", "content": "Renew it every 60 days."}),
     ]
     print(researcher.run("Find out why the site was down.", model=ScriptedModel([saving, last_result])).output)
     print(researcher.run("What did we learn?", model=ScriptedModel([ToolCall("recall_notes"), last_result])).output)

@@ -36,7 +36,7 @@ _BUILT_IN: dict[str, Factory] = {
     "timers": lambda: [SleepTool()],
 }
 RESERVED_GROUPS = ("planning", "knowledge", "files", "memory", "workspace", "rewind", "delegation", "human")
-"""The first release's groups. An application's group or MCP server may take a later one's name, and replaces it."""
+"""The groups of 0.1. An application's group or MCP server may take a later one's name, and replaces it."""
 _registered: dict[str, tuple[Factory, bool]] = {}
 
 

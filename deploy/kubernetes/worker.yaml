@@ -45,7 +45,7 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 10
             failureThreshold: 60
-          # A stalled worker has a minute or so to mend itself.
+          # A stalled worker has a minute or so to recover.
           livenessProbe:
             exec:
               command: [airwing, health]

@@ -134,7 +134,7 @@ class SearchKnowledge(BuiltinTool):
         found, head = ranked[offset:], f"{notice}\n\n" if notice else ""
         passages = passages_of(self.context)
         if not found:
-            passages.show([])  # a result that records no passages is taken for the first release's
+            passages.show([])  # a result that records no passages is taken for one of 0.1
             advice = "Try other words, or grep_knowledge for exact text."
             return f"{head}No {'more ' * bool(offset)}passages match. {sources.advise(advice)}"
 

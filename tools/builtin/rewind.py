@@ -22,8 +22,6 @@ class DMail(BuiltinTool):
 with your message of what you learned. Notes, todos and files stay."""
         if action == "checkpoint":
             return f"Checkpoint {self.context.checkpoint()} is set."
-        if action != "send":
-            raise ToolError('action must be "checkpoint" or "send".')
         if checkpoint_id is None or not message or message.isspace():
             raise ToolError("send needs a checkpoint_id (0 is the start), and a message with all you must remember.")
         if len(message) > MAX_MESSAGE_CHARS:

@@ -30,7 +30,7 @@ def arguments_error(problems: Iterable[tuple[Iterable[object], str]]) -> ToolErr
     """The error for the model, from each problem's place in the arguments and its text."""
     lines = [f"- {'.'.join(map(str, place)) or 'arguments':.80}: {text:.300}" for place, text in problems]
     shown = "\n".join(lines[:MAX_PROBLEMS_SHOWN] + ["- and more"] * (len(lines) > MAX_PROBLEMS_SHOWN))
-    return ToolError(f"The tool did not run. Mend these arguments and call it again:\n{shown}")
+    return ToolError(f"The tool did not run. Fix these arguments and call it again:\n{shown}")
 
 
 class Signature:

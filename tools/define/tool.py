@@ -94,6 +94,7 @@ class ContextAwareTool(Tool):
 
     @property
     def _context(self) -> Context:
+        """A documented alias of `context`, for subclasses."""
         return self.context
 
     @_context.setter

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import accumulate
 
 from ...records import InvalidInput
 from ...records.bounds import MAX_FILE_BYTES, MAX_FILES_PER_JOB
@@ -48,7 +49,7 @@ def choose_given(sizes: Mapping[str, int], room: int, omitted: Omissions) -> lis
     """The paths that a disk can hold, within `room` bytes. Of two that clash, the later in `sizes` is kept."""
     files, folders = dict[str, int](), set[str]()
     for path, size in reversed(list(sizes.items())):
-        encoded, parents = path.encode(), [path[:at] for at in _slashes(path)]
+        encoded, parents = path.encode(), list(accumulate(path.split("/")[:-1], "{}/{}".format))
         if len(encoded) > MAX_PATH_BYTES or max(map(len, encoded.split(b"/"))) > MAX_NAME_BYTES:
             omitted.add(path, "the name is too long for a disk")
         elif path in folders or not files.keys().isdisjoint(parents):
@@ -63,12 +64,6 @@ def choose_given(sizes: Mapping[str, int], room: int, omitted: Omissions) -> lis
         else:
             chosen.append(path)
     return chosen
-
-
-def _slashes(path: str) -> Iterable[int]:
-    at = -1
-    while (at := path.find("/", at + 1)) >= 0:
-        yield at
 
 
 def choose_saved(changed: Mapping[str, bytes], existing: Collection[str], omitted: Omissions) -> dict[str, bytes]:
