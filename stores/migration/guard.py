@@ -8,6 +8,7 @@ from functools import cache, partial
 from typing import Any, cast
 
 from ...records import ConfigError, StoreUnavailable
+from ..protocols.abilities import methods_of
 from ..protocols.blobs import BlobStore, blob_remover_of, reads_many
 from ..protocols.documents import DocumentStore, MetadataKeeper, metadata_keeper_of
 from ..protocols.notes import NoteStore, NoteStoreFactory
@@ -28,15 +29,15 @@ class LocationGuard:
 
     def blobs(self, store: BlobStore) -> BlobStore:
         extras = ("remove",) * bool(blob_remover_of(store)) + ("_get_many",) * reads_many(store)
-        return self._wrap("files", store, (*_methods(BlobStore), *extras))
+        return self._wrap("files", store, (*methods_of(BlobStore), *extras))
 
     def documents(self, store: DocumentStore) -> DocumentStore:
-        extras = _methods(MetadataKeeper) * bool(metadata_keeper_of(store))
-        extras += _methods(VectorKeeper) * bool(vector_keeper_of(store))
-        return self._wrap("documents", store, (*_methods(DocumentStore), *extras))
+        extras = methods_of(MetadataKeeper) * bool(metadata_keeper_of(store))
+        extras += methods_of(VectorKeeper) * bool(vector_keeper_of(store))
+        return self._wrap("documents", store, (*methods_of(DocumentStore), *extras))
 
     def notes(self, factory: NoteStoreFactory) -> NoteStoreFactory:
-        return lambda name, max_notes: self._wrap("notes", factory(name, max_notes), _methods(NoteStore))
+        return lambda name, max_notes: self._wrap("notes", factory(name, max_notes), methods_of(NoteStore))
 
     def _wrap(self, kind: Kind, store: object, methods: tuple[str, ...]) -> Any:
         return _guarded_class(type(store).__name__, methods)(store, partial(self._check, kind))
@@ -82,11 +83,6 @@ class _Guarded:
     def call_checked(self, method: str, /, *args: object, **kwargs: object) -> Any:
         self._check(method in _WRITES)
         return getattr(self._guarded, method)(*args, **kwargs)
-
-
-@cache
-def _methods(protocol: type) -> tuple[str, ...]:
-    return tuple(name for name, member in vars(protocol).items() if callable(member) and not name.startswith("_"))
 
 
 @cache

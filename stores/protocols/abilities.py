@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cache
 from typing import TypeVar, cast
 
 from ...records import ConfigError
@@ -10,6 +11,7 @@ from ...records import ConfigError
 P = TypeVar("P")
 
 
+@cache
 def methods_of(protocol: type) -> tuple[str, ...]:
     return tuple(name for name, member in vars(protocol).items() if callable(member) and not name.startswith("_"))
 

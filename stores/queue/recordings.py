@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from ...records import CallDecided, CallFinished, ConfigError, FileWritten, MessageAdded, NotFound, StateChanged
+from ...records import CallDecided, CallFinished, FileWritten, MessageAdded, NotFound, StateChanged
 from ...records.codec import digest, dump, load
 from ...records.queries import metadata_term
 from ...records.replays import ComparedJob
@@ -81,9 +81,3 @@ def read_record(blobs: BlobStore, scope: str, kind: type[R]) -> R:
     if (data := blobs.get(scope, _BLOBS[kind])) is None:
         raise NotFound("The blob store has lost what this replay recorded of its original. Replay that again.")
     return load(kind, data)
-
-
-def require_replays(store: object) -> None:
-    """Looks at the class, since another store would let older workers run a replay's tools."""
-    if not getattr(type(store), "keeps_replays", False):
-        raise ConfigError(f"A replay needs Airwing's own session store or a subclass, not {type(store).__name__}.")

@@ -42,17 +42,11 @@ _GRACE_MILLIS = 2_000
 
 
 class RedisDocumentStore:
-    """The `DocumentStore`, `MetadataKeeper` and `VectorKeeper` on Redis.
+    """The `DocumentStore`, `MetadataKeeper` and `VectorKeeper` on Redis. `redis` is a URL."""
 
-    `redis` is a URL. A feed remembers the last `kept_deletions` removals.
-    """
-
-    def __init__(
-        self, redis: str | RedisConnection, *, namespace: str = "airwing", kept_deletions: int = KEPT_DELETIONS
-    ) -> None:
+    def __init__(self, redis: str | RedisConnection, *, namespace: str = "airwing") -> None:
         self._connection = RedisConnection(redis, namespace) if isinstance(redis, str) else redis
         self._keys = self._connection.keys
-        self._kept_deletions = kept_deletions
 
     @property
     def location(self) -> str:
@@ -108,7 +102,7 @@ class RedisDocumentStore:
         return key, count
 
     def remove(self, name: str, key: str) -> bool:
-        return bool(self._run("remove", name, key, _mark(), self._kept_deletions))
+        return bool(self._run("remove", name, key, _mark(), KEPT_DELETIONS))
 
     def get(self, name: str, key: str) -> Document | None:
         missed = None

@@ -37,11 +37,6 @@ class LuaFleetOperations:
         _, queues = await run(self._connection, "read_queues", {})
         return [QueueInfo(mode=mode.decode(), depth=n, oldest_seconds=age / 1000) for mode, n, age in sorted(queues)]
 
-    async def backlog_by_agent(self, limit: int) -> list[tuple[str, str, int, int]]:
-        """Up to `limit` rows of a mode, an agent, its jobs that are ready, and those whose lease has expired."""
-        _, rows = await run(self._connection, "read_backlog", {"limit": limit})
-        return sorted((mode.decode(), agent.decode(), ready, abandoned) for mode, agent, ready, abandoned in rows)
-
     async def counts(self) -> dict[str, int]:
         counts = await self._connection.acall("HGETALL", self._keys("counts"))
         return {name.decode(): int(count) for name, count in counts.items()}
@@ -108,3 +103,9 @@ class LuaFleetOperations:
 
     async def acknowledge(self, consumer: str, change_id: str) -> None:
         await self._connection.acall("ZREM", self._keys("unacknowledged", consumer), change_id)
+
+
+async def backlog_by_agent(store: LuaFleetOperations, limit: int) -> list[tuple[str, str, int, int]]:
+    """Up to `limit` rows of a mode, an agent, its jobs that are ready, and those whose lease has expired."""
+    _, rows = await run(store._connection, "read_backlog", {"limit": limit})  # pyright: ignore[reportPrivateUsage]
+    return sorted((mode.decode(), agent.decode(), ready, abandoned) for mode, agent, ready, abandoned in rows)

@@ -59,8 +59,6 @@ _UPLOAD_SECONDS = 60  # the expiry of a large input, in case its client dies bef
 class LuaSessionStore(LuaFleetOperations, LuaImporter, LuaListings, LuaSnapshots, LuaUsageKeeper):
     """All of `SessionStore` but `watch`, as calls to the scripts. The Redis and in-memory stores both extend it."""
 
-    keeps_replays = True
-
     @cached_property
     def tenants(self) -> TenantRecords:
         return TenantRecords(self._connection)
@@ -76,14 +74,6 @@ class LuaSessionStore(LuaFleetOperations, LuaImporter, LuaListings, LuaSnapshots
 
     async def submit(self, submission: t.Submission) -> tuple[str, Sequence[t.Ready]]:
         return await self._submit(submission, {})
-
-    async def submit_as_tenant(
-        self, submission: t.Submission, known_modes: Collection[str], *, create: bool
-    ) -> tuple[str, Sequence[t.Ready]]:
-        """`submission` has qualified names. Without a list of its own, the tenant may use `known_modes`."""
-        return await self._submit(
-            submission, {"new_tenant": create and new_nonce(), "known_modes": "\n".join(known_modes)}
-        )
 
     async def _submit(self, submission: t.Submission, of_tenant: Named) -> tuple[str, Sequence[t.Ready]]:
         s = submission

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import secrets
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
@@ -79,7 +80,9 @@ class TenantSessionStore:
             group=self._optional(submission.group),
             idempotency_key=self._optional(submission.idempotency_key),
         )
-        return await self._store.submit_as_tenant(qualified, self._known_modes, create=self._create)
+        # Without a list of its own, the tenant may use `known_modes`.
+        named = {"new_tenant": self._create and secrets.token_hex(10), "known_modes": "\n".join(self._known_modes)}
+        return await self._store._submit(qualified, named)  # pyright: ignore[reportPrivateUsage]
 
     async def job(self, job_id: str) -> t.StoredJob | None:
         if not (job := await self._store.job(job_id)) or job.info.tenant != self._tenant:

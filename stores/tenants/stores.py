@@ -19,8 +19,10 @@ if TYPE_CHECKING:
 
 
 def keeps_tenants(store: object) -> LuaSessionStore | None:
-    """Looks at the class, so that a wrapper which forwards unknown names is not bypassed."""
-    return cast("LuaSessionStore", store) if hasattr(type(store), "submit_as_tenant") else None
+    """The store, if it is Airwing's own or a subclass of it."""
+    from ..redis.sessions import LuaSessionStore  # loads redis-py
+
+    return store if isinstance(store, LuaSessionStore) else None
 
 
 def require_own_store(store: object, what: str) -> LuaSessionStore:

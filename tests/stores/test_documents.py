@@ -33,8 +33,12 @@ class TestRedis(DocumentStoreSuite, MetadataKeeperSuite, VectorKeeperSuite):
     def connect(self, connection):
         self.connection = connection
 
+    @pytest.fixture(autouse=True)
+    def keep_few_deletions(self, monkeypatch):
+        monkeypatch.setattr("airwing.stores.redis.documents.KEPT_DELETIONS", 10)
+
     def make_store(self):
-        return RedisDocumentStore(self.connection, kept_deletions=10)
+        return RedisDocumentStore(self.connection)
 
 
 @pytest.fixture(scope="module")
@@ -57,8 +61,9 @@ def keys(connection, kind=""):
     return connection.call("KEYS", f"{connection.keys(kind)}*")
 
 
-def test_replacing_removing_and_deleting_free_redis(connection):
-    store = RedisDocumentStore(connection, kept_deletions=3)
+def test_replacing_removing_and_deleting_free_redis(connection, monkeypatch):
+    monkeypatch.setattr("airwing.stores.redis.documents.KEPT_DELETIONS", 3)
+    store = RedisDocumentStore(connection)
     for text in (LARGE, LARGE + "again"):
         store.put("c", [Document("a", text), Document("b", text)])
     assert [connection.call("TTL", key) for key in keys(connection, "doc-pieces")] == [-1, -1]

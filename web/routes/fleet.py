@@ -9,6 +9,7 @@ from fastapi import APIRouter
 from ...client.catalog import Catalog, read_catalog
 from ...client.client import backend_of
 from ...records import QueueInfo, WorkerInfo, bounds
+from ...stores.redis.fleet import backlog_by_agent
 from ...stores.tenants.stores import keeps_tenants
 from ..callers import needs
 from .common import AppClient, Cursor, Limit, Page, page_by_name, page_in_order
@@ -50,7 +51,7 @@ async def list_backlog(client: AppClient, limit: Limit = 100, cursor: Cursor = N
     It is empty with a session store of your own.
     """
     store = keeps_tenants(backend_of(client).stores.sessions)
-    rows = await store.backlog_by_agent(bounds.MAX_PAGE) if store else []
+    rows = await backlog_by_agent(store, bounds.MAX_PAGE) if store else []
     workers = [worker for worker in await client.workers() if not worker.draining]
     backlog = [
         AgentBacklog(mode, agent, ready, abandoned, sum(mode in w.modes and agent in w.agents for w in workers))

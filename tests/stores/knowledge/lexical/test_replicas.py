@@ -26,8 +26,8 @@ store = Library(documents, argument).collection("c")
 """
 
 
-def host(connection, folder, **options):
-    return Library(RedisDocumentStore(connection, **options), folder).collection("c")
+def host(connection, folder):
+    return Library(RedisDocumentStore(connection), folder).collection("c")
 
 
 def found(store, word="zebra"):
@@ -175,8 +175,9 @@ def test_a_replica_ahead_of_a_restored_redis_is_rebuilt(tmp_path, writes_since):
         assert found(store) == ["kept", *(f"new{number}" for number in range(writes_since))]
 
 
-def test_a_replica_behind_trimmed_deletions_is_rebuilt(connection, tmp_path):
-    store = host(connection, tmp_path, kept_deletions=1)
+def test_a_replica_behind_trimmed_deletions_is_rebuilt(connection, tmp_path, monkeypatch):
+    monkeypatch.setattr("airwing.stores.redis.documents.KEPT_DELETIONS", 1)
+    store = host(connection, tmp_path)
     store.add_many(dict.fromkeys("abcd", "zebra"))
     assert found(store) == list("abcd")
     for key in "abc":
