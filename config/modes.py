@@ -13,6 +13,7 @@ from ..records.errors import unknown
 from ..records.usage import check_limits, check_positive
 
 MIN_WINDOW_TOKENS = 1_000
+DEFAULT_WINDOW = 128_000
 SLUG = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
 
 

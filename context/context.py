@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ..config.modes import ContextConfig
+from ..config.modes import DEFAULT_WINDOW, ContextConfig
 from ..records import ConfigError, MessageAdded, RunItem, UserMessage
 from ..records.bounds import check_text
 from ..stores.knowledge.store import KnowledgeStore
@@ -15,7 +15,7 @@ from .log.fold import Fold
 from .log.passages import Passages
 from .log.past import Past
 from .tokens import PROSE_CHARS_PER_TOKEN, within
-from .window.budget import DEFAULT_WINDOW_TOKENS, READERS, Budget
+from .window.budget import READERS, Budget
 from .workspace.workspace import Workspace
 
 
@@ -43,7 +43,7 @@ class Context:
         self.knowledge = (knowledge,) if isinstance(knowledge, KnowledgeStore) else tuple(knowledge)
         self._fold = Fold()
         self._fold.system_prompt = system_prompt
-        self._budget = Budget(self._fold, self.config.working_tokens, DEFAULT_WINDOW_TOKENS)
+        self._budget = Budget(self._fold, self.config.working_tokens, DEFAULT_WINDOW)
         self._budget.readers = READERS
         self._changes = ChangeBuffer(self._fold, standalone=True)
         self._history: tuple[RunItem, ...] = ()

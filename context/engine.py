@@ -51,8 +51,6 @@ from .workspace.files import FileInfo, Files, info_of
 from .workspace.offload import offload, offload_path
 from .workspace.workspace import workspace_over
 
-__all__ = ["Engine", "SavedEngine", "Summariser"]
-
 PROMPT_SHARE = 0.6
 """A prompt or a message stays whole up to this share of the room for messages."""
 PROMPT_IMAGES_SHARE = 0.5

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from ..config.modes import DEFAULT_WINDOW as DEFAULT_WINDOW
 from ..config.prices import has_price as has_price
 from ..config.prices import listing_of
 from ..config.prices import priced as priced
 from .protocol import Model
 
-DEFAULT_WINDOW = 128_000
 OLLAMA_WINDOW = 4_096
 """Ollama's smallest default. It silently drops input past its window, so no overflow error would correct a guess."""
 

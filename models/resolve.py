@@ -48,10 +48,10 @@ def resolve_among(model: str | Model, named: Mapping[str, ProviderSettings], tim
     return _remote(provider, name, timeout, named.get(provider), _environment(provider))
 
 
-def is_remote(name: str) -> bool:
+def is_remote(name: str, named: Mapping[str, ProviderSettings]) -> bool:
     """Whether this names a model of a built-in provider or a named endpoint. A custom model's name may have a colon."""
     provider = name.partition(":")[0]
-    return provider in BUILT_IN_PROVIDERS or provider in _named_endpoints(name)
+    return provider in BUILT_IN_PROVIDERS or provider in named
 
 
 def _named_endpoints(model: str) -> Mapping[str, ProviderSettings]:

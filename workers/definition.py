@@ -60,7 +60,10 @@ class AgentDefinition:
     approval_seconds: float | None = None
     """How long an approval or a question may wait before it is denied. By default as the mode says."""
     around_tool: AbstractContextManager[Any] | Around | None = None
-    """A context manager, or a function that gives one. Entered around each of your own tools, on its thread."""
+    """A context manager, or a function that gives one. Entered around each of your own tools, on its thread.
+
+    It also surrounds approval functions, `on_input`, `on_output` and a sync `instructions` function.
+    """
     skills: Sequence[str | os.PathLike[str]] = ()
     """Folders of Agent Skills. Each is one skill, or holds many. They are read when the agent is defined."""
     hooks: Sequence[Hook] = ()
@@ -77,6 +80,8 @@ class AgentDefinition:
             bounds.check_name("agent's name", self.name)
             self._check_kinds()
             around_of(self)
+            description = bounds.check_text("description", self.description, bounds.MAX_DESCRIPTION_BYTES, empty=True)
+            object.__setattr__(self, "description", description)
             _check_subagents(self)
             check_settings(self.model_settings)
             if self.approval_seconds is not None:
@@ -135,8 +140,6 @@ def around_of(agent: AgentDefinition) -> Around:
 
 
 def _check_subagents(agent: AgentDefinition) -> None:
-    description = bounds.check_text("description", agent.description, bounds.MAX_DESCRIPTION_BYTES, empty=True)
-    object.__setattr__(agent, "description", description)
     if not isinstance(cast("object", agent.subagents), list | tuple):
         raise ConfigError("subagents must be a list of agents, such as subagents=[researcher].")
     for each in cast("Sequence[object]", agent.subagents):

@@ -11,7 +11,10 @@ from ...records import Attachment, FileWritten
 Versions = Mapping[str, Sequence[FileWritten]]
 
 # The names that offloading makes up. There may be one for each result, so a snapshot leaves these files out.
-_OFFLOADED = re.compile(r"outputs/[\w-]*-c[0-9a-f]+\.txt|inputs/(?:prompt|message)-[0-9a-f]{8}\.txt")
+# A sub-agent's call ids begin with d or e, and a replay adds "-new".
+_OFFLOADED = re.compile(
+    r"outputs/[\w-]*-(?:c[0-9a-f]+|[de]\d{8,})(?:-new)?\.txt|inputs/(?:prompt|message)-[0-9a-f]{8}\.txt"
+)
 
 
 @dataclass

@@ -155,7 +155,7 @@ def _fingerprint(passage: Citation) -> str:
 
 
 def _ranks(call: ToolCall) -> range:
-    """The numbers that a search by the first release may have shown. It counted from 1, and recorded no passages."""
+    """The numbers that a search by 0.1 may have shown. It counted from 1, and recorded no passages."""
     offset, top_k = call.arguments.get("offset", 0), call.arguments.get("top_k", 5)
     if not isinstance(offset, int) or not isinstance(top_k, int):
         return range(1, MAX_RANK + 1)

@@ -16,7 +16,6 @@ from ..log.fold import Count, Fold
 from ..log.view import WorkingView, tokens_of
 from ..tokens import MESSAGE_TOKENS, text_tokens, tools_tokens
 
-DEFAULT_WINDOW_TOKENS = 128_000
 MAX_REPLY_RESERVE = 16_000
 MAX_RESULT_TOKENS = 20_000
 MIN_RESULT_TOKENS = 150
@@ -67,7 +66,7 @@ class Budget:
 
     @property
     def found_at_last_count(self) -> int | None:
-        """Their size at the provider's last count, if it has been set since."""
+        """The found tools' size at the provider's last count, if `list_found` has been called since."""
         count, tokens = self._found_at_count
         return tokens if self._fold.counts and self._fold.counts[-1] is count else None
 
@@ -78,12 +77,12 @@ class Budget:
 
     @property
     def terms(self) -> tuple[int | None, ...]:
-        """All that `found_allowance` depends on, beside the log."""
+        """The inputs of `found_allowance` that do not come from the log. A snapshot is valid only for these."""
         return self._working_tokens, self._window_tokens, self._reply_tokens, self.tools_tokens
 
     @property
     def found_allowance(self) -> int:
-        """The most tokens for those. Uncalibrated, so that replaying a log need not count its messages."""
+        """The most tokens for found tools. Uncalibrated, so that replaying a log need not count its messages."""
         fixed = self.fixed - self._found_tokens
         limit = self._limit_in(self.window, fixed)
         return int((min(limit, self.ceiling or limit) - fixed) * FOUND_TOOLS_SHARE)

@@ -19,7 +19,7 @@ from ...records.messages import (
     UserMessage,
     names_of,
 )
-from .quotes import Passage, best_quotes, digest
+from .quotes import Passage, best_quotes, gist_of
 
 MAX_QUERY_CHARS = 1_000
 PASSAGES = 8
@@ -38,7 +38,7 @@ class OfflineModel:
         question, since = _current_job(request.messages)
         offered = {tool.name for tool in request.tools}
         if not offered:
-            gist = digest("\n".join(item.content for item in request.messages))
+            gist = gist_of("\n".join(item.content for item in request.messages))
             text = f"With no language model and no tools, I can only repeat the main lines:\n\n{gist}"
         else:
             searches = "search_knowledge" in offered

@@ -76,7 +76,7 @@ def best_quotes(question: str, passages: Sequence[Passage]) -> list[Passage]:
     return [candidate.quote for candidate in best]
 
 
-def digest(text: str) -> str:
+def gist_of(text: str) -> str:
     """The first and last sentences of `text`. In a conversation, these give the task and its progress."""
     sentences = (part.strip() for line in text.split("\n") for part in _SENTENCE_END.split(line))
     lines = list(dict.fromkeys(_truncate(sentence) for sentence in sentences if sentence))

@@ -126,8 +126,10 @@ def run_worker(
     logs.configure(settings.log_format, log_level)
     signals.setup_logging.connect(_keep_logging)
     warnings.filterwarnings("ignore", module="celery")
+    # Only Celery's own pools send these signals.
+    has_receivers = _celery.signals.task_prerun.receivers or _celery.signals.task_postrun.receivers
     worker = app.Worker(
-        pool=LoopPool,
+        pool="threads" if has_receivers else LoopPool,
         hostname=f"airwing-{os.getpid()}@{_celery.utils.nodenames.gethostname()}",
         quiet=True,
         redirect_stdouts=False,

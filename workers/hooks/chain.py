@@ -21,7 +21,10 @@ class Blocked(Exception):
 
 @dataclass(frozen=True, kw_only=True)
 class HookContext(ToolContext):
-    """The job that a hook runs for. `call_id` and `tool` are set for a call and for its result."""
+    """The job that a hook runs for. `call_id` and `tool` are set for a call and for its result.
+
+    Without a `call_id`, `progress` does nothing, and `idempotency_key` is the same throughout the job.
+    """
 
     parent: str | None = None
     """The parent's id, in a sub-agent's job."""

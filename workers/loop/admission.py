@@ -22,7 +22,7 @@ from .slot_wait import SlotWait
 from .state import JobState
 
 RECHECK_SECONDS = 600
-"""A sweep wakes a parked job when there is room. This timer serves where only the first release's workers are left."""
+"""A sweep wakes a parked job when there is room. This timer wakes it if only 0.1 workers are left."""
 
 
 @dataclass(kw_only=True)

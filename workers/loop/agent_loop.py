@@ -65,6 +65,6 @@ class AgentLoop:
                 )
             raise Stop(verdict)
         if self.state.recent_notices[verdict.reason] >= MAX_CORRECTIONS:
-            error = f"{verdict.problem} The model was asked {MAX_CORRECTIONS} times to mend that."
+            error = f"{verdict.problem} The model was asked {MAX_CORRECTIONS} times to fix that."
             raise Stop(failed(verdict.reason, error))
         await self.window.notify(verdict.reason, f"{verdict.problem} {verdict.advice}")

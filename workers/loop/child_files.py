@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import asyncio
-import re
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from ...context.log.earlier_files import is_offloaded
+from ...context.log.earlier_files import is_offloaded, stored_size
 from ...context.workspace.files import Files
 from ...records import (
     CallFinished,
@@ -33,7 +32,6 @@ from .result_files import StoredFiles
 
 NAMED_PATHS = 10
 """How many paths a line about files that did not come back names."""
-_OFFLOADED_MESSAGE = re.compile(r"inputs/message-[0-9a-f]{8}\.txt")
 
 
 @dataclass
@@ -78,8 +76,8 @@ async def read_writes(store: SessionStore, child: StoredJob) -> ChildWrites:
                 started = True
             case CallFinished(path=str(path)) | MessageAdded(path=str(path)):
                 latest.pop(path, None)
-            case Rewound() if _OFFLOADED_MESSAGE.fullmatch(last_path):  # this event does not name its file
-                latest.pop(last_path, None)
+            case Rewound() if last_path.startswith("inputs/message-") and is_offloaded(last_path):
+                latest.pop(last_path, None)  # this event does not name its file
             case UnknownEvent() if event.tag.startswith(FileWritten.type):
                 raise UnsupportedVersion(
                     f"A newer Airwing wrote the files of job {child.info.id}. Upgrade the workers."
@@ -117,7 +115,7 @@ async def copy_back(stores: Stores, scope: str, writes: ChildWrites, target: Fil
         return await retry_on_outage(lambda: asyncio.to_thread(copy, file, size))
 
     for file in writes.changed:  # one at a time, so that only one file's bytes are in memory
-        size = file.size + file.original_size
+        size = stored_size(file)
         try:
             saved.written.append(await copy_within_limits(file, size))
             copied += size

@@ -35,7 +35,7 @@ MAX_CHILDREN = 64
 
 
 def is_clone(job: StoredJob) -> bool:
-    """Whether the job is a child that runs its parent's agent, as each child of the first release does."""
+    """Whether the job is a child that runs its parent's agent, as every child in 0.1 does."""
     return bool(job.info.parent) and job.spec.parent_agents[:1] in ((), (job.info.agent,))
 
 
@@ -91,7 +91,7 @@ class Children:
 
     def _child_spec(self, task: str, *, named: bool) -> JobSpec:
         info, spec = self.parent.info, self.parent.spec
-        # The first release does not pass these on. The job's own then stand in, and are never wider.
+        # 0.1 does not pass these on. The job's own then stand in, and are never wider.
         top_limits = spec.top_limits or spec.limits
         mode_groups = spec.tool_groups if spec.mode_groups is None else spec.mode_groups
         mode_groups = self.context.config.tool_groups if mode_groups is None else mode_groups

@@ -68,7 +68,7 @@ class Journal:
         self._uncommitted = deque[Usage]()
         self._model_calls = deque[tuple[str, Usage]]()
         self._sent_at = time.monotonic()
-        self._last_words: tuple[tuple[Event, ...], int] = ((), 0)
+        self._final_events: tuple[tuple[Event, ...], int] = ((), 0)
 
     def now(self) -> datetime:
         """The store's time, carried on from the latest commit. A deadline must not depend on any worker's clock.
@@ -79,11 +79,11 @@ class Journal:
 
     def end_with(self, *events: Event, inbox_taken: int = 0) -> None:
         """Keep these for the commit that ends the job, so that no takeover can find them logged and go on."""
-        kept, taken = self._last_words
-        self._last_words = (*kept, *events), taken + inbox_taken
+        kept, taken = self._final_events
+        self._final_events = (*kept, *events), taken + inbox_taken
 
     async def end(self, end: JobEnded, **options: Any) -> bool:
-        events, taken = self._last_words
+        events, taken = self._final_events
         return await self.commit(*events, end, inbox_taken=taken, **options)
 
     def spend(self, usage: Usage) -> None:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ...context.engine import Engine, Summariser
+from ...context.engine import Engine
+from ...context.window.summary import Summariser
 from ...records import (
     CallDecided,
     CallResolved,

@@ -62,7 +62,7 @@ class Claimer:
 
     async def _may_claim(self, hint: Ready) -> bool:
         """A worker that is not accepting jobs keeps the message's slot, so that Celery soon stops bringing more."""
-        accepting, draining = self._services.accepting, self._services.draining
+        accepting, draining = self._services.threads.accepting, self._services.draining
         if draining.is_set() or (self._scheduler and not accepting.is_set()):
             await self._services.queue.hand_back(hint)
         if not accepting.is_set():

@@ -46,7 +46,7 @@ def file_list(submitted: Iterable[FileWritten], earlier: Iterable[FileInfo]) -> 
     """Lists the files that people submitted or the agent wrote. An offloaded text is named in its preview instead."""
     files = {file.path: info_of(file, 1) for file in submitted}
     for file in earlier:
-        if not file.path.startswith(("outputs/", "inputs/")):
+        if not file.path.startswith("outputs/"):  # the results that made these files name them
             files.setdefault(file.path, file)
     lines = [f"- {path} ({summary_of(file)})" for path, file in list(files.items())[:LISTED_FILES]]
     if len(files) > LISTED_FILES:

@@ -119,7 +119,7 @@ class _JobSetup:
 
         # A deploy changes the model, the limits and the window of new jobs only.
         model = registry.model(self.agent, self.config)
-        if started and started.model != model.name and is_remote(started.model):
+        if started and started.model != model.name and is_remote(started.model, settings.providers):
             model = registry.resolve(started.model)
         self.models = (model, *filter(None, [registry.fallback(self.agent)]))
         limits = self.config.limits.strictest(self.agent.limits, spec.limits)
@@ -307,8 +307,8 @@ class _JobSetup:
         """An application's own model may report its cost itself, so it counts as unpriced only after a reply."""
         if self.journal.standing.usage[0].unpriced:
             return self.models[0].name
-        prices = self.worker.settings.prices
-        return next((m.name for m in self.models if is_remote(m.name) and not has_price(m.name, prices)), None)
+        named, prices = self.worker.settings.providers, self.worker.settings.prices
+        return next((m.name for m in self.models if is_remote(m.name, named) and not has_price(m.name, prices)), None)
 
     async def first_events(self, given: JobInput, toolbox: Toolbox) -> list[Event]:
         info, retry_of = self.job.info, self.job.spec.retry_of

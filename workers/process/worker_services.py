@@ -48,11 +48,6 @@ class WorkerServices:
     draining: asyncio.Event = field(default_factory=asyncio.Event)
 
     @property
-    def accepting(self) -> asyncio.Event:
-        """While it is clear, the worker claims no job."""
-        return self.threads.accepting
-
-    @property
     def settings(self) -> Settings:
         return self.registry.settings
 

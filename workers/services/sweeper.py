@@ -91,9 +91,16 @@ class Sweeper:
 async def every(seconds: float, task: Callable[[], Awaitable[None]]) -> None:
     while True:
         await asyncio.sleep(seconds)
-        try:
-            await task()
-        except StoreUnavailable:
-            continue
-        except Exception:
-            logger.exception("A background task failed, and will try again.")
+        await run_once(task)
+
+
+async def run_once(task: Callable[[], Awaitable[None]]) -> bool:
+    """Run a background task, and return whether it succeeded. An outage is not logged, since the sweeper logs it."""
+    try:
+        await task()
+    except StoreUnavailable:
+        return False
+    except Exception:
+        logger.exception("A background task failed, and will try again.")
+        return False
+    return True

@@ -91,7 +91,8 @@ async def test_it_can_be_named_in_dotenv_alone(server):
     lines = ["PROTOCOL=chat", f"BASE_URL={server.url}/v1", f"API_KEY={KEY}"]
     Path(".env").write_text("".join(f"AIRWING_PROVIDERS__LAB__{line}\n" for line in lines))  # noqa: ASYNC240
     assert (await ask(resolve_model("lab:m"))).content == "ok"
-    assert is_remote("lab:m") and not is_remote("mine:m")
+    named = load_settings().providers
+    assert is_remote("lab:m", named) and not is_remote("mine:m", named)
 
 
 @pytest.mark.parametrize(

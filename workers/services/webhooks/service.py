@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from ....config.settings import Settings, WebhookSettings
 from ....records import StoreUnavailable
 from ....stores.redis.webhooks import Outcome, WebhookStore
-from ..sweeper import every
+from ..sweeper import every, run_once
 from .messages import message_for
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ async def send_webhooks(sessions: LuaSessionStore, settings: Settings, started: 
         for endpoint in endpoints:
             tasks.create_task(_whenever(endpoint.unread, endpoint.read_feed))
             tasks.create_task(endpoint.deliver())
-        await _run_once(poll)
+        await run_once(poll)
         await every(POLL_SECONDS, poll)
 
 
@@ -128,17 +128,6 @@ async def _whenever(event: asyncio.Event, task: Callable[[], Awaitable[None]]) -
     while True:
         await event.wait()
         event.clear()
-        if not await _run_once(task):
+        if not await run_once(task):
             await asyncio.sleep(1)
             event.set()
-
-
-async def _run_once(task: Callable[[], Awaitable[None]]) -> bool:
-    try:
-        await task()
-    except StoreUnavailable:
-        return False
-    except Exception:
-        logger.exception("The webhook service failed, and will try again.")
-        return False
-    return True
