@@ -59,6 +59,7 @@ CASES = {
     "webhook": ("a webhook: every status", Features(statuses=ALL)),
     "webhook-ends": ("a webhook: ends only", Features(statuses=ENDS)),
     "hook": ("a hook: `Redact`", Features(hook="RedactCards")),
+    "hook-sync": ("a hook: sync, on each result", Features(hook="OwnRedaction")),
     "hook-async": ("a hook: async, on each tool call", Features(hook="AllowTools")),
     "bare": ("nothing, to show the noise", Features()),
 }
@@ -114,7 +115,7 @@ class FeatureStack(Stack):
             "steps of the tenant": self.steps if features.tenant else 0,
             "archived jobs": self.jobs if features.archive_after == SOON else 0,
             "deliveries": self.jobs * len(_STATUSES_OF_A_JOB.intersection(features.statuses)),
-            "hook calls": {None: 0, "RedactCards": self.steps, "AllowTools": self.steps - self.jobs}[features.hook],
+            "hook calls": {None: 0, "AllowTools": self.steps - self.jobs}.get(features.hook, self.steps),
         }
 
     def _has_caught_up(self) -> bool:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 import time
 from collections.abc import Mapping
-from dataclasses import replace
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
+from ..records.codec import replaced
 from ..records.usage import Usage
 from .settings import BUILT_IN_PROVIDERS, Price, load_settings
 
@@ -44,7 +44,7 @@ def priced(name: str, usage: Usage, prices: Mapping[str, Price]) -> Usage:
         + usage.cache_write_tokens * (price.input if price.cache_write is None else price.cache_write)
         + usage.output_tokens * price.output
     )
-    return replace(usage, cost=millionths / 1e6)
+    return replaced(usage, cost=millionths / 1e6)
 
 
 def _price(name: str, prices: Mapping[str, Price], input_tokens: int) -> Price | None:

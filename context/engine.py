@@ -21,13 +21,12 @@ from ..records import (
     ModelReply,
     ModelRequest,
     NotFound,
-    RunItem,
     ToolError,
     ToolSpec,
     Usage,
 )
 from ..records.context_events import FileWritten, ImagesEnabled, ImagesMasked, Rewound, WindowCorrected
-from ..records.messages import DEFAULT_MAX_IMAGES
+from ..records.messages import DEFAULT_MAX_IMAGES, Messages
 from ..records.request_edits import RequestEdit
 from ..stores.knowledge.store import KnowledgeStore
 from ..stores.protocols.blobs import BlobStore, RoomCheck, assume_room
@@ -100,7 +99,7 @@ class Engine:
         self._always_listed: tuple[ToolSpec, ...] = ()
         self._tools = self._always_listed
         self._deferred: DeferredTools | None = None
-        self._as_written: tuple[tuple[RunItem, ...], tuple[RunItem, ...]] = ((), ())
+        self._last_sent: tuple[WorkingView | None, Messages] = (None, Messages())
 
     def offer(self, tools: Sequence[ToolSpec], reply_tokens: int | None = None, own: Collection[str] = ()) -> None:
         """Name the bound tools, the agent's cap on a reply, and the tools that are not built in."""
@@ -237,7 +236,8 @@ class Engine:
         budget, readable = self._budget, self.reads_files
         match event:
             case CallFinished():
-                field, cap, preview = "content", budget.result_cap, min(PREVIEW_TOKENS, budget.result_cap)
+                field, cap = "content", budget.result_cap
+                preview = min(PREVIEW_TOKENS, cap)
             case JobStarted() | MessageAdded() | Rewound():
                 field = _TEXT_FIELDS[type(event)]
                 room = room or (budget.room_for(event) if isinstance(event, JobStarted) else budget.room)
@@ -349,13 +349,13 @@ class Engine:
         """What to log of a request that hooks have changed, with the reply to it."""
         return self._fold.sent.edit(self._fold.system_prompt, self._fold.messages, sent)
 
-    def _messages(self, view: WorkingView) -> tuple[RunItem, ...]:
-        messages = view.messages
-        if not self._deferred:
-            return messages
-        if self._as_written[0] is not messages:
-            self._as_written = (messages, self._deferred.as_written(messages))
-        return self._as_written[1]
+    def _messages(self, view: WorkingView) -> Messages:
+        """The view as the model gets it. The same object, until the view grows or is replaced."""
+        known = self._last_sent[1] if self._last_sent[0] is view else Messages()
+        if added := view.messages[len(known) :]:
+            known = Messages(known + (self._deferred.as_written(added) if self._deferred else added), known.cache)
+        self._last_sent = view, known
+        return known
 
     def estimate(self, request: ModelRequest, reply: ModelReply | None = None) -> Usage:
         """Token counts for a request and its reply, where the provider gave none or has not been asked yet."""

@@ -16,6 +16,7 @@ from ..records import AssistantMessage, Attachment, RunItem, ToolSpec
 PROSE_CHARS_PER_TOKEN = 3
 """Ordinary text is estimated at no more than a token for this many characters."""
 MAX_CHARS_PER_TOKEN = 8
+MAX_TOKENS_PER_CHAR = 4
 MESSAGE_TOKENS = 5
 CALL_TOKENS = 12
 """The framing of a call, and again of its result: an id and a few markers."""
@@ -57,6 +58,7 @@ _EXTRA_WEIGHTS = {
     b"0A": 0.9,
     b" 0": 0.8,
 }
+_RUNS = [(run[0], run, weight) for run, weight in _EXTRA_WEIGHTS.items()]
 
 
 def text_tokens(text: str) -> int:
@@ -64,12 +66,14 @@ def text_tokens(text: str) -> int:
     for start in range(0, len(text), _SLICE_CHARS):  # in slices, so that the GIL is released in between
         classes = text[start : start + _SLICE_CHARS].encode(errors="replace").translate(_TABLE)
         total += len(classes) * _BYTE_WEIGHT
-        total += sum(classes.count(run) * weight for run, weight in _EXTRA_WEIGHTS.items() if run[0] in classes)
+        total += sum([classes.count(run) * weight for first, run, weight in _RUNS if first in classes])
     return math.ceil(total)
 
 
 def within(text: str, tokens: int) -> bool:
     """Whether `text` takes at most `tokens`, at a cost that is bounded by `tokens`."""
+    if len(text) * MAX_TOKENS_PER_CHAR <= tokens:
+        return True
     return len(text) <= tokens * MAX_CHARS_PER_TOKEN and text_tokens(text) <= tokens
 
 

@@ -1,11 +1,9 @@
-"""What a model costs and how much it can read, from the table that genai-prices ships. No network."""
+"""How much a model can read, from the table that genai-prices ships. No network."""
 
 from __future__ import annotations
 
-from ..config.modes import DEFAULT_WINDOW as DEFAULT_WINDOW
-from ..config.prices import has_price as has_price
+from ..config.modes import DEFAULT_WINDOW
 from ..config.prices import listing_of
-from ..config.prices import priced as priced
 from .protocol import Model
 
 OLLAMA_WINDOW = 4_096

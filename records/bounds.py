@@ -69,12 +69,15 @@ def is_count(text: object) -> TypeGuard[str]:
     return isinstance(text, str) and text.isascii() and text.isdigit() and len(text) < 16
 
 
+_strict_json = json.JSONEncoder(allow_nan=False, ensure_ascii=False, separators=(",", ":")).encode
+
+
 def check_json(what: str, value: object, limit: int) -> Any:
     """Return a copy of `value` as plain JSON data."""
     if too_deep(value):
         raise InvalidInput(f"The {what} is nested more than {MAX_JSON_DEPTH} levels deep.")
     try:
-        text = json.dumps(value, allow_nan=False, ensure_ascii=False, separators=(",", ":"))
+        text = _strict_json(value)
     except (TypeError, ValueError) as error:
         raise InvalidInput(f"The {what} must be JSON data: {error}.") from None
     return json.loads(check_text(what, text, limit))

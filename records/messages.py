@@ -129,6 +129,24 @@ class ToolMessage:
 RunItem = UserMessage | AssistantMessage | ToolMessage
 
 
+class Messages(tuple[RunItem, ...]):
+    """The messages of a view that only grows. A model may keep what it has made of their start in `cache`.
+
+    All that share one `cache` are prefixes of the same history.
+    """
+
+    cache: dict[object, Any]
+
+    def __new__(cls, items: Iterable[RunItem] = (), cache: dict[object, Any] | None = None) -> Messages:
+        messages = super().__new__(cls, items)
+        messages.cache = {} if cache is None else cache
+        return messages
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy or a pickle is a plain tuple."""
+        return tuple, (list(self),)
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class View:
     """What the model saw at one step of a job."""

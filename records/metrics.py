@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Mapping
+from functools import lru_cache
 from urllib.parse import quote, unquote
 
 from .usage import Usage
@@ -38,8 +39,15 @@ def model_call_counts(model: str, usage: Usage, seconds: float, agent: str | Non
         f"tokens:output:{model}": usage.output_tokens,
         f"nanodollars:{model}": round((usage.cost or 0) * 1e9),
     }
-    shares = {f"by_agent:{quote(agent, safe='')}:{name}": amount for name, amount in spent.items()} if agent else {}
-    return spent | shares | timing_counts("model", model, seconds)
+    if agent:
+        prefix = _share_prefix(agent)
+        spent |= {prefix + name: amount for name, amount in spent.items()}
+    return spent | timing_counts("model", model, seconds)
+
+
+@lru_cache(maxsize=1024)
+def _share_prefix(agent: str) -> str:
+    return f"by_agent:{quote(agent, safe='')}:"
 
 
 def agent_shares(counts: Mapping[str, int]) -> dict[str, dict[str, int]]:

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import cast
 
-from ..models.catalog import DEFAULT_WINDOW
+from ..config.modes import DEFAULT_WINDOW
 from ..records.errors import ConfigError, ModelError
 from ..records.messages import DEFAULT_MAX_IMAGES, ModelReply, ModelRequest, ToolCall
 

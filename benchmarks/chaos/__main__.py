@@ -57,7 +57,7 @@ def parse():
     if options.all:
         vars(options).update(dict.fromkeys(FEATURES, True))
     if options.upgrade_from and (chosen := [name for name in FEATURES if getattr(options, name)]):
-        parser.error(f"--{chosen[0]} cannot go with --upgrade-from, whose jobs must suit the first release.")
+        parser.error(f"--{chosen[0]} cannot go with --upgrade-from, whose jobs must suit 0.1.")
     if options.keep and options.keep.exists() and any(options.keep.iterdir()):
         parser.error(f"--keep needs an empty folder, and {options.keep} is not.")
     return options

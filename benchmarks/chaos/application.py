@@ -33,7 +33,7 @@ class Application:
         self.is_done = False
 
     async def run(self):
-        """Until it is cancelled, which is once `is_done` is set and the last fault has been mended."""
+        """Until it is cancelled, which is once `is_done` is set and the last fault has been repaired."""
         async with asyncio.TaskGroup() as services:
             services.create_task(self._attend(services))
             services.create_task(Builder(self._client, self._stage.fleet).run(services))

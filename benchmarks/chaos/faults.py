@@ -68,7 +68,7 @@ class Havoc:
         self._start = partial(fleet.start, python=old_python) if old_python else fleet.fork
         self._proxied = self._start(AIRWING_REDIS_URL=self._proxy.url)
         self._healthy = [self._start() for _ in range(options.workers - 1)]
-        self._mends = []
+        self._repairs = []
         self._severed = False
 
     def inflict(self, fault):
@@ -76,9 +76,9 @@ class Havoc:
         getattr(self, fault)()
 
     def supervise(self):
-        for mend in [mend for mend in self._mends if mend[0] <= time.time()]:
-            self._mends.remove(mend)
-            mend[1]()
+        for repair in [repair for repair in self._repairs if repair[0] <= time.time()]:
+            self._repairs.remove(repair)
+            repair[1]()
         for worker in [worker for worker in self._healthy if worker.poll() is not None]:
             # One that starts while Redis is away says so and exits, as it should.
             if "is ready" in worker.output():
@@ -91,7 +91,7 @@ class Havoc:
 
     @property
     def calm(self):
-        return not self._mends
+        return not self._repairs
 
     def end(self):
         if self.postgres and self.postgres.process.poll() is not None:  # the run gave up
@@ -105,7 +105,7 @@ class Havoc:
             time.sleep(0.01)
 
     def _insist(self, action):
-        """An earlier fault may still be felt, and may need its mend."""
+        """An earlier fault may still be felt, and may need its repair."""
         while True:
             try:
                 return action()
@@ -116,8 +116,8 @@ class Havoc:
         """The healthy worker that has a job. In a long run, a dead one may have had the same pid."""
         return next((worker for worker in self._healthy if job.worker and worker.pid == pid_of(job.worker)), None)
 
-    def _later(self, seconds, mend):
-        self._mends.append((time.time() + seconds, mend))
+    def _later(self, seconds, repair):
+        self._repairs.append((time.time() + seconds, repair))
 
     def _replace(self, worker):
         if worker in self._healthy:

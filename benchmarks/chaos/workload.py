@@ -36,7 +36,7 @@ def mark(owner):
     return f"~{owner}~"
 
 
-def first_release_steps(rng, label):
+def basic_steps(rng, label):
     """Each with its weight."""
     return [
         (30, call("slow", label=label, seconds=round(rng.uniform(0.05, 0.5), 2))),
@@ -127,7 +127,7 @@ class Conversation:
 def plan(options, owner, row):
     """Each owner has a conversation in each row, and those of one row share all their names."""
     name = f"{mark(owner) if options.tenants else ''}j{row}"
-    rng, kinds = random.Random(f"{options.seed} plan {name}"), [first_release_steps]
+    rng, kinds = random.Random(f"{options.seed} plan {name}"), [basic_steps]
     is_named = not (options.tenants and row % 10 == 2)
     # Half of the jobs have hooks, since a job without any takes a shorter path to its tools.
     has_hooks = is_named and not options.upgrade_from and rng.random() < 0.5

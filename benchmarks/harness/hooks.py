@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import mmap
+import re
 import threading
 from pathlib import Path
 
 from airwing.workers import Blocked, Hook, Redact
 
 _FILE = "hook-calls"
+_CARD = r"\b\d{4}(?:[ -]?\d{4}){3}\b"
 
 
 def hook_calls(worker_folder: Path) -> int:
@@ -29,16 +31,30 @@ class _Counter:
             self._cell[0] += 1
 
 
+class _CountedPattern:
+    def __init__(self, pattern: str) -> None:
+        self._pattern, self._calls = re.compile(pattern), _Counter()
+
+    def sub(self, replacement: str, text: str) -> str:
+        self._calls.add()
+        return self._pattern.sub(replacement, text)
+
+
 class RedactCards(Redact):
-    """The hook that Airwing ships. It is sync, and reads the prompt and each result."""
+    """The hook that Airwing ships. It reads the prompt and each result."""
 
     def __init__(self) -> None:
-        super().__init__({"card": r"\b\d{4}(?:[ -]?\d{4}){3}\b"})
-        self._calls = _Counter()
+        self._patterns = [(_CountedPattern(_CARD), "[card]")]
+
+
+class OwnRedaction(Hook):
+    """The same work in a sync hook of the application's, which runs on a thread."""
+
+    def __init__(self) -> None:
+        self._pattern = _CountedPattern(_CARD)
 
     def on_input(self, ctx, text, source):
-        self._calls.add()
-        return super().on_input(ctx, text, source)
+        return self._pattern.sub("[card]", text)
 
 
 class AllowTools(Hook):

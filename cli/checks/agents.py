@@ -3,10 +3,11 @@
 import asyncio
 from collections.abc import Iterator, Sequence
 
+from ...config.modes import DEFAULT_WINDOW
 from ...config.prices import has_price, priced
 from ...config.settings import Settings
 from ...models import Model
-from ...models.catalog import DEFAULT_WINDOW, context_window
+from ...models.catalog import context_window
 from ...models.http.pool import close_models
 from ...records import ConfigError, ModelError, ModelRequest, Usage, UserMessage
 from ...tools.mcp import registry as mcp

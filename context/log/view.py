@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from typing import Any, Literal
 
 from ...records import AssistantMessage, Attachment, RunItem, ToolCall
@@ -64,8 +65,9 @@ class WorkingView:
         """The estimate for the first `stop` messages. Cached: the cost is the distance from the previous `stop`."""
         stop = len(self.entries) if stop is None else stop
         known, total = self._counted
-        total += tokens_of(self.entries[known:stop]) - tokens_of(self.entries[stop:known])
-        self._counted = (stop, total)
+        if stop != known:
+            total += tokens_of(self.entries[known:stop]) if stop > known else -tokens_of(self.entries[stop:known])
+            self._counted = (stop, total)
         return total
 
     async def count_in_steps(self) -> None:
@@ -99,7 +101,7 @@ class WorkingView:
 
 
 def tokens_of(entries: Iterable[ViewEntry]) -> int:
-    return sum(entry.tokens for entry in entries)
+    return sum(map(attrgetter("tokens"), entries))
 
 
 def masked(entry: ViewEntry, mask: Masked, prompt: int | None) -> ViewEntry:

@@ -49,14 +49,14 @@ class Budget:
         self._found_tokens = 0
         self._found_at_count: tuple[Count | None, int] = (None, 0)
         self._instructions = ("", 0)
-        self._cached_calibration = (-1, _Calibration())
+        self._cached_calibration: tuple[object, _Calibration] = (None, _Calibration())
         self.readers: tuple[str, ...] = ()
         """The bound tools that can fetch what has left the view."""
 
     def offer(self, tools: Sequence[ToolSpec], reply_tokens: int | None, own: Collection[str]) -> None:
         self.tools_tokens, self._reply_tokens = tools_tokens(tools), reply_tokens
         self.readers = tuple(name for name in READERS if name not in own and any(tool.name == name for tool in tools))
-        self._cached_calibration = (-1, _Calibration())
+        self._cached_calibration = (None, _Calibration())
 
     def list_found(self, tokens: int) -> None:
         """Set the size of the deferred tools that have joined the tool list."""
@@ -91,7 +91,7 @@ class Budget:
         """A budget for the same view in another model's window."""
         other = copy(self)
         other._window_tokens, other._ceiling = correction.window_tokens, correction.ceiling or self._ceiling
-        other._cached_calibration = (-1, _Calibration())
+        other._cached_calibration = (None, _Calibration())
         return other
 
     @property
@@ -137,7 +137,8 @@ class Budget:
     @property
     def capacity(self) -> int:
         """The limit on a whole request, in estimated tokens."""
-        capacity = int(self.limit / self.scale)
+        scale = self.scale
+        capacity = int(self._limit_in(self.window, scale * self.fixed) / scale)
         return min(capacity, self.ceiling or capacity)
 
     @property
@@ -177,8 +178,9 @@ class Budget:
 
     @property
     def _calibration(self) -> _Calibration:
-        if self._cached_calibration[0] != (position := self._fold.position):
-            self._cached_calibration = (position, self._calibrate(list(self._fold.counts)))
+        counts = [*self._fold.counts]
+        if self._cached_calibration[0] != (inputs := (counts, self._fold.system_prompt, self._fold.window_tokens)):
+            self._cached_calibration = (inputs, self._calibrate(counts))
         return self._cached_calibration[1]
 
     def _calibrate(self, counts: list[Count]) -> _Calibration:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import secrets
 from typing import Any, Protocol
 
 from pydantic_core import from_json, to_json
@@ -18,6 +19,7 @@ UNSTREAMED = "[WHOLE]"
 
 _DATA = re.compile(rb"\ndata:(.*)")
 _DONE_EVENT = b'{"type":"[DONE]"}'
+_PLACEHOLDER = secrets.token_hex(16)  # never sent, so no text can hold it
 
 
 class Splitter(Protocol):
@@ -54,11 +56,36 @@ class EventSplitter:
         return _events(bytes(self._pending))
 
 
-def encode(body: Json) -> bytes:
+class Encoded:
+    """Items of a list that are JSON already, with commas between them. `encode` puts them in this object's place."""
+
+    def __init__(self, data: bytes = b"") -> None:
+        self.data: bytes | memoryview = data
+
+    def __add__(self, items: list[Json]) -> Encoded:
+        return Encoded(b",".join(filter(None, [self.data, encode(items)[1:-1]])))
+
+
+def encode(body: Json | list[Json]) -> bytes:
+    """`body` may hold one `Encoded`."""
+    encoded: Encoded | None = None
+
+    def convert(value: Any) -> Any:
+        nonlocal encoded
+        if not isinstance(value, Encoded):
+            return dict(value)  # a tool's schema may be any Mapping
+        encoded = value
+        return _PLACEHOLDER
+
     try:
-        return to_json(body, fallback=dict)  # a tool's schema may be any Mapping
+        data = to_json(body, fallback=convert)
     except ValueError:
-        return clean_text(json.dumps(body, ensure_ascii=False, default=dict)).encode()
+        data = clean_text(json.dumps(body, ensure_ascii=False, separators=(",", ":"), default=convert)).encode()
+    if encoded:
+        before, _, after = data.partition(b'"%s"' % _PLACEHOLDER.encode())
+        data = b"".join([before, encoded.data, after])
+        encoded.data = memoryview(data)[len(before) : len(data) - len(after)]  # so that only one copy is held
+    return data
 
 
 def parse(data: bytes) -> Any:

@@ -20,6 +20,7 @@ from yarl import URL
 from ...records import ModelError, ModelReply
 from ...records.codec import clean_text
 from ...records.provider_errors import MAX_ERROR_BYTES, ProviderError, scrub, secrets_in
+from ..ticks import until_tick
 from . import pool
 from .codec import Json, encode, parse
 from .endpoint import Endpoint
@@ -33,8 +34,8 @@ MAX_REPLY_SECONDS = 4 * 3_600
 """The limit for one whole reply, however steadily it streams. A longer timeout replaces it."""
 LINGER_SECONDS = 1.0
 """How long a response may stay open after its last event. Reading it to the end lets its connection be reused."""
-BATCH_SHARE, BATCH_SECONDS = 0.04, 0.05
-"""Between two reads of a trickling reply, wait at most this share of its time so far, and this long."""
+BATCH_SHARE = 0.05
+"""Between two reads of a trickling reply, wait until the next tick, or at most this share of its time so far."""
 
 _TRICKLE_BYTES = 16_384
 _KEEP_ALIVES = ("ping", "keepalive")
@@ -154,9 +155,8 @@ class Transport:
 
 
 async def _let_tokens_accumulate(response: aiohttp.ClientResponse, began: float) -> None:
-    """Let tokens collect in the socket, until a tick that all streams share: waking costs far more than parsing."""
-    now = time.monotonic()
-    seconds = min(BATCH_SHARE * (now - began), BATCH_SECONDS - now % BATCH_SECONDS)
+    """Let tokens collect in the socket, until a tick that all streams share."""
+    seconds = min(BATCH_SHARE * (time.monotonic() - began), until_tick(at_least=0.003))  # a timer may fire early
     if seconds > 0.001 and response.connection and (transport := response.connection.transport):
         transport.pause_reading()
         try:

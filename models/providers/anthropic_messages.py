@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, cast
 
-from ...records import AssistantMessage, ImageData, ModelError, ModelRequest, ToolCall, ToolMessage, Usage
+from ...records import AssistantMessage, ImageData, ModelError, ModelRequest, RunItem, ToolCall, ToolMessage, Usage
 from ...records.provider_errors import ProviderError
 from ..http.codec import UNSTREAMED, Json
 from .history import (
@@ -27,7 +28,6 @@ from .reply_builder import ReplyBuilder, count
 from .schemas import wire_tool
 from .streamed_calls import PartialCall
 
-_VALID_ID = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 _DELTA_FIELDS = {
     "text_delta": "text",
     "thinking_delta": "thinking",
@@ -184,6 +184,7 @@ class MessagesModel(RemoteModel):
     protocol = "messages"
     path = "v1/messages"
     builder = MessagesReplyBuilder
+    valid_id = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 
     def _body(self, request: ModelRequest, settings: Json, profile: Profile) -> Json:
         for name, why in _UNSUPPORTED.items():
@@ -197,7 +198,7 @@ class MessagesModel(RemoteModel):
             # Calls in the history need a list of tools, even when none is on offer.
             tools = [{"name": name, "input_schema": {"type": "object"}} for name in called]
             settings["tool_choice"] = {"type": "none"}
-        turns = self._turns(request, profile)
+        turns = self._history(request, profile)
         if mark := settings.pop("cache_control", {"type": "ephemeral"}):
             # Three cache breakpoints: the prefix that all jobs share, and the ends of the last request and this one.
             # The second is needed since a breakpoint looks back only 20 blocks for a hit, and a step can add more.
@@ -208,12 +209,13 @@ class MessagesModel(RemoteModel):
         optional = {key: value for key, value in (("system", system), ("tools", tools)) if value}
         return {**settings, **optional, "messages": turns}
 
-    def _turns(self, request: ModelRequest, profile: Profile) -> list[Json]:
-        """Turns that alternate and end with the user's: a last turn of the assistant's would be taken as a prefill."""
-        turns: list[Json] = []
-        role, ids = "", CallIds(profile.call_ids or _VALID_ID)
+    def _write(
+        self, request: ModelRequest, profile: Profile, sent: list[Json], messages: Sequence[RunItem], ids: CallIds
+    ) -> None:
+        """Turns alternate, and end with the user's: a last turn of the assistant's would be taken as a prefill."""
+        role = ""
         after_results: list[Json] = []  # nothing may stand between a turn's results
-        for item, following in with_next(request.messages):
+        for item, following in with_next(messages):
             blocks: list[Json]
             images = image_parts(request, item, "text", _image) if item.attachments else []
             if isinstance(item, ToolMessage):
@@ -232,12 +234,11 @@ class MessagesModel(RemoteModel):
             else:
                 blocks = [*images, {"type": "text", "text": filled(item.content)}]
             if (speaker := "assistant" if item.role == "assistant" else "user") == role:
-                turns[-1]["content"] += blocks
+                sent[-1]["content"] += blocks
             elif blocks:
-                turns.append({"role": (role := speaker), "content": blocks})
+                sent.append({"role": (role := speaker), "content": blocks})
         if role != "user":
-            turns.append({"role": "user", "content": [{"type": "text", "text": CONTINUE_PROMPT}]})
-        return turns
+            sent.append({"role": "user", "content": [{"type": "text", "text": CONTINUE_PROMPT}]})
 
 
 def _image(image: ImageData) -> Json:

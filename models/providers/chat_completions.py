@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
-from ...records import AssistantMessage, ImageData, ModelRequest, ToolMessage, Usage
+from ...records import AssistantMessage, ImageData, ModelRequest, RunItem, ToolMessage, Usage
 from ...records.provider_errors import ProviderError
 from ..http.codec import DONE, UNSTREAMED, Json
 from .history import CONTINUE_PROMPT, CallIds, filled, image_parts, wire_call, with_next
@@ -15,7 +16,6 @@ from .reply_builder import ReplyBuilder, count, parse_stop_reason, reported_cost
 from .schemas import wire_tool
 from .streamed_calls import ChatCallAssembler, PartialCall
 
-_VALID_ID = re.compile(r"[!-~]{1,40}")
 _SERVER_FAILURES = ("abort", "insufficient_system_resource", "network_error")
 # OpenRouter reports many of these as "stop", with the provider's own reason beside it.
 _NATIVE_FAILURE = re.compile(
@@ -62,8 +62,9 @@ class ChatReplyBuilder(ReplyBuilder):
                     continue
             except (LookupError, TypeError):
                 pass
-            self._read_event(event["body"] if event.get("type") == UNSTREAMED else event)
-            if event.get("type") in (DONE, UNSTREAMED):
+            if (kind := event.get("type")) != DONE:
+                self._read_event(event["body"] if kind == UNSTREAMED else event)
+            if kind in (DONE, UNSTREAMED):
                 self.ended, self.stop = True, self.stop or "complete"
         return "".join(text[seen:])
 
@@ -88,7 +89,7 @@ class ChatReplyBuilder(ReplyBuilder):
             raise ProviderError(groq if groq.get("error") else event)
         choices: list[Json] = event.get("choices") or [{}]
         choice = choices[0]
-        if count(usage := event.get("usage") or groq.get("usage") or choice.get("usage") or {}, "prompt_tokens"):
+        if (usage := event.get("usage") or groq.get("usage") or choice.get("usage")) and count(usage, "prompt_tokens"):
             self.usage = _usage(usage)
         reason, native = str(choice.get("finish_reason") or ""), str(choice.get("native_finish_reason") or "")
         if choice.get("error") or reason in _SERVER_FAILURES:
@@ -100,7 +101,7 @@ class ChatReplyBuilder(ReplyBuilder):
             self._read_delta(choice.get("message") or {})
         if self._refused and reason:
             self.set_stop("refusal")
-        elif parse_stop_reason(reason) in ("complete", "unfinished") and _ended_badly(native):
+        elif native and parse_stop_reason(reason) in ("complete", "unfinished") and _ended_badly(native):
             self.set_stop(native)
         elif reason and reason not in ("null", "None"):
             self.set_stop(reason)
@@ -124,7 +125,8 @@ class ChatReplyBuilder(ReplyBuilder):
             self._read_reasoning_detail(detail)
         if extra := delta.get("extra_content"):
             self._fields["extra_content"] = extra
-        self._calls.read(delta.get("tool_calls") or [])
+        if calls := delta.get("tool_calls"):
+            self._calls.read(calls)
 
     def _read_reasoning_detail(self, detail: Json) -> None:
         last = self._details[-1] if self._details else {}
@@ -142,11 +144,13 @@ class ChatModel(RemoteModel):
     protocol = "chat"
     path = "chat/completions"
     builder = ChatReplyBuilder
+    valid_id = re.compile(r"[!-~]{1,40}")
 
     def _body(self, request: ModelRequest, settings: Json, profile: Profile) -> Json:
         if (cap := settings.pop("max_tokens", None)) is not None:
             settings[profile.cap_field] = cap
-        messages = self._messages(request, profile)
+        opening: Json = {"role": "system" if profile.system_role else "user", "content": request.instructions}
+        messages = self._history(request, profile, *([opening] if request.instructions.strip() else []))
         if profile.cache_marks and (mark := settings.pop("cache_control", {"type": "ephemeral"})):
             _mark_for_cache(messages, mark)
         elif not settings.get("cache_control"):
@@ -155,12 +159,10 @@ class ChatModel(RemoteModel):
             settings["tools"] = [{"type": "function", "function": wire_tool(tool)} for tool in request.tools]
         return {"stream_options": {"include_usage": True}, **settings, "messages": messages}
 
-    def _messages(self, request: ModelRequest, profile: Profile) -> list[Json]:
-        """The history, in alternating roles as many chat templates insist. A last assistant turn would be a prefill."""
-        ids = CallIds(profile.call_ids or _VALID_ID)
-        sent: list[Json] = []
-        if request.instructions.strip():
-            sent.append({"role": "system" if profile.system_role else "user", "content": request.instructions})
+    def _write(
+        self, request: ModelRequest, profile: Profile, sent: list[Json], messages: Sequence[RunItem], ids: CallIds
+    ) -> None:
+        """Roles alternate, as many chat templates insist. A last assistant turn would be a prefill."""
 
         def add_user(content: str | list[Json]) -> None:
             last = sent[-1]["role"] if sent else None
@@ -172,7 +174,7 @@ class ChatModel(RemoteModel):
             sent.append({"role": "user", "content": filled(content) if isinstance(content, str) else content})
 
         after_results: list[Json] = []  # a tool's message takes no image, and nothing may stand between results
-        for item, following in with_next(request.messages):
+        for item, following in with_next(messages):
             images = image_parts(request, item, "text", _image) if item.attachments else []
             if isinstance(item, ToolMessage):
                 sent.append({"role": "tool", "tool_call_id": ids.of_result(item), "content": filled(item.content)})
@@ -189,7 +191,6 @@ class ChatModel(RemoteModel):
                 add_user([*images, *_parts(item.content)] if images else item.content)
         if sent and sent[-1]["role"] == "assistant":
             sent.append({"role": "user", "content": CONTINUE_PROMPT})
-        return sent
 
     def _assistant_message(self, item: AssistantMessage, ids: CallIds, profile: Profile) -> Json:
         opaque: Json = self._opaque_data(item) or {}
@@ -235,8 +236,9 @@ def _joined(first: str | list[Json], second: str | list[Json]) -> str | list[Jso
 
 def _mark_for_cache(messages: list[Json], mark: object) -> None:
     """Mark the instructions, the end of the last request and the end of this one, as for the Messages protocol."""
-    ends = [at - 1 for at, message in enumerate(messages) if at and message["role"] == "assistant"]
-    for at in {0, *ends[-1:], len(messages) - 1}:
+    last = len(messages) - 1
+    last_request = next((at - 1 for at in range(last, 0, -1) if messages[at]["role"] == "assistant"), 0)
+    for at in {0, last_request, last}:
         messages[at]["content"] = parts = _parts(messages[at]["content"])
         parts[-1]["cache_control"] = mark
 
@@ -250,9 +252,13 @@ def _usage(usage: Json) -> Usage:
     prompt = count(usage, "prompt_tokens")
     return Usage(
         input_tokens=prompt,
-        cached_tokens=max(count(usage, *path) for path in _CACHE_READ_PATHS),
-        cache_write_tokens=max(count(usage, *path) for path in _CACHE_WRITE_PATHS),
+        cached_tokens=_largest_count(usage, _CACHE_READ_PATHS),
+        cache_write_tokens=_largest_count(usage, _CACHE_WRITE_PATHS),
         # Gemini counts its thinking only in the total.
         output_tokens=max(count(usage, "completion_tokens"), count(usage, "total_tokens") - prompt),
         cost=reported_cost(usage),
     )
+
+
+def _largest_count(usage: Json, paths: Sequence[tuple[str, ...]]) -> int:
+    return max([count(usage, *path) for path in paths if path[0] in usage], default=0)

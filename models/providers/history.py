@@ -32,7 +32,7 @@ class CallIds:
     """
 
     def __init__(self, valid: re.Pattern[str]) -> None:
-        self._valid = valid.fullmatch
+        self._pattern, self._valid = valid, valid.fullmatch
         self._taken: set[str] = set()
         self._sent_as: dict[str, str] = {}
 
@@ -46,6 +46,11 @@ class CallIds:
         self._taken.add(chosen)
         self._sent_as[call.id] = chosen
         return chosen
+
+    def copy(self) -> CallIds:
+        other = CallIds(self._pattern)
+        other._taken, other._sent_as = self._taken.copy(), self._sent_as.copy()
+        return other
 
     def of_result(self, result: ToolMessage) -> str:
         return self._sent_as.get(result.call_id, result.call_id)

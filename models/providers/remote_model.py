@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import logging
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Sequence
 from contextlib import aclosing
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar
 
 from ...records import AssistantMessage, ConfigError, ModelError, ModelReply, ModelRequest, Opaque, RunItem, Usage
+from ...records.messages import Messages
 from ...records.provider_errors import MalformedCallError, StaleThinkingError
 from ..http.codec import Json, encode
 from ..http.endpoint import Endpoint
 from ..http.transport import Transport
 from ..images import limit_images
 from ..settings import check_settings
+from .history import CallIds
+from .history_cache import HistoryCache
 from .profiles import SAMPLING, THINKING_CAP, Profile, adapted, profile_for
 from .reply_builder import ReplyBuilder
 
@@ -35,6 +40,8 @@ class RemoteModel(ABC):
     protocol: ClassVar[str]
     path: ClassVar[str]
     builder: ClassVar[type[ReplyBuilder]]
+    valid_id: ClassVar[re.Pattern[str]]
+    """The call ids that the protocol takes."""
 
     def __init__(self, provider: str, model: str, endpoint: Endpoint, timeout: float) -> None:
         self.name = f"{provider}:{model}"
@@ -54,6 +61,25 @@ class RemoteModel(ABC):
     @abstractmethod
     def _body(self, request: ModelRequest, settings: Json, profile: Profile) -> Json:
         """The request in this protocol, without `model` and `stream`. The method may modify `settings`."""
+
+    @abstractmethod
+    def _write(
+        self, request: ModelRequest, profile: Profile, sent: list[Json], messages: Sequence[RunItem], ids: CallIds
+    ) -> None:
+        """Append some of the request's messages to `sent`, in this protocol."""
+
+    def _history(self, request: ModelRequest, profile: Profile, *opening: Json) -> list[Json]:
+        """`opening` and the request's messages. Only the first item and the last two steps are sure to be dicts."""
+        sent, messages, valid_id = [*opening], request.messages, profile.call_ids or self.valid_id
+        write = partial(self._write, request, profile)
+        if isinstance(messages, Messages) and not request.images:  # a cache would hold a second copy of each image
+            cached_for, cache = messages.cache.get(self) or (None, None)
+            if not cache or cached_for is not profile:
+                messages.cache[self] = profile, (cache := HistoryCache(valid_id))
+            if cache.write(sent, messages, write):
+                return sent
+        write(sent, messages, CallIds(valid_id))
+        return sent
 
     def body(self, request: ModelRequest, settings: Json, profile: Profile | None = None) -> Json:
         """What is sent for `request`, given its checked `settings`."""
@@ -82,7 +108,11 @@ class RemoteModel(ABC):
         Claude binds thinking to all that came before it, so a mask, a summary or new instructions make it invalid.
         Which models and accounts check that is not known beforehand, so thinking is sent until it is refused.
         """
-        own = {at: opaque for at, item in enumerate(request.messages) if (opaque := self._own_opaque(item))}
+        own = {
+            at: item.opaque
+            for at, item in enumerate(request.messages)
+            if item.role == "assistant" and item.opaque and item.opaque.provider == self._maker
+        }
         start = max((at for at, opaque in own.items() if opaque.afresh), default=0)
         try:
             return await self._attempt(_without_opaque(request, [at for at in own if at < start]), on_text)
@@ -158,15 +188,13 @@ class RemoteModel(ABC):
         if dropped := sorted(name for name in profile.omitted if settings.get(name) is not None):
             logger.warning("%s refuses these model_settings, so they are left out: %s.", self.name, ", ".join(dropped))
 
-    def _own_opaque(self, item: RunItem) -> Opaque | None:
-        opaque = item.opaque if isinstance(item, AssistantMessage) else None
-        return opaque if opaque and opaque.provider == self._maker else None
-
     def _opaque_data(self, message: AssistantMessage) -> Any:
-        return own.data if (own := self._own_opaque(message)) else None
+        return message.opaque.data if message.opaque and message.opaque.provider == self._maker else None
 
 
-def _without_opaque(request: ModelRequest, positions: Iterable[int]) -> ModelRequest:
+def _without_opaque(request: ModelRequest, positions: Collection[int]) -> ModelRequest:
+    if not positions:
+        return request
     messages = list(request.messages)
     for at in positions:
         messages[at] = replace(messages[at], opaque=None)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from abc import ABC, abstractmethod
+from functools import lru_cache
 from typing import Any, Literal, cast
 
 from ...records import InvalidInput, ModelError, ModelReply, ModelRequest, Opaque, ToolCall, Usage
@@ -26,9 +27,11 @@ _REASONS: dict[Stop, str] = {
     "blocklist prohibited_content spii image_safety",
 }
 _STOPS: dict[str, Stop] = {reason: stop for stop, reasons in _REASONS.items() for reason in reasons.split()}
+_parse_json = json.JSONDecoder(strict=False).decode  # models often leave raw newlines in strings
 _ENCODED_TWICE = re.compile(r'\s*\{\s*"')
 
 
+@lru_cache(maxsize=64)
 def parse_stop_reason(reason: str) -> Stop:
     """What a provider's stop reason means. An unknown one does not prove that the model had finished."""
     return _STOPS.get(reason.partition(":")[0].strip().lower() or "stop", "unfinished")
@@ -37,9 +40,10 @@ def parse_stop_reason(reason: str) -> Stop:
 class ReplyBuilder(ABC):
     """Builds a reply from streamed events. A malformed event may raise anything: the transport reports it."""
 
+    request = ModelRequest(instructions="", messages=())
+    """The request that the reply answers."""
+
     def __init__(self) -> None:
-        self.request = ModelRequest(instructions="", messages=())
-        """The request that the reply answers."""
         self.ended = False
         """The protocol's last event has come."""
         self.stop: Stop | None = None
@@ -94,7 +98,7 @@ def count(source: Json | None, *path: str) -> int:
     found: Any = source
     for key in path:
         found = found.get(key) if found else None
-    return int(found) if isinstance(found, int | float) and 0 < found < 2**40 else 0
+    return int(found) if found and isinstance(found, int | float) and 0 < found < 2**40 else 0
 
 
 def reported_cost(usage: Json) -> float | None:
@@ -118,9 +122,9 @@ def _parse_arguments(text: str, stop: Stop) -> Json:
     if stop not in ("length", "unfinished") and text.strip() in ("", "null", '""'):
         return {}
     try:
-        value: Any = json.loads(text, strict=False)  # models often leave raw newlines in strings
+        value: Any = _parse_json(text)
         if isinstance(value, str) and _ENCODED_TWICE.match(value):
-            value = json.loads(value, strict=False)
+            value = _parse_json(value)
     except RecursionError:
         raise InvalidInput(f"The arguments object is nested more than {MAX_JSON_DEPTH} levels deep.") from None
     except ValueError as error:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
-from ...records import AssistantMessage, ImageData, ModelRequest, ToolCall, ToolMessage, Usage
+from ...records import AssistantMessage, ImageData, ModelRequest, RunItem, ToolCall, ToolMessage, Usage
 from ...records.provider_errors import ProviderError
 from ..http.codec import UNSTREAMED, Json
 from .history import CallIds, ReplyParts, filled, image_parts, restore_parts, split_parts, wire_call, with_next
@@ -15,7 +16,6 @@ from .reply_builder import ReplyBuilder, count, reported_cost
 from .schemas import wire_tool
 from .streamed_calls import PartialCall
 
-_VALID_ID = re.compile(r"[!-~]{1,64}")
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed", "response.done")
 _MIN_OUTPUT_TOKENS = 16
 _ENCRYPTED = "reasoning.encrypted_content"
@@ -104,6 +104,7 @@ class ResponsesModel(RemoteModel):
     protocol = "responses"
     path = "responses"
     builder = ResponsesReplyBuilder
+    valid_id = re.compile(r"[!-~]{1,64}")
 
     def _body(self, request: ModelRequest, settings: Json, profile: Profile) -> Json:
         if (cap := settings.pop("max_tokens", None)) is not None:
@@ -115,13 +116,13 @@ class ResponsesModel(RemoteModel):
         if request.tools:
             # Strict is the default here, and would make every optional argument a required one.
             settings["tools"] = [{"type": "function", **wire_tool(tool), "strict": False} for tool in request.tools]
-        return {"store": False, **settings, "input": self._input(request, profile)}
+        return {"store": False, **settings, "input": self._history(request, profile)}
 
-    def _input(self, request: ModelRequest, profile: Profile) -> list[Json]:
-        ids = CallIds(profile.call_ids or _VALID_ID)
-        sent: list[Json] = []
+    def _write(
+        self, request: ModelRequest, profile: Profile, sent: list[Json], messages: Sequence[RunItem], ids: CallIds
+    ) -> None:
         after_results: list[Json] = []
-        for item, following in with_next(request.messages):
+        for item, following in with_next(messages):
             text = filled(item.content)
             images = image_parts(request, item, "input_text", _image) if item.attachments else []
             if isinstance(item, ToolMessage):
@@ -142,7 +143,6 @@ class ResponsesModel(RemoteModel):
             else:
                 content = [*images, {"type": "input_text", "text": text}] if images else text
                 sent.append({"type": "message", "role": "user", "content": content})
-        return sent
 
 
 def _image(image: ImageData) -> Json:

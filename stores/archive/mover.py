@@ -35,7 +35,7 @@ _FILE_BATCH = 200
 
 
 class ReleasedWorkerIsLive(AirwingError):
-    """Nothing is moved while a worker of the first release runs, since that one cannot read the archive."""
+    """Nothing is moved while a worker of 0.1 runs, since that one cannot read the archive."""
 
 
 @dataclass
@@ -67,24 +67,27 @@ class Mover:
         self._blobs = RedisBlobStore(archive.redis)
 
     def move_batch(self) -> tuple[int, bool]:
-        """Returns how many sessions it moved, and whether more may be due."""
-        claims, looked_at = self._claim()
+        """Returns how many sessions it moved, and whether more were due than one batch takes.
+
+        Those that come due meanwhile wait for the next round: most of a small batch's cost is the same as a full one's.
+        """
+        claims, more = self._claim()
         if not claims:
-            return 0, looked_at > 0
+            return 0, more
         try:
             with self._renewing(claims):
-                return self._drop(self._copy(claims)), True
+                return self._drop(self._copy(claims)), more
         finally:
             with suppress(AirwingError):  # those that are still there
                 self._postpone(claims, RETRY_SECONDS)
 
-    def _claim(self) -> tuple[list[_Claim], int]:
+    def _claim(self) -> tuple[list[_Claim], bool]:
         found = self._archive.script(
             "archive/claim", after=self._after, limit=BATCH_SESSIONS, lease=LEASE_SECONDS * 1000
         )
         if found == [b"released_worker"]:
             raise ReleasedWorkerIsLive("Nothing is archived until every worker has been upgraded.")
-        return [self._parse_claim(*reply) for reply in found[0]], found[1]
+        return [self._parse_claim(*reply) for reply in found[0]], bool(found[1])
 
     def _parse_claim(self, *reply: Any) -> _Claim:
         name, fields, keys, unread, names, listing, expires, serial, length, jobs, has_files, has_notes = reply

@@ -1,11 +1,12 @@
 """In-process notifications: wake the coroutines that wait for a change, on whichever loop they run."""
 
+# pyright: reportPrivateUsage=false
 from __future__ import annotations
 
 import asyncio
 import threading
-from collections import deque
-from collections.abc import Callable, Generator
+from collections import defaultdict, deque
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
@@ -25,23 +26,53 @@ class Watch:
 
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
-        self._signalled = asyncio.Event()
+        self._signalled = False
+        self._waiter: asyncio.Future[None] | None = None
         self._received = deque[Signal](maxlen=_KEPT_SIGNALS)
 
-    def wake(self, topic: str = "", data: bytes = b"") -> None:
-        self._received.append(Signal(topic, data))
-        with suppress(RuntimeError):  # its loop has closed
-            self._loop.call_soon_threadsafe(self._signalled.set)
+    def wake(self) -> None:
+        _wake_on(self._loop, [(self, Signal("", b""))])
 
     async def wait(self) -> bool:
         """Wait for a signal since the last wait. False if none came for `RECHECK_SECONDS`."""
-        try:
-            async with asyncio.timeout(RECHECK_SECONDS):
-                await self._signalled.wait()
-        except TimeoutError:
-            return False
-        self._signalled.clear()
-        return True
+        if not self._signalled:
+            self._waiter = self._loop.create_future()
+            timer = self._loop.call_later(RECHECK_SECONDS, self._end_wait)
+            try:
+                await self._waiter
+            finally:
+                timer.cancel()
+        signalled, self._signalled = self._signalled, False
+        return signalled
+
+    def _receive(self, signal: Signal) -> None:
+        self._received.append(signal)
+        self._signalled = True
+        self._end_wait()
+
+    def _end_wait(self) -> None:
+        if self._waiter and not self._waiter.done():
+            self._waiter.set_result(None)
+
+
+def _wake_on(loop: asyncio.AbstractEventLoop, deliveries: Sequence[tuple[Watch, Signal]]) -> None:
+    def deliver() -> None:
+        for watch, signal in deliveries:
+            watch._receive(signal)
+
+    with suppress(RuntimeError):  # the loop has closed
+        loop.call_soon_threadsafe(deliver)
+
+
+def send_together(signals: Signals, sent: Iterable[Signal]) -> None:
+    """Wake the watchers of each signal's topic. Each of their loops is interrupted once, which is most of the cost."""
+    by_loop = defaultdict[asyncio.AbstractEventLoop, list[tuple[Watch, Signal]]](list)
+    with signals._lock:
+        for signal in sent:
+            for watch in tuple(signals._watchers.get(signal.topic, ())):
+                by_loop[watch._loop].append((watch, signal))
+    for loop, deliveries in by_loop.items():
+        _wake_on(loop, deliveries)
 
 
 def take_signals(watch: Watch) -> list[Signal]:
@@ -89,11 +120,9 @@ class Signals:
                         del self._watchers[topic]
                         self._on_change(topic)
 
-    def send(self, topic: str, data: bytes = b"") -> None:
+    def send(self, topic: str) -> None:
         """Wake the topic's watchers in this process."""
-        with self._lock:
-            for watch in tuple(self._watchers.get(topic, ())):
-                watch.wake(topic, data)
+        send_together(self, [Signal(topic, b"")])
 
     def topics(self) -> set[str]:
         with self._lock:

@@ -57,9 +57,10 @@ class Batcher:
         """Queue a command, and return a future for its reply. A command that is cancelled while queued is not sent."""
         reply = asyncio.get_running_loop().create_future()
         self._waiting.append(_Command(command[0], _hiredis.pack_command(command), reply))
+        must_wait = self._in_flight or len(self._waiting) > _BATCH_COMMANDS
         if not self._sender or self._sender.done():
             self._sender = asyncio.create_task(self._send_all())
-        elif not self._extender or self._extender.done():
+        elif must_wait and (not self._extender or self._extender.done()):
             self._extender = asyncio.create_task(self._extend_slow_batches())
         return reply
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Generator, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from importlib.resources import files
 from typing import Any
 
@@ -64,7 +63,7 @@ class RedisConnection:
         self.address = parse_address(url)
         self.keys = Keys(namespace)
         self.thread = thread or LoopThread("airwing-redis")
-        self._wait_replicas = wait_replicas
+        self._wait_replicas, self._faults = wait_replicas, _Faults(self._translated)
         self._blocking = PerProcess(lambda: _connect(self.address, redis, redis.retry.Retry))
         self._async = PerProcess(lambda: _connect(self.address, redis.asyncio, redis.asyncio.retry.Retry))
         self._batcher = PerProcess(
@@ -73,12 +72,12 @@ class RedisConnection:
 
     def call(self, *command: Argument) -> Any:
         """Send one command and block for its reply."""
-        with self.faults():
+        with self._faults:
             return self._blocking.get().execute_command(*command)
 
     def pipeline(self, commands: Sequence[Sequence[Argument]], *, atomic: bool = False) -> list[Any]:
         """Send commands in one round trip, and block for their replies."""
-        with self.faults(), self._blocking.get().pipeline(transaction=atomic) as pipe:
+        with self._faults, self._blocking.get().pipeline(transaction=atomic) as pipe:
             for command in commands:
                 pipe.execute_command(*command)
             return pipe.execute()
@@ -110,7 +109,7 @@ class RedisConnection:
         return await self.thread.run(self._acall(command))
 
     async def _acall(self, command: Sequence[Argument]) -> Any:
-        with self.faults():
+        with self._faults:
             return await self._batcher.get().send(*command)
 
     async def aeval(self, script: Script, arguments: Sequence[Argument], *, replicated: bool = False) -> Any:
@@ -119,7 +118,7 @@ class RedisConnection:
 
     async def _aeval(self, script: Script, arguments: Sequence[Argument], wait: bool) -> Any:
         send = self._send_and_wait if wait else self._batcher.get().send
-        with self.faults():
+        with self._faults:
             try:
                 return await send("EVALSHA", script.sha, 0, *arguments)
             except exceptions.NoScriptError:
@@ -168,32 +167,45 @@ class RedisConnection:
             "Use a Redis or Valkey with a single primary, not a serverless or sharded one."
         )
 
-    @contextmanager
-    def faults(self) -> Generator[None]:
-        """Translate redis-py's errors in the block into Airwing's."""
-        try:
-            yield
-        except (exceptions.AuthenticationError, exceptions.NoPermissionError) as error:
-            raise ConfigError(
-                f"Redis at {self.address} refused the credentials: {error} Check AIRWING_REDIS_URL."
-            ) from None
-        except (exceptions.ConnectionError, exceptions.TimeoutError, exceptions.InvalidResponse) as error:
-            raise StoreUnavailable(
-                f"Cannot reach Redis at {self.address} ({str(error).rstrip('.')}). "
-                "Check that it runs, and AIRWING_REDIS_URL."
-            ) from None
-        except exceptions.OutOfMemoryError:
-            raise StoreFull(f"Redis at {self.address} is full. Raise its maxmemory, or delete old sessions.") from None
-        except exceptions.ResponseError as error:
-            if refusal := self._script_refusal(error):
-                raise refusal from None
-            if isinstance(error, exceptions.ReadOnlyError) or _TRANSIENT.search(str(error)):
-                raise StoreUnavailable(f"Redis at {self.address} takes no writes now: {error}") from None
-            if isinstance(error, _CLUSTER_ERRORS) or re.search("cluster|same slot", str(error), re.I):
-                raise self.cluster_refusal() from None
-            if found := str(error).partition("NEWER_FORMAT ")[2]:
-                raise newer_format(found) from None
-            raise
+    def _translated(self, error: exceptions.RedisError) -> Exception:
+        """Airwing's error for one of redis-py's, or the same one if there is none."""
+        match error:
+            case exceptions.AuthenticationError() | exceptions.NoPermissionError():
+                return ConfigError(f"Redis at {self.address} refused the credentials: {error} Check AIRWING_REDIS_URL.")
+            case exceptions.ConnectionError() | exceptions.TimeoutError() | exceptions.InvalidResponse():
+                return StoreUnavailable(
+                    f"Cannot reach Redis at {self.address} ({str(error).rstrip('.')}). "
+                    "Check that it runs, and AIRWING_REDIS_URL."
+                )
+            case exceptions.OutOfMemoryError():
+                return StoreFull(f"Redis at {self.address} is full. Raise its maxmemory, or delete old sessions.")
+            case exceptions.ResponseError():
+                return self._refusal(error) or error
+            case _:
+                return error
+
+    def _refusal(self, error: exceptions.ResponseError) -> Exception | None:
+        if refusal := self._script_refusal(error):
+            return refusal
+        if isinstance(error, exceptions.ReadOnlyError) or _TRANSIENT.search(str(error)):
+            return StoreUnavailable(f"Redis at {self.address} takes no writes now: {error}")
+        if isinstance(error, _CLUSTER_ERRORS) or re.search("cluster|same slot", str(error), re.I):
+            return self.cluster_refusal()
+        return newer_format(found) if (found := str(error).partition("NEWER_FORMAT ")[2]) else None
+
+
+class _Faults:
+    """A context manager that translates redis-py's errors. Every command enters it, so it is no generator."""
+
+    def __init__(self, translate: Callable[[exceptions.RedisError], Exception]) -> None:
+        self._translate = translate
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if isinstance(error, exceptions.RedisError) and (translated := self._translate(error)) is not error:
+            raise translated from None
 
 
 def newer_format(found: str) -> UnsupportedVersion:

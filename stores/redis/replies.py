@@ -41,7 +41,7 @@ def usage_fields(usage: Usage) -> dict[str, int]:
 
 
 def parse_usage(values: Sequence[bytes | str | None]) -> Usage:
-    inputs, cached, written, outputs, nanodollars, unpriced = (int(value or 0) for value in values)
+    inputs, cached, written, outputs, nanodollars, unpriced = [int(value or 0) for value in values]
     return Usage(
         input_tokens=inputs,
         cached_tokens=cached,

@@ -269,13 +269,15 @@ class LuaSessionStore(LuaFleetOperations, LuaImporter, LuaListings, LuaSnapshots
             "inbox_taken": commit.inbox_taken or None,
             "if_inbox_empty": commit.if_inbox_empty,
         }
-        named |= {f"pending:{call.id}": dump(call) for call in commit.pending}
-        named |= {f"expires:{c.id}": int(c.expires_at.timestamp() * 1000) for c in commit.pending if c.expires_at}
+        for call in commit.pending:
+            named[f"pending:{call.id}"] = dump(call)
+            named[f"expires:{call.id}"] = call.expires_at and int(call.expires_at.timestamp() * 1000)
         if commit.inbox_taken:
             named["notices_taken"] = commit.inbox_taken - sum(isinstance(e, MessageAdded) for e in commit.events)
         if commit.usage:
             named |= {"spent": True, **usage_fields(commit.usage)}
-        named |= model_call_arguments(commit.model_calls)
+        if commit.model_calls:
+            named |= model_call_arguments(commit.model_calls)
         match commit.closing:
             case JobEnded(status=status, reason=reason, error=error):
                 named |= {"status": status.value, "reason": reason, "error": error and clean_text(error)}

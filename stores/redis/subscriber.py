@@ -6,12 +6,13 @@ import asyncio
 import logging
 from typing import Any
 
-from ..protocols.signals import Signals
+from ..protocols.signals import Signal, Signals, send_together
 from .connection import RedisConnection
 
 logger = logging.getLogger("airwing.redis")
 
-_QUIET_SECONDS = 10
+_QUIET_SECONDS = 7
+"""A silent connection is pinged after one to two of these, and given up after one more."""
 _RECONNECT_SECONDS = 0.5
 
 
@@ -25,6 +26,8 @@ class Subscriber:
         self._changed: set[str] = set()
         self._has_changed = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
+        self._arrived: list[Signal] = []
+        self._heard = False
 
     def _on_topic_change(self, topic: str) -> None:
         self._changed.add(topic)
@@ -38,6 +41,7 @@ class Subscriber:
                     await pubsub.subscribe(self._prefix)  # connects, and keeps the connection in subscriber mode
                     self._changed = self.signals.topics()
                     tasks.create_task(self._subscribe(pubsub))
+                    tasks.create_task(self._check_liveness(pubsub))
                     await self._listen(pubsub)
             except Exception as error:
                 logger.debug("The subscription to Redis broke: %r", error)
@@ -58,15 +62,27 @@ class Subscriber:
             await self._has_changed.wait()
 
     async def _listen(self, pubsub: Any) -> None:
+        while True:
+            message = await pubsub.get_message(timeout=None)
+            self._heard = True
+            # Wake on a new subscription too, since a change may have been published just before it.
+            if message and message["type"] in ("message", "subscribe"):
+                if not self._arrived:  # runs once all that is in the buffer has been read
+                    asyncio.get_running_loop().call_soon(self._forward)
+                data = message["data"] if message["type"] == "message" else b""
+                self._arrived.append(Signal(message["channel"].decode().removeprefix(self._prefix), data))
+
+    def _forward(self) -> None:
+        arrived, self._arrived = self._arrived, []
+        send_together(self.signals, arrived)
+
+    async def _check_liveness(self, pubsub: Any) -> None:
+        """Apart from the reads, since a timeout on each would cost as much as the read."""
         pinged = False
         while True:
-            message = await pubsub.get_message(timeout=_QUIET_SECONDS)
-            if message is None:
-                if pinged:
-                    raise TimeoutError("Redis did not answer a ping.")
+            await asyncio.sleep(_QUIET_SECONDS)
+            if not self._heard and pinged:
+                raise TimeoutError("Redis did not answer a ping.")
+            pinged, self._heard = not self._heard, False
+            if pinged:
                 await pubsub.ping()
-            elif message["type"] in ("message", "subscribe"):
-                # Wake on a new subscription too, since a change may have been published just before it.
-                data = message["data"] if message["type"] == "message" else b""
-                self.signals.send(message["channel"].decode().removeprefix(self._prefix), data)
-            pinged = message is None

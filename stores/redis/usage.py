@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from datetime import date, timedelta
 from functools import lru_cache
+from itertools import repeat
+from operator import add
 from typing import Any
 
 from ...records import Usage, UsageRow
@@ -37,12 +39,12 @@ class LuaUsageKeeper:
 
 def model_call_arguments(calls: Sequence[tuple[str, Usage]]) -> dict[str, str]:
     """The commit script's `model:<name>` arguments: for each model, the amounts to add."""
-    totals: dict[str, list[int]] = {}
+    totals: dict[str, tuple[int, ...]] = {}
     for model, usage in calls:
         tokens = (usage.input_tokens, usage.cached_tokens, usage.cache_write_tokens, usage.output_tokens)
         amounts = (1, *tokens, round((usage.cost or 0) * NANO), usage.total_tokens if usage.unpriced else 0)
         name = "model:" + clean_text(model).replace("\t", " ")  # a tab separates the dimensions
-        totals[name] = [round(a + b) for a, b in zip(totals.get(name, [0] * len(amounts)), amounts, strict=True)]
+        totals[name] = tuple(map(round, map(add, totals.get(name) or repeat(0), amounts)))
     return {name: " ".join(map(str, amounts)) for name, amounts in totals.items()}
 
 

@@ -2,9 +2,11 @@ import genai_prices
 import pytest
 from genai_prices.data_snapshot import get_snapshot
 
+from airwing.config.modes import DEFAULT_WINDOW
+from airwing.config.prices import has_price, priced
 from airwing.config.settings import Price
 from airwing.models import Usage, resolve_model
-from airwing.models.catalog import DEFAULT_WINDOW, context_window, has_price, priced
+from airwing.models.catalog import context_window
 from airwing.testing.scripted import ScriptedModel
 
 

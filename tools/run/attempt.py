@@ -19,15 +19,28 @@ Around = Callable[[], AbstractContextManager[Any]]
 _running: set[asyncio.Task[Any]] = set()
 
 
-@dataclass(slots=True)
-class _Result:
-    """What one part of an attempt gave.
+class _Part:
+    """One part of an attempt: what it gave, and the wait for its end or its timeout.
 
-    `with result` records an error as it propagates, so that an `around_tool` that swallows it cannot hide it.
+    `with part` records an error as it propagates, so that an `around_tool` that swallows it cannot hide it.
     """
 
-    value: Any = None
-    error: BaseException | None = None
+    def __init__(self, seconds: float | None) -> None:
+        self.value: Any = None
+        self.error: BaseException | None = None
+        self.ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._seconds = seconds
+        self._timer: asyncio.TimerHandle | None = None
+
+    def start_timer(self) -> None:
+        if self._seconds is not None and not self.ended.done():
+            self._timer = self.ended.get_loop().call_later(self._seconds, self.end)
+
+    def end(self, _task: object = None) -> None:
+        if self._timer:
+            self._timer.cancel()
+        if not self.ended.done():
+            self.ended.set_result(None)
 
     def __enter__(self) -> None:
         pass
@@ -59,56 +72,59 @@ class Attempt:
     ) -> None:
         """Raises NoThread. The wait for a thread does not count toward the timeout."""
         thread = reserved or (self.threads and await self.threads.reserve(self.label))
-        loop, result, started = asyncio.get_running_loop(), _Result(), asyncio.Event()
+        loop, part = asyncio.get_running_loop(), _Part(self._seconds_left)
 
         def run() -> None:
             if self.timeout is not None:
-                loop.call_soon_threadsafe(started.set)
+                loop.call_soon_threadsafe(part.start_timer)
             try:
-                with around(), result:
-                    result.value = work()
+                with around(), part:
+                    part.value = work()
             except KeyboardInterrupt:
                 raise  # this may be the user's main thread, and Ctrl-C is for them
             except BaseException as error:
-                result.error = error
+                part.error = error
 
         try:
-            await self._watch(partial(thread.run if thread else asyncio.to_thread, run), result, started)
+            await self._watch(partial(thread.run if thread else asyncio.to_thread, run), part)
         finally:
             if thread:
                 thread.release()
 
     async def on_loop(self, work: Callable[[], Awaitable[Any]], around: Around = nullcontext) -> None:
-        result, started = _Result(), asyncio.Event()
+        part = _Part(self._seconds_left)
 
         async def run() -> None:
-            started.set()
+            part.start_timer()
             use_job_threads(self.threads, self.label)
-            with around(), result:
-                result.value = await work()
+            with around(), part:
+                part.value = await work()
 
-        await self._watch(run, result, started)
+        await self._watch(run, part)
 
-    async def _watch(self, run: Callable[[], Awaitable[object]], result: _Result, started: asyncio.Event) -> None:
+    @property
+    def _seconds_left(self) -> float | None:
+        return self.timeout and self.timeout - self.seconds
+
+    async def _watch(self, run: Callable[[], Awaitable[object]], part: _Part) -> None:
         async def guarded() -> None:
             try:
                 await run()
             except BaseException as error:  # sys.exit() and a stray CancelledError too; a real cancel leaves it unread
-                result.error = error
-            started.set()
+                part.error = error
 
         # In a task of its own, the code can neither cancel the job nor hold it up by ignoring a cancel.
         task, began = asyncio.create_task(guarded()), time.monotonic()
         _running.add(task)
         task.add_done_callback(_running.discard)
+        task.add_done_callback(part.end)
         try:
-            if self.timeout is not None:
-                await started.wait()
-            await asyncio.wait([task], timeout=self.timeout and self.timeout - self.seconds)
+            await part.ended
         finally:
+            part.end()
             task.cancel()
         if task.done():
-            self.value, self.error = result.value, result.error
+            self.value, self.error = part.value, part.error
             self.seconds += time.monotonic() - began
         else:
             self.value, self.timed_out, self.seconds = None, True, self.timeout or 0.0

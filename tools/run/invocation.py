@@ -7,12 +7,12 @@ import json
 import logging
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 from ...records import CallFinished, StoreUnavailable, ToolCall
-from ...records.codec import clean_text
+from ...records.codec import clean_text, replaced
 from ..catalog import compile_tool
 from ..define.approval import bind_rule
 from ..define.callables import is_async
@@ -29,6 +29,7 @@ from .threads import JobThreads, NoThread, ReservedThread
 APPROVAL_RULE_SECONDS = 30
 
 _log = logging.getLogger("airwing.tools")
+_as_json = json.JSONEncoder(ensure_ascii=False).encode  # `json.dumps` would make one for each call
 
 
 @dataclass(frozen=True, slots=True)
@@ -144,7 +145,7 @@ class Invocation:
         if not isinstance(outcome, CallFinished):
             return outcome
         self.files = returned.files
-        return replace(outcome, seconds=round(attempt.seconds, 4), attachments=returned.attachments)
+        return replaced(outcome, seconds=round(attempt.seconds, 4), attachments=returned.attachments)
 
     @property
     def _may_read_history_on_loop(self) -> bool:
@@ -178,4 +179,4 @@ class Invocation:
 
 def arguments_json(call: ToolCall) -> str:
     """The call's arguments as JSON. The tool gets a copy this way, and so cannot change the call in the log."""
-    return clean_text(json.dumps(call.arguments, ensure_ascii=False))
+    return clean_text(_as_json(call.arguments))

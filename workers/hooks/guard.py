@@ -9,13 +9,14 @@ from functools import partial
 from typing import Any
 
 from ...records import CallFinished, InvalidInput, ModelReply, ModelRequest, ToolCall, bounds
-from ...records.codec import clean_text
+from ...records.codec import clean_text, replaced
 from ...tools.define.callables import is_async
 from ...tools.run.attempt import Around, Attempt, is_awaitable
 from ...tools.run.threads import THREAD_WAIT_SECONDS, JobThreads, NoThread
 from . import failures
 from .chain import Hook, HookContext, RunCall, SendRequest, call_chain, model_chain, overrides
 from .contained import Contained
+from .redact import is_quick
 
 REMOVED = "[removed]"
 
@@ -36,7 +37,7 @@ class Guard(Hook):
         self.call_hooks = [Contained(hook) for hook in hooks if overrides(hook, "around_call")]
 
     def context_for(self, call: ToolCall) -> HookContext:
-        return replace(self.ctx, call_id=call.id, tool=call.name)
+        return replaced(self.ctx, call_id=call.id, tool=call.name)
 
     async def around_model(self, ctx: HookContext, request: ModelRequest, proceed: SendRequest, /) -> ModelReply:
         if self.model_hooks:
@@ -53,15 +54,18 @@ class Guard(Hook):
             return result
         content = await self.check_input(result.content, "result", call)
         traceback = result.traceback and await self.check_input(result.traceback, "result", call)
-        return replace(result, content=content, traceback=traceback)
+        return replaced(result, content=content, traceback=traceback)
 
     async def check_input(
         self, text: str, source: str, call: ToolCall | None = None, on_change: Callable[[str], None] | None = None
     ) -> str:
         """`on_change` gets each hook's change at once, so it has it even if a later hook blocks. Raises NoThread."""
         for hook in self.input_hooks if text else ():
-            ctx = self.context_for(call) if call else self.ctx
-            changed = await self._run(hook, "on_input", (ctx, text, source), must_wait=source == "result")
+            if is_quick(hook, text):
+                changed = hook.on_input(self.ctx, text, source)
+            else:
+                ctx = self.context_for(call) if call else self.ctx
+                changed = await self._run(hook, "on_input", (ctx, text, source), must_wait=source == "result")
             if not isinstance(changed, str):
                 raise failures.misused(hook, "on_input", f"must return the text, not {type(changed).__name__}")
             if source in ("prompt", "message") and not changed.strip():

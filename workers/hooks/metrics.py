@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
@@ -20,7 +20,7 @@ class Meter:
     """The counts that a worker has not yet sent to the store."""
 
     def __init__(self) -> None:
-        self._counts = Counter[str]()
+        self._counts = defaultdict[str, int](int)
         self._lock = threading.Lock()
         self._unconfirmed: Mapping[str, int] = {}
         self._unconfirmed_id = ""
@@ -41,7 +41,8 @@ class Meter:
 
     def add(self, counts: Mapping[str, int]) -> None:
         with self._lock:
-            self._counts.update(counts)
+            for name, amount in counts.items():
+                self._counts[name] += amount
 
     def send(self, deliver: Callable[[Mapping[str, int]], T]) -> T:
         """Deliver the counts since the last call, from one thread at a time.
@@ -52,7 +53,7 @@ class Meter:
             with one_write(self._unconfirmed_id):
                 deliver(self._unconfirmed)
         with self._lock:
-            self._unconfirmed, self._counts = self._counts, Counter[str]()
+            self._unconfirmed, self._counts = self._counts, defaultdict[str, int](int)
         self._unconfirmed_id = write_id()
         with one_write(self._unconfirmed_id):
             answer = deliver(self._unconfirmed)

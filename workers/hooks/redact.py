@@ -11,6 +11,8 @@ from .chain import Hook, HookContext
 
 Pattern = str | re.Pattern[str]
 
+_QUICK_CHARS = 10_000
+
 
 class Redact(Hook):
     """Replaces each match of a regular expression, in all that a job is given, before it is stored.
@@ -30,6 +32,11 @@ class Redact(Hook):
         for pattern, placeholder in self._patterns:
             text = pattern.sub(placeholder.replace("\\", r"\\"), text)
         return text
+
+
+def is_quick(hook: Hook, text: str) -> bool:
+    """Whether this is Redact's own check of a short text. A thread would gain nothing, since `re` keeps the GIL."""
+    return len(text) <= _QUICK_CHARS and getattr(hook.on_input, "__func__", None) is Redact.on_input
 
 
 def _compile(pattern: Pattern) -> re.Pattern[str]:

@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from ...config.prices import priced
 from ...config.settings import Price
-from ...models.catalog import priced
 from ...records import ModelRequest, StoreUnavailable, Usage
 from ...records.bounds import RESERVED_REPLY_TOKENS
 from ...records.transitions import Admission, Lease, PlannedCall

@@ -6,27 +6,25 @@ import asyncio
 import time
 from contextlib import suppress
 
+from ...models.ticks import TICK_SECONDS, until_tick
 from ...records import StoreUnavailable
 from ...records.codec import clean_text
 from ...stores.protocols.relay import TextPiece, text_relay_of
 from ...stores.protocols.sessions import LeaseOperations
 from .journal import Journal
 
-COALESCE_SECONDS = 0.05
+FIRST_SECONDS = 0.05
+"""About how long a reply's first text waits. A reply that ends sooner needs no draft."""
 UNFOLLOWED_SECONDS = 0.5
 """The slower interval while no client follows the job, which spares Redis. A client may still start to follow."""
 RELAYED_SECONDS = 1.0
 """How often relayed text is stored too. A follower that comes in the middle of a reply catches up at the next write."""
-
-
-def _until_tick(seconds: float) -> float:
-    """All jobs write on the same ticks, so that their drafts share a round trip. A tick that is near is skipped."""
-    half = seconds / 2
-    return half + -(time.monotonic() + half) % seconds
+_READ_SECONDS = 0.005
+"""Text is shared this long after a tick, by when that tick's reads have brought it."""
 
 
 class DraftWriter:
-    """Shares a reply's text at most every `COALESCE_SECONDS`. The rest reaches followers with the reply.
+    """Shares a reply's text on the ticks, so that all jobs share a round trip. The rest comes with the reply.
 
     Followers get the text by the store's relay, if it has one. The stored draft is then only for those who come late.
     """
@@ -45,9 +43,10 @@ class DraftWriter:
     async def _write(self, position: int) -> None:
         lease, index, offset, unstored = self._journal.lease, 0, 0, ""
         followed, relayed, store_at = True, False, 0.0
+        interval = FIRST_SECONDS
         with suppress(StoreUnavailable):
             while True:
-                await asyncio.sleep(_until_tick(COALESCE_SECONDS if followed else UNFOLLOWED_SECONDS))
+                await asyncio.sleep(until_tick(interval, at_least=interval / 2) + _READ_SECONDS)
                 if text := clean_text("".join(self._unsent)):
                     self._unsent.clear()
                     if self._relay and followed:
@@ -57,6 +56,7 @@ class DraftWriter:
                     followed = await self._store.write_draft(lease, position, index, unstored)
                     index, unstored, store_at = index + 1, "", time.monotonic() + RELAYED_SECONDS
                     relayed = relayed and followed
+                interval = TICK_SECONDS if followed else UNFOLLOWED_SECONDS
 
     def __enter__(self) -> DraftWriter:
         return self

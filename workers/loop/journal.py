@@ -5,17 +5,18 @@ from __future__ import annotations
 import asyncio
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Generator
 from contextlib import contextmanager, suppress
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeVar
 
 from ...records import Event, JobEnded, Usage
 from ...records.log import moment, stamp
 from ...records.transitions import Claim, Commit, Lease, Standing
 from ...stores.outages import retry_on_outage
 from ...stores.queue.job_queue import JobQueue
+
+T = TypeVar("T")
 
 
 class Clock:
@@ -65,8 +66,8 @@ class Journal:
         self._lock = asyncio.Lock()
         self._serial = 0
         self._in_doubt: Commit | None = None
-        self._uncommitted = deque[Usage]()
-        self._model_calls = deque[tuple[str, Usage]]()
+        self._uncommitted = list[Usage]()
+        self._model_calls = list[tuple[str, Usage]]()
         self._sent_at = time.monotonic()
         self._final_events: tuple[tuple[Event, ...], int] = ((), 0)
 
@@ -104,9 +105,8 @@ class Journal:
             options["seconds"] = round(self.clock.seconds, 3)
             # Not without events, since usage frees what the job has reserved for its next model call.
             if events and self._uncommitted:
-                spent = [self._uncommitted.popleft() for _ in range(len(self._uncommitted))]
-                options["usage"] = sum(spent, options.get("usage") or Usage())
-            options["model_calls"] = [self._model_calls.popleft() for _ in range(len(self._model_calls))]
+                options["usage"] = sum(_take_all(self._uncommitted), options.get("usage") or Usage())
+            options["model_calls"] = _take_all(self._model_calls)
             await self._send(Commit(serial=self._serial, position=self.position, events=events, **options))
             return self.standing.accepted
 
@@ -140,3 +140,10 @@ class Journal:
             stamp(event, self.position, self.lease.job_id, standing.millis)
             for listener in self.listeners:
                 listener(event)
+
+
+def _take_all(items: list[T]) -> list[T]:
+    """Other threads may append meanwhile."""
+    taken = items[:]
+    del items[: len(taken)]
+    return taken

@@ -25,10 +25,15 @@ class _Budget(NamedTuple):
     """One limit, and how much of it is spent. `reason` is the job's, if it fails on this limit."""
 
     reason: str
-    description: str
+    wording: str
+    """A format for the cap."""
     spent: float
     cap: float
     warn_at: float
+
+    @property
+    def description(self) -> str:
+        return self.wording.format(self.cap)
 
 
 @dataclass(kw_only=True)
@@ -98,27 +103,22 @@ class JobLimits:
 
     def _budgets(self) -> Iterator[_Budget]:
         standing, last = self.journal.standing, self.state.last_usage
-
-        def budget(reason: str, description: str, spent: float, cap: float, per_step: float) -> _Budget:
-            """The warning leaves room for two more steps like the last."""
-            return _Budget(reason, description, spent, cap, min(WARN_SHARE * cap, cap - 2 * per_step))
-
         if cap := self.own.max_steps:
-            yield _Budget("max_steps", f"{cap:,} steps", self.state.steps, cap, cap - min(max(cap // 10, 1), 5))
+            yield _Budget("max_steps", "{:,} steps", self.state.steps, cap, cap - min(max(cap // 10, 1), 5))
         if cap := self.own.max_seconds:
-            yield budget("max_seconds", f"{cap:g} seconds", self.journal.clock.seconds, cap, 0)
+            yield _own_budget("max_seconds", "{:g} seconds", self.journal.clock.seconds, cap, 0)
         for limits, usage in zip((self.own, *self.ancestors), standing.usage, strict=False):
             if cap := limits.max_tokens:
-                yield budget("max_tokens", f"{cap:,} tokens", usage.total_tokens, cap, last.total_tokens)
+                yield _own_budget("max_tokens", "{:,} tokens", usage.total_tokens, cap, last.total_tokens)
             if cap := limits.max_cost:
-                yield budget("max_cost", f"${cap:g}", usage.cost or 0, cap, last.cost or 0)
+                yield _own_budget("max_cost", "${:g}", usage.cost or 0, cap, last.cost or 0)
         if cap := standing.group_max_cost:
             # Many jobs share this cap, so the share that is spent says nothing of how near this job is to its end.
             near = cap - 2 * (last.cost or 0)
-            yield _Budget("group_max_cost", f"${cap:g} for its group", standing.group_cost, cap, near)
+            yield _Budget("group_max_cost", "${:g} for its group", standing.group_cost, cap, near)
         if cap := standing.tenant_max_cost:
             near = cap - 2 * (last.cost or 0)
-            yield _Budget("tenant_max_cost", f"${cap:g} for its tenant in this period", standing.tenant_cost, cap, near)
+            yield _Budget("tenant_max_cost", "${:g} for its tenant in this period", standing.tenant_cost, cap, near)
 
     def _limit_reached(self, reason: str, description: str) -> JobEnded:
         advice = "Its work is kept, and a retry goes on from it."
@@ -126,3 +126,8 @@ class JobLimits:
 
     def _failed(self, reason: str, error: str, retry_advice: str) -> JobEnded:
         return failed(reason, f"{error} {retry_advice}" if self.can_retry else error)
+
+
+def _own_budget(reason: str, wording: str, spent: float, cap: float, per_step: float) -> _Budget:
+    """The warning leaves room for two more steps like the last."""
+    return _Budget(reason, wording, spent, cap, min(WARN_SHARE * cap, cap - 2 * per_step))

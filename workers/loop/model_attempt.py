@@ -10,12 +10,13 @@ from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from ...config.prices import priced
 from ...config.settings import Price
 from ...models import Model
-from ...models.catalog import priced
 from ...models.thinking import answer_of, without_thinking
 from ...records import AirwingError, ModelError, ModelReply, ModelRequest, Usage
-from ..hooks.chain import Hook, model_chain
+from ...records.codec import replaced
+from ..hooks.chain import Hook, HookContext, model_chain
 from ..hooks.guard import Guard
 from .journal import Journal
 from .slot_wait import SlotWait
@@ -45,12 +46,14 @@ class ModelSender:
     check_limits: Callable[[], None]
     journal: Journal
     slot: SlotWait
+    _ctx: HookContext | None = None
 
     async def send(
         self, model: Model, request: ModelRequest, on_text: Callable[[str], None], *, summary: bool = False
     ) -> Answer:
         """Raises ModelError, HookStop, or Stop if the job may make no more calls."""
-        ctx = replace(self.guard.ctx, model=model.name, summary=summary)
+        if (ctx := self._ctx) is None or (ctx.model, ctx.summary) != (model.name, summary):
+            ctx = self._ctx = replace(self.guard.ctx, model=model.name, summary=summary)
         answers: list[Answer] = []  # a hook may ask more than once, or not at all
         unpaid: list[Usage] = []
 
@@ -59,7 +62,7 @@ class ModelSender:
             reply = await _reply(model, sent, without_thinking(on_text, sent))
             estimated = reply.usage is None
             usage = priced(model.name, reply.usage or self.estimate(sent, reply), self.prices)
-            reply = replace(reply, content=answer_of(reply.content, sent), usage=usage)
+            reply = replaced(reply, content=answer_of(reply.content, sent), usage=usage)
             answers.append(Answer(reply, estimated, time.monotonic() - began, _if_changed(request, sent)))
             unpaid.append(usage)
             self.journal.record_call(model.name, usage)
@@ -80,6 +83,8 @@ class ModelSender:
             if unpaid:
                 self.journal.spend(_take(unpaid))
             raise
+        if len(answers) == 1 and reply is answers[0].reply and unpaid:
+            return answers[0]
         # The counts tell the request's size only if they are those of one reply.
         last = answers[-1] if answers else Answer(reply, True, 0.0, None)
         reply = replace(reply, summed=reply.summed or len(unpaid) != 1, usage=_take(unpaid))

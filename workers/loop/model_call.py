@@ -16,7 +16,7 @@ from ...models.images import limit_images, max_images
 from ...models.settings import for_summary
 from ...records import ImagesMasked, ModelError, ModelFailed, ModelReplied, ModelReply, ModelRequest, ToolCall, Usage
 from ...records.bounds import MAX_CALLS_PER_STEP
-from ...records.codec import clean_text
+from ...records.codec import clean_text, replaced
 from ...records.errors import ModelFault
 from ...records.secrets import redact
 from ...stores.outages import retry_on_outage
@@ -259,7 +259,7 @@ def _numbered_calls(reply: ModelReply, position: int, depth: int) -> tuple[ToolC
         elif reply.stop == "unfinished" and index == len(reply.calls) - 1 and not call.arguments:
             error = error or f"the reply ended unfinished ({_stop_detail(reply)}), so this call may be incomplete"
         # Nine letters and digits: some servers take no other form.
-        calls.append(replace(call, id=f"{'cde'[depth]}{position:05d}{index:03d}", error=error))
+        calls.append(replaced(call, id=f"{'cde'[depth]}{position:05d}{index:03d}", error=error))
     return tuple(calls)
 
 

@@ -17,10 +17,10 @@ from ...tools.run.schema_size import warn_once
 from ...tools.run.threads import NoThread
 from ..hooks.failures import HookStop
 from ..hooks.guard import Guard
-from .drafts import COALESCE_SECONDS
 from .journal import Journal
 from .state import JobState
 
+COALESCE_SECONDS = 0.05
 MAX_REPORT_CHARS = 1_000
 MAX_BATCH_REPORTS = 20
 

@@ -14,6 +14,7 @@ from ...records.codec import digest
 CYCLE_STEPS = 3
 """A step is compared with this many before it, so short cycles count as repeats too."""
 
+_sorted_json = json.JSONEncoder(sort_keys=True).encode
 _VOLATILE = re.compile(
     r"""
       \d{4}-\d\d-\d\d[T ][\d:.,]{5,20}                                      # a timestamp
@@ -45,7 +46,7 @@ class _Step:
 
     results: list[_Result]
 
-    @property
+    @cached_property
     def calls(self) -> list[str]:
         return [result.call for result in self.results]
 
@@ -71,7 +72,7 @@ class Repeats:
 
     def add(self, call: ToolCall, result: CallFinished, last_blob: str, images: tuple[str, ...] = ()) -> None:
         """`images` are the blobs of the result's images: a screenshot that has changed is news, whatever the text."""
-        key = digest(json.dumps([call.name, call.arguments, images], sort_keys=True))  # the same in every process
+        key = digest(_sorted_json([call.name, call.arguments, images]))  # the same in every process
         if result.path:  # the preview names a file of its own, which is new each time
             self._results.append(_Result(key, last_blob, result.content.replace(result.path, "")))
         else:

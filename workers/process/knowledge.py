@@ -17,7 +17,7 @@ from .worker_services import WorkerServices
 def with_session_filter(claim: Claim, latest: KnowledgeFiltered | None) -> Claim:
     """The claim, with the job's filter narrowed by the latest one in its session's log.
 
-    They differ if the filter changed during the job's delay, or if a client from before filters made the fork.
+    They differ if the filter changed during the job's delay, or if a 0.1 client made the fork.
     """
     job = claim.job
     if not latest:

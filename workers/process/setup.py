@@ -6,13 +6,14 @@ import asyncio
 from collections.abc import Sequence
 from functools import partial
 
+from ...config.prices import has_price
 from ...context.context import passages_of
 from ...context.deferred import DeferredTools
 from ...context.engine import Engine
 from ...context.indexes import Indexes, Owner
 from ...context.workspace.files import Files
 from ...context.workspace.offload import offload_path
-from ...models.catalog import context_window, has_price
+from ...models.catalog import context_window
 from ...models.images import max_images
 from ...models.resolve import is_remote
 from ...records import Event, JobResumed, JobStarted, Limits, MessageAdded, ModelRequest

@@ -12,8 +12,9 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
+from airwing.config.prices import priced
 from airwing.models import ModelError, Usage, resolve_model
-from airwing.models.catalog import context_window, priced
+from airwing.models.catalog import context_window
 from airwing.models.resolve import _remote
 from airwing.records import ConfigError
 from support.cloud_server import AWS_SECRET, CLOUD_KEY, CloudServer, frame

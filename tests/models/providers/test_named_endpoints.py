@@ -7,10 +7,10 @@ import pytest
 from typer.testing import CliRunner
 
 from airwing.cli.app import app
+from airwing.config.prices import priced
 from airwing.config.providers import PROVIDERS
 from airwing.config.settings import BUILT_IN_PROVIDERS, load_settings
 from airwing.models import ModelError, Usage, resolve_model
-from airwing.models.catalog import priced
 from airwing.models.resolve import _CLOUDS, is_remote
 from airwing.records import ConfigError
 from airwing.testing import AsyncInMemoryClient

@@ -157,9 +157,11 @@ def each_point(tiers, monkeypatch, operation, rival):
             tiers.archive_all()
 
         def archive():
-            while Mover(points.archive, 0).move_batch()[1] and tiers.live():
-                for name in tiers.redis.zrange(tiers.key("archivable"), 0, -1):
-                    tiers.redis.zadd(tiers.key("archivable"), {name: 0}, xx=True)
+            while True:
+                Mover(points.archive, 0).move_batch()
+                if not tiers.live() or not (waiting := tiers.redis.zrange(tiers.key("archivable"), 0, -1)):
+                    return
+                tiers.redis.zadd(tiers.key("archivable"), dict.fromkeys(waiting, 0), xx=True)
 
         def action(scene=scene):
             for restorer in tiers.redis.keys(tiers.key("restorer:*")):

@@ -1,4 +1,5 @@
 -- Claims sessions that have been idle for `after` ms, for one archiver to copy. Each claim has a new revision.
+-- Returns the claims, and 1 if more may be due.
 
 if format ~= '2' and worker_of_0_1_is_live() then return ok('released_worker') end
 run_even_if_full()
@@ -37,4 +38,4 @@ for _, name in ipairs(names) do
     }
   end
 end
-return ok(claims, #names)
+return ok(claims, (batch_full() or #names == tonumber(args.limit)) and 1 or 0)
