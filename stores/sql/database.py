@@ -148,8 +148,9 @@ class Database:
             raise self._unavailable(error.strerror or type(error).__name__) from None
         except exc.DBAPIError as error:
             cause: Any = error.orig
-            state, text = getattr(cause, "sqlstate", None) or "", self._masked(str(cause))
-            if state == "42501" or "authentication failed" in text or "file is not a database" in text:
+            state, line = getattr(cause, "sqlstate", None) or "", str(cause).strip().partition("\n")[0]
+            text = self._masked(line)  # only to be shown: a password such as "auth" masks the words tested below
+            if state == "42501" or "authentication failed" in line or "file is not a database" in line:
                 raise ConfigError(
                     f"The database at {self.address} refused: {text}. Check AIRWING_DATABASE_URL."
                 ) from None
@@ -157,8 +158,8 @@ class Database:
                 raise self._unavailable(text) from None
             raise
 
-    def _masked(self, text: str) -> str:
-        line = " ".join(text.strip().partition("\n")[0].split())
+    def _masked(self, line: str) -> str:
+        line = " ".join(line.split())
         return redact(line.replace(str(self._url.password), MASK) if self._url.password else line).rstrip(".")
 
     def _unavailable(self, why: str) -> StoreUnavailable:

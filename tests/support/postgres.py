@@ -24,7 +24,7 @@ def postgres_folder():
 
 
 class PostgresServer:
-    """`options` are the server's settings, such as `fsync="on"`."""
+    """`options` are the server's settings, such as `fsync="on"`. The user `stranger` has no valid password."""
 
     def __init__(self, **options):
         self.programs, self.port, self.process = postgres_folder(), free_port(), None
@@ -35,6 +35,8 @@ class PostgresServer:
             shutil.chown(self.folder, "nobody")
         command = [self.programs / "initdb", "--no-sync", "-A", "trust", "-U", "postgres", "-E", "UTF8", "--no-locale"]
         subprocess.run([*command, self.folder / "data"], check=True, stdout=subprocess.DEVNULL, **self._as_user)
+        rules = self.folder / "data/pg_hba.conf"
+        rules.write_text(f"host all stranger 127.0.0.1/32 password\n{rules.read_text()}")
 
     def url(self, database="postgres"):
         return f"postgresql://postgres@127.0.0.1:{self.port}/{database}"

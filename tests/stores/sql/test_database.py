@@ -50,6 +50,14 @@ def test_a_url_that_cannot_work_is_refused_without_being_quoted(url):
     assert "ter2" not in str(caught.value)
 
 
+@pytest.mark.parametrize("password", ["hunter2", "auth"])
+def test_a_wrong_password_is_no_outage_even_if_it_is_part_of_the_servers_message(postgres, password):
+    database = Database(postgres.url().replace("//postgres", f"//stranger:{password}"))
+    with pytest.raises(ConfigError, match="refused") as caught:
+        rows(database, schema("t"))
+    assert password not in str(caught.value)
+
+
 def test_a_server_that_hangs_or_is_down_is_unavailable_and_then_used_again(monkeypatch):
     tables = schema("t", "CREATE TABLE t (a INTEGER)")
     with PostgresServer() as server:
