@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import json
 from collections.abc import AsyncGenerator, Coroutine, Generator, Mapping, Sequence
 from contextlib import closing
 from typing import Any, Self, Unpack
@@ -258,12 +259,17 @@ class Client(Blocking[AsyncClient]):
 
 def _shared_backend(url: str | None, namespace: str | None) -> Backend:
     """Clients with the same settings share their connections, so one per request costs no more than one in all."""
+    from pydantic import SecretStr
+
     from ..config.dev import database_url, redis_url
     from ..config.settings import load_settings
 
+    def unmasked(value: object) -> str:
+        return value.get_secret_value() if isinstance(value, SecretStr) else str(value)
+
     settings = load_settings(redis_url=url, namespace=namespace)
-    hidden = redis_url(settings), database_url(settings), settings.blob_url  # the JSON masks secrets
-    key = (*hidden, settings.model_dump_json(), settings.data_dir.resolve())
+    values = json.dumps(settings.model_dump(), default=unmasked)  # `model_dump_json` masks every secret alike
+    key = (values, redis_url(settings), database_url(settings), settings.data_dir.resolve())
     return _backends.get(key) or _backends.setdefault(key, connect(settings, THREAD))
 
 

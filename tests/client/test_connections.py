@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from airwing.client import AsyncClient, Client, ConfigError, JobCancelled, StoreUnavailable, UnsupportedVersion
-from airwing.client.client import SUBMITS_AT_ONCE
+from airwing.client.client import SUBMITS_AT_ONCE, backend_of
 from airwing.stores.protocols import signals
 from airwing.stores.queue.celery_broker import CeleryBroker
 from airwing.stores.redis import subscriber
@@ -114,6 +114,15 @@ def test_an_unreachable_redis_is_an_error_and_no_hang():
 def test_a_wrong_password_is_named(tmp_path):
     with RedisServer(tmp_path, "--requirepass", "right") as server, pytest.raises(ConfigError, match="credentials"):
         Client(server.url.replace("//", "//:wrong@")).jobs()
+
+
+@pytest.mark.parametrize("variable", ["AIRWING_API_KEYS", "AIRWING_MCP__FILES__COMMAND"])
+def test_clients_share_their_settings_only_if_the_secrets_are_the_same_too(redis_server, monkeypatch, variable):
+    def backend(secret):
+        monkeypatch.setenv(variable, secret * 32)
+        return backend_of(AsyncClient(redis_server.url))
+
+    assert backend("a") is backend("a") and backend("a").settings != backend("b").settings
 
 
 def test_namespaces_do_not_see_each_other(client, redis_server, namespace):
