@@ -13,7 +13,6 @@ from typing import Any
 from ..context.log.past_view import view_at
 from ..records import (
     CallDecided,
-    ConfigError,
     Conflict,
     Event,
     InvalidInput,
@@ -42,17 +41,19 @@ from ..stores.protocols.filters import filter_keeper_of
 from ..stores.protocols.listings import lister_of
 from ..stores.protocols.refusals import refusal
 from ..stores.protocols.sessions import read_all
-from ..stores.protocols.unread import unread_keeper_of
+from ..stores.protocols.unread import require_unread_keeper
 from ..stores.queue.results import load_job, read_success, result_of, wait_for_end, with_origin
 from ..stores.queue.submission import current_trace
 from . import calls
 from .blocking import THREAD, Blocking, blocking, iterate
 from .descendants import describe_pending, with_children_pending
 from .following import Follower
-from .listings import list_jobs
+from .listings import check_limit, list_jobs
 from .replay import compare, submit_replay
 
 _STOPPED = (JobStatus.FAILED, JobStatus.CANCELLED)
+_RETRY_CURSOR = "retry"
+"""In `derived`, the cursor of a last page that has only a retry which no listing finds."""
 
 
 class AsyncJob:
@@ -136,11 +137,15 @@ class AsyncJob:
         """A page of the jobs whose `origin` is this one, newest first: its retry, its replays and its forks."""
         job = await self._load()
         since = None if lister_of(self._store) else job.info.created_at  # or every older job would be read too
-        page = await list_jobs(self._store, JobQuery(origin=self.id, since=since), limit, cursor)
-        retry = await self._store.job(_retry_id(job)) if job.info.status in _STOPPED and len(page) < limit else None
+        if cursor == _RETRY_CURSOR:
+            check_limit("jobs", limit)
+            page = Page[JobInfo]()
+        else:
+            page = await list_jobs(self._store, JobQuery(origin=self.id, since=since), limit, cursor)
+        retry = await self._store.job(_retry_id(job)) if job.info.status in _STOPPED and not page.cursor else None
         # No listing finds a retry that 0.1 made, or one in a store that was written for 0.1.
         if retry and not (retry.spec.origin and retry.info.origin) and with_origin(retry).info.origin == self.id:
-            page.append(with_origin(retry).info)
+            page = Page([*page, with_origin(retry).info]) if len(page) < limit else Page(page, _RETRY_CURSOR)
         return Page(await mark_unserved(self._backend, page), page.cursor)
 
     async def cancel(self) -> bool:
@@ -229,11 +234,7 @@ class AsyncJob:
     async def messages(self) -> list[str]:
         """The texts from `send` that no job has read yet, oldest first."""
         job = await self._load()
-        if not (keeper := unread_keeper_of(self._store)):
-            raise ConfigError(
-                f"The session store {type(self._store).__name__} cannot list unread messages. "
-                "Give it the method of airwing.stores.UnreadKeeper."
-            )
+        keeper = require_unread_keeper(self._store)
         inbox = await keeper.unread(self.id) if job.info.unread else []
         return [event.content for event in inbox if isinstance(event, MessageAdded)]
 

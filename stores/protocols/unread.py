@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Protocol
 
 from ...records import Event
-from .abilities import probe
+from .abilities import probe, requirement
 
 
 class UnreadKeeper(Protocol):
@@ -26,3 +26,4 @@ class UnreadKeeper(Protocol):
 
 
 unread_keeper_of = probe(UnreadKeeper)
+require_unread_keeper = requirement(UnreadKeeper, "cannot list unread messages")

@@ -60,7 +60,7 @@ def test_another_tenants_job_is_no_origin(tiers):
             read()
 
 
-def test_a_child_has_no_origin_and_a_retry_of_the_first_release_has_one(tiers):
+def test_a_child_has_no_origin_and_a_retry_of_version_0_1_has_one(tiers):
     first = stopped(tiers.client)
     fork = tiers.run(call("delegate", task='["Deep."]'), mode="navigator", forked_from=first.id)
     assert [(child.origin, child.origin_kind) for child in tiers.client.jobs(parent=fork.id)] == [(None, None)]
@@ -70,6 +70,9 @@ def test_a_child_has_no_origin_and_a_retry_of_the_first_release_has_one(tiers):
     tiers.redis.zrem(tiers.key(f"by-origin:{first.id}"), retry.id)
     assert origin(retry) == (first.id, "retry")
     assert [job.id for job in first.derived()] == [fork.id, retry.id]
+    full = first.derived(limit=1)
+    last = first.derived(limit=1, cursor=full.cursor)
+    assert ([job.id for job in full], [job.id for job in last], last.cursor) == ([fork.id], [retry.id], None)
 
 
 def test_a_store_that_knows_no_origins_still_gives_them_and_keeps_keys():
