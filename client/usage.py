@@ -38,7 +38,7 @@ async def _by_tenant(store: LuaSessionStore, first: date | None, last: date | No
     """Each tenant's totals, and what is left of the fleet's. Those are read last, so they are never the smaller."""
     names, rows = [tenant.name for tenant in await store.tenants.all()], list[UsageRow]()
     for start in range(0, len(names), _TENANTS_AT_ONCE):
-        reads = (store.daily_usage(first, last, name) for name in names[start : start + _TENANTS_AT_ONCE])
+        reads = (store._daily_usage(first, last, name) for name in names[start : start + _TENANTS_AT_ONCE])  # pyright: ignore[reportPrivateUsage]
         rows += chain.from_iterable(await asyncio.gather(*reads))
     return [*rows, *remainder(await store.daily_usage(first, last), rows)]
 

@@ -158,9 +158,7 @@ class TieredSessionStore(RedisSessionStore):
         archived = partial(search.find_jobs, self.archive, query, below, limit)
         return await self._merged(query.names, partial(self._find_live_jobs, query, below, limit), archived, limit)
 
-    async def list_sessions(
-        self, below: int | None, limit: int, tenant: str | None = None
-    ) -> list[tuple[int, SessionInfo]]:
+    async def _list_sessions(self, below: int | None, limit: int, tenant: str | None) -> list[tuple[int, SessionInfo]]:
         archived = partial(search.list_sessions, self.archive, below, limit, tenant)
         return await self._merged({}, partial(self._list_live_sessions, below, limit, tenant), archived, limit)
 

@@ -24,18 +24,20 @@ class LuaListings:
         await self._require_whole(query.names, found[-1][0] if len(found) == limit else 0)
         return found
 
-    async def list_sessions(
-        self, below: int | None, limit: int, tenant: str | None = None
-    ) -> list[tuple[int, SessionInfo]]:
+    async def list_sessions(self, below: int | None, limit: int) -> list[tuple[int, SessionInfo]]:
+        return await self._list_sessions(below, limit, None)
+
+    async def _list_sessions(self, below: int | None, limit: int, tenant: str | None) -> list[tuple[int, SessionInfo]]:
         found = await self._list_live_sessions(below, limit, tenant)
         await self._require_whole({}, found[-1][0] if len(found) == limit else 0)
         return found
 
-    async def pending_jobs(
-        self, cursor: str | None, limit: int, tenant: str | None = None
-    ) -> tuple[Page[JobInfo], int]:
-        if not cursor and not tenant:  # 0.1 has never seen a tenant's job
+    async def pending_jobs(self, cursor: str | None, limit: int) -> tuple[Page[JobInfo], int]:
+        if not cursor:  # a tenant's listing needs no indexing: 0.1 has never seen its jobs
             await self._index_pending()
+        return await self._pending_jobs(cursor, limit, None)
+
+    async def _pending_jobs(self, cursor: str | None, limit: int, tenant: str | None) -> tuple[Page[JobInfo], int]:
         named = {"cursor": cursor, "limit": limit, "tenant": tenant}
         _, rows, after, total = await run(self._connection, "list_pending", named)
         jobs = (parse_job(job_id.decode(), parse_hash(fields)).info for job_id, fields in rows)

@@ -23,7 +23,10 @@ class LuaUsageKeeper:
 
     _connection: ScriptRunner
 
-    async def daily_usage(self, first: date | None, last: date | None, tenant: str | None = None) -> list[UsageRow]:
+    async def daily_usage(self, first: date | None, last: date | None) -> list[UsageRow]:
+        return await self._daily_usage(first, last, None)
+
+    async def _daily_usage(self, first: date | None, last: date | None, tenant: str | None) -> list[UsageRow]:
         day, stop = (limit and (limit - _DAY_ZERO).days for limit in (first, last))
         cursor = None
         totals: dict[tuple[int, bytes], bytes] = {}  # a dict, since HSCAN may return a field twice

@@ -90,7 +90,7 @@ class _Erasure:
 
     async def _pages_of_sessions(self) -> AsyncGenerator[list[SessionInfo]]:
         below = None
-        while found := await self._sessions.list_sessions(below, _SESSIONS_AT_ONCE, self._tenant):
+        while found := await self._sessions._list_sessions(below, _SESSIONS_AT_ONCE, self._tenant):  # pyright: ignore[reportPrivateUsage]
             yield [session for _, session in found]
             below = found[-1][0]
 

@@ -1,5 +1,6 @@
 """`TenantSessionStore`: the one place where a tenant's jobs, sessions, groups and feed are kept from all others."""
 
+# pyright: reportPrivateUsage=false
 from __future__ import annotations
 
 import secrets
@@ -82,7 +83,7 @@ class TenantSessionStore:
         )
         # Without a list of its own, the tenant may use `known_modes`.
         named = {"new_tenant": self._create and secrets.token_hex(10), "known_modes": "\n".join(self._known_modes)}
-        return await self._store._submit(qualified, named)  # pyright: ignore[reportPrivateUsage]
+        return await self._store._submit(qualified, named)
 
     async def job(self, job_id: str) -> t.StoredJob | None:
         if not (job := await self._store.job(job_id)) or job.info.tenant != self._tenant:
@@ -126,13 +127,13 @@ class TenantSessionStore:
         return await self._page(lambda inner: self._store.jobs(names, inner, limit), cursor)
 
     async def pending_jobs(self, cursor: str | None, limit: int) -> tuple[Page[JobInfo], int]:
-        return await self._store.pending_jobs(cursor, limit, self._tenant)  # its cursor is a time, and counts nothing
+        return await self._store._pending_jobs(cursor, limit, self._tenant)  # the cursor is a time, and counts nothing
 
     async def find_jobs(self, query: JobQuery, below: int | None, limit: int) -> list[tuple[int, JobInfo]]:
         return await self._listing(lambda inner: self._store.find_jobs(self._query(query), inner, limit), below)
 
     async def list_sessions(self, below: int | None, limit: int) -> list[tuple[int, SessionInfo]]:
-        return await self._listing(lambda inner: self._store.list_sessions(inner, limit, self._tenant), below)
+        return await self._listing(lambda inner: self._store._list_sessions(inner, limit, self._tenant), below)
 
     def _query(self, query: JobQuery) -> JobQuery:
         session, group = self._optional(query.session), self._optional(query.group)
@@ -154,7 +155,7 @@ class TenantSessionStore:
         return [(cursors.hide(serial), item) for serial, item in found]
 
     async def daily_usage(self, first: date | None, last: date | None) -> list[UsageRow]:
-        return await self._store.daily_usage(first, last, self._tenant)
+        return await self._store._daily_usage(first, last, self._tenant)
 
     # Sessions
 

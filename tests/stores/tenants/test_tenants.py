@@ -7,6 +7,7 @@ import pytest
 from airwing.client import Client, ConfigError, Conflict, Forbidden, InvalidInput, JobFailed, NotFound
 from airwing.client.blocking import inner
 from airwing.client.client import backend_of
+from airwing.stores import RedisSessionStore
 from airwing.stores.protocols.filters import filter_keeper_of
 from airwing.stores.protocols.listings import lister_of
 from airwing.stores.protocols.progress import progress_feed_of
@@ -214,7 +215,7 @@ def test_only_a_keys_hash_is_stored_and_only_its_tenant_revokes_it(client, redis
     assert [client.tenant(name).revoke_key(key.id) for name in ("other", "acme", "acme")] == [False, True, False]
 
 
-def test_no_tenant_is_made_while_a_worker_of_the_first_release_runs(redis_server, namespace):
+def test_no_tenant_is_made_while_a_worker_of_version_0_1_runs(redis_server, namespace):
     redis_server.redis.zadd(
         heartbeats := f"{namespace}:v1:heartbeats", {"old": 1e15}
     )  # all that its heartbeat has of ours
@@ -234,6 +235,27 @@ def test_a_session_store_of_ones_own_says_that_it_keeps_no_tenants(redis_server,
     monkeypatch.setenv("AIRWING_SESSION_STORE", f"{tmp_path}/own.py:Store")
     with pytest.raises(ConfigError, match="own session store"):
         Client(redis_server.url, namespace=namespace, tenant="acme")
+
+
+def test_tenants_work_on_a_subclass_that_has_the_protocols_signatures(client, connection):
+    class Subclass(RedisSessionStore):
+        async def list_sessions(self, below, limit):
+            return await super().list_sessions(below, limit)
+
+        async def pending_jobs(self, cursor, limit):
+            return await super().pending_jobs(cursor, limit)
+
+        async def daily_usage(self, first, last):
+            return await super().daily_usage(first, last)
+
+    backend_of(inner(client)).stores.sessions = Subclass(connection)
+    acme = client.for_tenant("acme")
+    for each in (client, acme):
+        each.submit(script("Done."), session="chat", **WAITER).result(60)
+    assert [session.tenant for session in acme.sessions()] == ["acme"] and acme.usage([])[0].calls == 1
+    assert {row.tenant: row.calls for row in client.usage(["tenant"])} == {"acme": 1, None: 1}
+    assert connection.thread.wait(backend_of(inner(acme)).stores.sessions.pending_jobs(None, 1)) == ([], 0)
+    assert client.tenant("acme").erase().sessions == 1
 
 
 def test_a_tenants_store_has_every_optional_ability_that_a_client_uses(client):
