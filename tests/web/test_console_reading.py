@@ -217,6 +217,15 @@ def test_a_failed_job_can_be_searched_and_inspected_and_has_exact_totals(web, vi
     expect(page.get_by_role("row", name="Summaries")).to_have_text("Summaries4,326$0.000789")
 
 
+def test_a_summary_without_usage_is_found_only_by_what_it_shows(web, visit):
+    http = web(Agent("a", model=ScriptedModel([ModelError("Refused.", "rejected"), "Done."])))
+    http.client.session("long").load([{"role": role, "content": "word " * 80} for role in ["user", "assistant"] * 150])
+    page = visit(http, f"#/jobs/{http.client.submit('Sum up.', agent='a', session='long', mode='navigator').id}")
+    for text, count in (("from excerpts", 1), ("false", 0)):
+        page.get_by_label("Search the timeline").fill(text)
+        expect(page.locator(".entry.summary")).to_have_count(count)
+
+
 def test_a_retry_raises_its_limit_and_a_fork_is_like_its_own_job_and_each_is_made_once(web, visit):
     http = web(ACTOR, Agent("capped", model=FollowsScript(), limits=Limits(max_steps=1)))
     own = {"knowledge": ["a"], "priority": "high", "limits": Limits(max_steps=1, max_cost=5)}

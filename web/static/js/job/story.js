@@ -111,7 +111,7 @@ export class Story {
         return mark(
           "summary",
           `Summarised ${count(event.stop - event.kept.length, "message")}${event.fallback ? " from excerpts" : ""}: ${freed()}`,
-          { body: event.content, facts: tokensOf(event.usage) > 0 && spent(event.usage) },
+          { body: event.content, facts: tokensOf(event.usage) ? spent(event.usage) : null },
         );
       case "rewound":
         this.#coming.push({
