@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from ...stores.protocols.notes import NoteEntry
 
 Name = Annotated[str, Argument(metavar="NOTEBOOK")]
+DEFAULT_IMPORTANCE = 3
+"""A copy of `bounds.DEFAULT_NOTE_IMPORTANCE`, since importing `records` would double the time of `--help`."""
 
 
 def list_notes(notes: Sequence["NoteEntry"], as_json: bool) -> None:
@@ -38,7 +40,7 @@ def save(
     name: Name,
     key: Key,
     content: Text,
-    importance: Annotated[int, Option(metavar="N", min=1, max=5, help="5 is the most important.")] = 3,
+    importance: Annotated[int, Option(metavar="N", min=1, max=5, help="5 is the most important.")] = DEFAULT_IMPORTANCE,
 ) -> None:
     """Save a note, or replace the one under this key."""
     content = text_of(content, "note")

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, Literal, cast
 
 from ...context import Context
-from ...records import ConfigError, ToolError
+from ...records import ConfigError, ToolError, bounds
 from ...stores.memory.notes import InMemoryNoteStore
 from ...stores.protocols.notes import DEFAULT_MAX_NOTES, IMPORTANCES, NoteStore, by_worth, check_capacity, check_note
 from ..define.contexts import ExecutionAwareToolContext, HistoryAwareToolContext
@@ -28,7 +28,7 @@ class JITContextAwareTool:
     def __init__(
         self,
         max_notes: int | None = None,
-        default_importance: int = 3,
+        default_importance: int = bounds.DEFAULT_NOTE_IMPORTANCE,
         include_stats: bool = True,
         include_history_search: bool = True,
         note_store: NoteStore | None = None,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from fastapi import APIRouter
 
+from ...records import bounds
 from ...stores.protocols.notes import NoteEntry
 from ..callers import needs
 from ..names import Name
@@ -16,7 +17,7 @@ class NewNote(Body):
     """A note to save."""
 
     content: str
-    importance: int = 3
+    importance: int = bounds.DEFAULT_NOTE_IMPORTANCE
     """From 1 to 5, the most important."""
 
 

@@ -10,8 +10,10 @@ import pytest
 from rich.console import Console
 
 from airwing import records as r
+from airwing.cli.commands.notebooks import DEFAULT_IMPORTANCE
 from airwing.cli.devstack.private_redis import private_redis
 from airwing.cli.output.narration import Narrator
+from airwing.records import bounds
 from support.agents import call, script
 from support.fleet import Fleet
 from support.redis_server import wait_until
@@ -176,3 +178,7 @@ def test_the_manual_names_every_command_and_option():
             yield from missing(inner, [*words, name])
 
     assert not list(missing(get_command(app), []))
+
+
+def test_a_notes_default_importance_is_the_clients():
+    assert DEFAULT_IMPORTANCE == bounds.DEFAULT_NOTE_IMPORTANCE
