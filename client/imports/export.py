@@ -19,7 +19,7 @@ from ...records.codec import clean_text
 from ...stores.backend import Backend
 from ...stores.protocols.notes import MAX_NOTES, NoteEntry, check_note
 from ...stores.queue.contents import check_file_size
-from ...stores.queue.submission import _collections  # pyright: ignore[reportPrivateUsage]
+from ...stores.queue.submission import check_collections
 from .log_check import CheckedLog, parse
 from .storing import NewSession, Past, located, store_session
 
@@ -116,7 +116,7 @@ def _inherited(given: Mapping[str, Any]) -> dict[str, Any]:
     names = {key: bounds.check_name(key, given[key]) for key in ("agent", "mode", "notebook") if given.get(key)}
     if "mode" in names and not re.fullmatch(SLUG, names["mode"]):
         raise InvalidInput(f"{names['mode']!r} is not a mode's name.")
-    return names | {"knowledge": None if given.get("knowledge") is None else _collections(given["knowledge"])}
+    return names | {"knowledge": None if given.get("knowledge") is None else check_collections(given["knowledge"])}
 
 
 def _notes(export: Mapping[str, Any]) -> list[NoteEntry]:

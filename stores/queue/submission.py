@@ -126,7 +126,7 @@ def _submission(settings: Settings, job_id: str, prompt: str, options: SubmitOpt
         spec=spec,
         agent=name("agent"),
         mode=mode and mode.lower(),
-        knowledge=_collections(given["knowledge"]) if "knowledge" in given else None,
+        knowledge=check_collections(given["knowledge"]) if "knowledge" in given else None,
         knowledge_filter=where,
         notebook=name("notebook"),
         retention=bounds.check_seconds("retention", given["retention"]) if "retention" in given else None,
@@ -148,7 +148,7 @@ def _choice(what: str, value: Any, choices: Any) -> Any:
     return value
 
 
-def _collections(knowledge: object) -> tuple[str, ...]:
+def check_collections(knowledge: object) -> tuple[str, ...]:
     names = cast("Sequence[object]", knowledge) if isinstance(knowledge, list | tuple) else [knowledge]
     if len(names) > bounds.MAX_COLLECTIONS_PER_JOB:
         raise InvalidInput(f"A job can name up to {bounds.MAX_COLLECTIONS_PER_JOB} collections, not {len(names)}.")

@@ -12,7 +12,6 @@ from sqlalchemy import ColumnElement, delete, select
 from ...records.knowledge import Document, slices
 from ...records.metadata import Metadata
 from ..protocols.documents import CHANGES_PAGE, KEPT_DELETIONS, Changes, Head, Manifest, replaceable
-from .database import Database
 from .document_tables import COLLECTIONS, DOCUMENTS, MARKS, SCHEMA, TEXTS, VECTORS
 from .feed import Feed, is_named
 from .locks import name_hash, now_micros
@@ -25,14 +24,7 @@ _document, _text = DOCUMENTS.c, TEXTS.c
 
 
 class SqlDocumentStore(SqlVectorKeeper):
-    """The `DocumentStore`, `MetadataKeeper` and `VectorKeeper` on a database.
-
-    A feed remembers the last `kept_deletions` removals.
-    """
-
-    def __init__(self, database: Database, namespace: str, *, kept_deletions: int = KEPT_DELETIONS) -> None:
-        super().__init__(database, namespace)
-        self._kept_deletions = kept_deletions
+    """The `DocumentStore`, `MetadataKeeper` and `VectorKeeper` on a database."""
 
     @property
     def location(self) -> str:
@@ -61,7 +53,7 @@ class SqlDocumentStore(SqlVectorKeeper):
             blank = {"digest": None, "size": 0, "vectors_digest": None, "embed_at": None, "source": "null"}
             feed.change({which: {**blank, "position": feed.next_position(moved=True)}})
             feed.state.removed += 1
-            if feed.state.removed > self._kept_deletions:
+            if feed.state.removed > KEPT_DELETIONS:
                 removed = select(DOCUMENTS).where(feed.owns(DOCUMENTS), _document.digest.is_(None))
                 oldest = feed.connection.execute(removed.order_by(_document.position).limit(1)).one()
                 feed.drop(DOCUMENTS, [oldest.key_hash])

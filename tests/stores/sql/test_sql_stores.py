@@ -27,8 +27,9 @@ def database(database_url, monkeypatch):
 
 class TestSql(DocumentStoreSuite, MetadataKeeperSuite, VectorKeeperSuite):
     @pytest.fixture(autouse=True)
-    def connect(self, database, namespace):
-        self.store = SqlDocumentStore(database, namespace, kept_deletions=10)
+    def connect(self, database, namespace, monkeypatch):
+        monkeypatch.setattr("airwing.stores.sql.documents.KEPT_DELETIONS", 10)
+        self.store = SqlDocumentStore(database, namespace)
 
     def make_store(self):
         return self.store
