@@ -38,6 +38,20 @@ def test_running_jobs_fill_the_slots_and_take_no_thread_each(fleet):
     assert len(fleet.client.jobs(status="queued")) == 10
 
 
+def test_the_applications_receivers_of_celerys_task_signals_are_called(fleet):
+    (module := fleet.folder / "listening.py").write_text(
+        "from celery.signals import task_prerun\n"
+        "from support.agents import _act, actor\n"
+        "@task_prerun.connect\n"
+        "def record(**_): _act('prerun', '')\n"
+    )
+    worker = fleet.fork(AIRWING_AGENTS=str(module))
+    assert fleet.client.submit(script(call("effect", label="tool")), agent="actor").result(60).output == "did tool"
+    assert fleet.effects()[0] == "prerun"
+    worker.terminate()
+    assert worker.wait(60) == 0
+
+
 def test_a_killed_workers_job_is_taken_over_and_no_step_is_repeated(fleet):
     for worker in [fleet.fork(wait=False, AIRWING_LEASE_SECONDS="2") for _ in range(2)]:
         fleet.ready(worker)

@@ -11,6 +11,7 @@ from airwing.context.context import passages_of
 from airwing.context.deferred import DeferredTools
 from airwing.context.engine import Engine, SavedEngine
 from airwing.context.log import saved_fold
+from airwing.context.log.earlier_files import is_offloaded
 from airwing.context.log.fold import Fold
 from airwing.context.log.past import Past
 from airwing.context.log.view import ViewEntry
@@ -180,3 +181,8 @@ def test_the_snapshots_version_changes_with_its_fields():
     schemas = TypeAdapter(Snapshot).json_schema()["$defs"]
     names = sorted((name, *schema.get("properties", ())) for name, schema in schemas.items())
     assert (SNAPSHOT_VERSION, sha256(repr(names).encode()).hexdigest()[:8]) == (2, "1954b84b")
+
+
+def test_the_offloaded_results_of_sub_agents_and_replays_are_told_from_named_files():
+    assert all(is_offloaded(f"outputs/t-{level}00003000{mark}.txt") for level in "cde" for mark in ("", "-new"))
+    assert not any(map(is_offloaded, ["outputs/final-deed.txt", "outputs/plan-d2.txt", "inputs/data.csv"]))

@@ -9,11 +9,11 @@ from typer.testing import CliRunner
 from airwing.cli.app import app
 from airwing.config.prices import priced
 from airwing.config.providers import PROVIDERS
-from airwing.config.settings import BUILT_IN_PROVIDERS, load_settings
+from airwing.config.settings import BUILT_IN_PROVIDERS, Settings, load_settings
 from airwing.models import ModelError, Usage, resolve_model
 from airwing.models.resolve import _CLOUDS, is_remote
-from airwing.records import ConfigError
-from airwing.testing import AsyncInMemoryClient
+from airwing.records import ConfigError, Limits
+from airwing.testing import AsyncInMemoryClient, InMemoryClient
 from airwing.workers import Agent
 from support.model_server import KEY, Call, HttpError
 from support.model_server.asking import ask
@@ -47,6 +47,23 @@ async def test_a_job_runs_on_a_named_endpoint(server, name_endpoint, protocol):
         result = await (await client.submit("Double 21.", agent="sums")).result()
     assert result.output == "42"
     assert [(request.protocol, request.model) for request in server.requests] == [(protocol, "org/m:8b")] * 2
+
+
+def test_a_cost_limit_does_not_read_the_settings_again_at_each_step(server, name_endpoint, monkeypatch):
+    name_endpoint()
+    Path(".env").write_text('AIRWING_PRICES={"my_lab:m": {"input": 1, "output": 1}}')  # so no read is cached
+    read, reads = Settings.__init__, []
+    monkeypatch.setattr(Settings, "__init__", lambda self, **given: reads.append(read(self, **given)))
+
+    def count_reads():
+        """Count the reads of the settings."""
+        return len(reads)
+
+    server.reply = [Call("count_reads", {}), Call("count_reads", {}), "Done."]
+    with InMemoryClient([Agent("a", tools=[count_reads], model="my_lab:m")]) as client:
+        (job := client.submit("Go.", agent="a", limits=Limits(max_cost=1))).result(60)
+        first, second = (int(event.content) for event in job.events() if event.type == "call_finished")
+    assert 0 < first == second
 
 
 def test_a_named_endpoint_is_a_fallback_and_has_a_rate_limit(server, name_endpoint, monkeypatch):

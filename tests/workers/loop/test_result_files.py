@@ -181,3 +181,12 @@ def test_a_wrong_type_is_refused_where_it_is_written():
         File("a.png", io.BytesIO(PNG))
     with pytest.raises(TypeError, match="list of File"):
         ToolResult(files={"a.png": PNG})
+
+
+def test_a_file_that_was_submitted_under_inputs_is_listed_to_later_jobs_and_an_offloaded_prompt_is_not():
+    with InMemoryClient([Agent("a", model=ScriptedModel(["One.", "Two."]))]) as client:
+        client.submit("word " * 100_000, agent="a", session="s", files={"inputs/data.csv": "a,b"}).result(60)
+        (later := client.submit("Go on.", agent="a", session="s")).result(60)
+        assert any(file.path.startswith("inputs/prompt-") for file in client.session("s").files())
+        listed = later.context().instructions
+    assert "- inputs/data.csv (" in listed and "inputs/prompt-" not in listed
