@@ -18,6 +18,7 @@ from support.agents import call, script
 from support.postgres import database_from
 from support.redis_server import RedisServer, wait_until
 from support.stored import load, read_everything
+from support.webhooks import Receiver
 
 ROOT, FORMATS = Path(__file__).parents[2], Path(__file__).with_name("formats")
 PAGE = ROOT / "docs/reference/storage.md"
@@ -78,6 +79,27 @@ def test_a_stored_schedule_ticks(forking_fleet, redis_server, namespace):
     forking_fleet.fork()
     job = client.job(wait_until(lambda: client.schedule("due").info().last_job))
     assert "Bytes." in job.result(60).output and job.info().limits.max_steps == 5
+
+
+def test_a_stored_webhook_sends_what_is_pending_and_resends_what_gave_up(forking_fleet, redis_server, namespace):
+    load(redis_server.redis, namespace, stored := json.loads((FORMATS / "webhooks.json").read_text("utf-8")))
+    client = forking_fleet.client
+    [info], [failed] = client.webhooks(), client.webhook("app").failed()
+    assert (info.name, info.statuses, info.pending, info.failed, info.errors) == ("app", ("cancelled",), 1, 1, 2)
+    assert (failed.type, failed.tenant, failed.attempts, failed.error) == ("job.cancelled", None, 1, "HTTP 500.")
+
+    due = "v1:webhook-due:app"  # ending the back-off, so that the test does not depend on today's date
+    redis_server.redis.zadd(f"{namespace}:{due}", dict.fromkeys(stored[due]["zset"], 0))
+    with Receiver() as receiver:
+        forking_fleet.fork(**receiver.env(statuses="cancelled"))
+        wait_until(receiver.accepted)
+        assert client.webhook("app").resend(failed.id)
+        wait_until(lambda: client.webhook("app").info().delivered == 2)
+    pending, resent = receiver.accepted()
+    assert (pending.data["tenant"], resent.id, resent.data["id"]) == ("acme", failed.id, failed.job_id)
+    for request in (pending, resent):
+        assert request.body.decode() == stored[f"v1:delivery:{request.id}"]["hash"]["body"]
+    assert [(each.pending, each.failed) for each in client.webhooks()] == [(0, 0)]
 
 
 @pytest.mark.parametrize(("version", "database"), [(1, None), (2, "sqlite"), (2, "postgres")])
