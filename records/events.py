@@ -99,7 +99,7 @@ class JobEnded(Event):
 class KnowledgeFiltered(Event):
     """A submit changed the session's knowledge filter. The store logs it between two jobs.
 
-    A worker from before filters does not know this event, and so runs no job of the session.
+    A 0.1 worker does not know this event, and so runs no job of the session.
     """
 
     type: ClassVar[str] = "knowledge_filtered"
@@ -110,7 +110,7 @@ class KnowledgeFiltered(Event):
 class HistoryImported(Event):
     """The events before this one were loaded or imported, so no hook here has seen them. It ends any open step.
 
-    A worker from before imports does not know this event, and so runs no job of the session.
+    A 0.1 worker does not know this event, and so runs no job of the session.
     """
 
     type: ClassVar[str] = "history_imported"
@@ -129,7 +129,7 @@ class HistoryChecked(Event):
 class ReplayOpened(Event):
     """The store logs it before a replay, or a replay's child.
 
-    A worker from before replays does not know this event, and so cannot run the job's tools for real.
+    A 0.1 worker does not know this event, and so cannot run the job's tools for real.
     """
 
     type: ClassVar[str] = "replay_opened"
@@ -242,7 +242,7 @@ class CallDecided(Event):
 
     @property
     def _stored_version(self) -> int:
-        return 1 if self.arguments is None else 2  # an older worker would run the call unedited
+        return 1 if self.arguments is None else 2  # a 0.1 worker would run the call unedited
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -61,8 +61,8 @@ async def test_a_job_that_interrupts_a_sessions_mistyped_first_gets_the_default(
     assert [(job.agent, job.mode) for job in await rig.store.jobs({}, None, 2)] == [("writer", "copilot")] * 2
 
 
-@pytest.mark.parametrize("fleet", ["no worker yet", "first release", "mixed"])
-async def test_a_name_stands_if_only_the_first_releases_workers_have_it_or_no_worker_is_known(connection, fleet):
+@pytest.mark.parametrize("fleet", ["no worker yet", "0.1", "mixed"])
+async def test_a_name_stands_if_only_workers_of_version_0_1_have_it_or_no_worker_is_known(connection, fleet):
     rig = Rig(RedisSessionStore(connection))
     if fleet != "no worker yet":  # its heartbeat does not add to `served`
         connection.call("HSET", connection.keys("workers"), "w", dump(replace(WORKER, agents=("clerk",), modes=("m",))))

@@ -174,7 +174,7 @@ def test_an_idempotency_key_covers_the_filter_in_any_spelling(client):
             submit(other)
 
 
-def test_a_job_without_a_filter_has_the_fingerprint_that_the_first_release_gave_it():
+def test_a_job_without_a_filter_has_the_fingerprint_that_version_0_1_gave_it():
     assert (
         fingerprint(Submission(id="a", session="a", input=JobInput(prompt="Go."))) == "79f8e4cee0d8667718691746add2435c"
     )

@@ -1,4 +1,4 @@
-"""The first release kept only a file's text. Its real workers and clients meet files that have bytes too."""
+"""Version 0.1 kept only a file's text. Its real workers and clients meet files that have bytes too."""
 
 import json
 import os

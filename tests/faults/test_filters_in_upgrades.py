@@ -1,4 +1,4 @@
-"""The first release ignores knowledge filters. Its real workers and clients must never run a job without one."""
+"""Version 0.1 ignores knowledge filters. Its real workers and clients must never run a job without one."""
 
 import json
 import os

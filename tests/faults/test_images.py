@@ -1,4 +1,4 @@
-"""Images across workers: a takeover sends the same bytes, and the first release never answers without them."""
+"""Images across workers: a takeover sends the same bytes, and 0.1 never answers without them."""
 
 import threading
 

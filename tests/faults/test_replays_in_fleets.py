@@ -1,4 +1,4 @@
-"""A replay repeats no side effect when its worker dies, or when the first release is in the fleet."""
+"""A replay repeats no side effect when its worker dies, or when 0.1 is in the fleet."""
 
 import json
 import os

@@ -7,7 +7,7 @@ import pytest
 
 from airwing.records import CallFinished, JobPaused, JobStarted, MessageAdded, UnknownEvent, log, upgrades
 
-# As the first release wrote them.
+# As 0.1 wrote them.
 INTERRUPTED = (
     "This call was interrupted, so its outcome is unknown: it may or may not have taken effect. "
     "Check before you call it again."

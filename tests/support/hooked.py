@@ -1,6 +1,6 @@
 """`support.witness` with sleeps, callbacks, files and tenants, and two more agents that also have hooks.
 
-It is a module of its own because the first release's workers, which have none of these, load `support.witness`.
+It is a module of its own because 0.1's workers, which have none of these, load `support.witness`.
 """
 
 import random

@@ -28,7 +28,7 @@ class Notes(RedisNoteStore):
 
 
 class ReleasedBlobs:
-    """Has only the first release's methods."""
+    """Has only 0.1's methods."""
 
     def __init__(self):
         store = blobs()

@@ -1,4 +1,4 @@
-"""The first release's own code, from the repository's history, for tests of a fleet that is being upgraded."""
+"""Version 0.1's own code, from the repository's history, for tests of a fleet that is being upgraded."""
 
 import io
 import os

@@ -1,4 +1,4 @@
-"""A session store with only the methods of the first release: `AIRWING_SESSION_STORE=support.released_store:make`."""
+"""A session store with only the methods of 0.1: `AIRWING_SESSION_STORE=support.released_store:make`."""
 
 import os
 

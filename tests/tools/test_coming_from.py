@@ -1,4 +1,4 @@
-"""What is written for Orbiter, Chimera or the JIT tool works, or fails with the mend."""
+"""What is written for Orbiter, Chimera or the JIT tool works, or fails with the fix."""
 
 import pytest
 
@@ -19,7 +19,7 @@ class TakesADict(ContextAwareTool):
 
 
 @pytest.mark.parametrize(
-    ("make", "mend"),
+    ("make", "fix"),
     [
         (lambda: Agent(name="Research Assistant", system_prompt="Be brief."), "instructions="),
         (lambda: Agent(provider=object()), "model="),
@@ -28,8 +28,8 @@ class TakesADict(ContextAwareTool):
         (lambda: Context("task", "pilot"), "make_config"),
     ],
 )
-def test_another_librarys_spelling_is_answered_with_ours(make, mend):
-    with pytest.raises(ConfigError, match=mend):
+def test_another_librarys_spelling_is_answered_with_ours(make, fix):
+    with pytest.raises(ConfigError, match=fix):
         make()
 
 

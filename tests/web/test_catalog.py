@@ -69,7 +69,7 @@ def test_the_catalog_follows_the_newest_worker_and_skips_private_queues_and_drai
     assert [(m["name"], m["tool_groups"]) for m in catalog["modes"] if m["served"]] == [("pilot", ["planning", "crm"])]
 
 
-def test_the_first_release_reads_what_a_worker_advertises(web, release, tmp_path):  # noqa: F811
+def test_version_0_1_reads_what_a_worker_advertises(web, release, tmp_path):  # noqa: F811
     (worker,) = web(CLERK, READER).client.workers()
     assert worker.mode_groups and worker.agent_groups and worker.descriptions
     read = (

@@ -35,7 +35,7 @@ def test_a_sound_redis_passes_and_is_left_untouched(doctor, invoke, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("options", "check", "status", "mend"),
+    ("options", "check", "status", "fix"),
     [
         ("--appendonly no", "persistence", "warn", "every job. Set `appendonly yes`"),
         ("--appendonly no --save 60 1", "persistence", "warn", "last snapshot"),
@@ -54,10 +54,10 @@ def test_a_sound_redis_passes_and_is_left_untouched(doctor, invoke, tmp_path):
         ("--user default on nopass ~* &* +@all -@dangerous", "redis", "unknown", "refuses INFO"),
     ],
 )
-def test_each_fault_of_a_redis_is_named_with_its_mend(doctor, tmp_path, options, check, status, mend):
+def test_each_fault_of_a_redis_is_named_with_its_fix(doctor, tmp_path, options, check, status, fix):
     with RedisServer(tmp_path, *SOUND, *options.replace("PORT", str(free_port())).split()) as server:
         found = doctor(AIRWING_REDIS_URL=server.url)
-    assert found[check].startswith(status) and mend in found[check]
+    assert found[check].startswith(status) and fix in found[check]
     assert found["exit"] == (status == "fail")
 
 

@@ -37,7 +37,7 @@ def deafen(*_):
 
 
 def hang(*_):
-    """Celery's loop itself stands still, which connecting again cannot mend."""
+    """Celery's loop itself stands still, which connecting again cannot fix."""
     Path(f"hung-{os.getpid()}").touch()
     wait_for_gate("consumer")
 

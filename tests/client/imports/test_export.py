@@ -86,7 +86,7 @@ def test_summaries_rewinds_and_childrens_files_survive_an_import(monkeypatch):
         assert jobs[0].context() == jobs[1].context()
 
 
-def test_the_first_releases_exports_are_restored(client):
+def test_exports_of_version_0_1_are_restored(client):
     stored = json.loads((Path(__file__).parents[2] / "compat/formats/v1.json").read_text("utf-8"))
     assert len(stored["reads"]["sessions"]) > 3
     for name, old in stored["reads"]["sessions"].items():

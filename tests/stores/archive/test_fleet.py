@@ -1,4 +1,4 @@
-"""The archive with real worker processes, of this version and of the first release."""
+"""The archive with real worker processes, of this version and of 0.1."""
 
 import os
 import signal

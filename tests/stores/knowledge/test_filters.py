@@ -86,7 +86,7 @@ def test_a_change_of_metadata_alone_reaches_every_replica(connection, tmp_path):
     assert (found(two, {"acl": "all"}), found(two, {"acl": "staff"})) == ([], ["k"])
 
 
-def test_a_document_that_the_first_release_replaces_loses_its_metadata(connection):
+def test_a_document_that_version_0_1_replaces_loses_its_metadata(connection):
     store = KnowledgeStore("c", documents=RedisDocumentStore(connection))
     store.add("k", "public", metadata={"acl": "all"})
     left_behind = connection.call("HGET", connection.keys("doc-metadata", "c"), "k")
@@ -187,7 +187,7 @@ def test_a_document_without_words_is_listed_under_a_filter(open_collection):
 
 
 class ReleasedStore:
-    """A document store with the first release's methods, which a wrapper forwards."""
+    """A document store with 0.1's methods, which a wrapper forwards."""
 
     def __init__(self):
         self._inner = InMemoryDocumentStore()

@@ -182,7 +182,7 @@ def test_a_move_that_has_deleted_cannot_turn_back_from_a_store_that_cannot_be_li
     assert "finish the move" in invoke("migrate").stderr
 
 
-def test_the_first_releases_own_store_starts_and_is_then_not_left_unnoticed(use, invoke, moved):
+def test_a_store_written_for_0_1_starts_and_is_then_not_left_unnoticed(use, invoke, moved):
     fill()
     use(blob_store="support.own_stores.ReleasedBlobs")
     start_worker()

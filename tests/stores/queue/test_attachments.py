@@ -121,7 +121,7 @@ async def test_a_store_that_only_forwards_or_inherits_remove_gets_names_by_conte
     inner, cache = rig.stores.blobs, {}
 
     class Caching(type(inner) if subclass else object):
-        """By name alone, which the first release's Protocol allows."""
+        """By name alone, which 0.1's Protocol allows."""
 
         def __init__(self):
             pass

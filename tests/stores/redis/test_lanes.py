@@ -1,4 +1,4 @@
-"""The order of claims on Redis: ageing, and lanes that the first release's scripts left out of date."""
+"""The order of claims on Redis: ageing, and lanes that 0.1's scripts left out of date."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""Listings and usage on Redis: work in batches, and what the first release left."""
+"""Listings and usage on Redis: work in batches, and what 0.1 left."""
 
 import asyncio
 from datetime import date
@@ -53,7 +53,7 @@ async def test_a_long_search_goes_in_batches_and_a_range_of_time_skips_the_rest(
     assert rig.scripts.count(_script("list_sessions")) > 2
 
 
-async def test_the_first_releases_forks_are_found_and_its_deletions_are_noticed(rig, redis_server, connection):
+async def test_forks_by_version_0_1_are_found_and_its_deletions_are_noticed(rig, redis_server, connection):
     redis, keys = redis_server.redis, connection.keys
 
     def old_fork(name):

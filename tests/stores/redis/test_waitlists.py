@@ -1,4 +1,4 @@
-"""The order of a waitlist, and what the first release's scripts leave behind in it."""
+"""The order of a waitlist, and what 0.1's scripts leave behind in it."""
 
 from dataclasses import replace
 
@@ -54,7 +54,7 @@ async def test_a_long_waitlist_is_woken_in_batches_and_leaves_no_key(rig, connec
     assert not [key for kind in ("waitlist*", "reserved:*") for key in connection.call("KEYS", connection.keys(kind))]
 
 
-async def test_a_reservation_that_the_first_release_did_not_free_is_dropped(rig, connection):
+async def test_a_reservation_that_version_0_1_did_not_free_is_dropped(rig, connection):
     await rig.store.set_group("g", 1, None, 0)
     for job_id in ("cancelled", "waits"):
         await rig.start_and_ask(job_id, DOLLAR, group="g")

@@ -75,8 +75,8 @@ async def test_arguments_arrive_as_the_types_that_were_declared(bench):
     await tools.ok("place", order={"due": "2030-01-02"}, size="small")
     assert seen == [(date(2030, 1, 2), Size.SMALL, 1, "-")]
     error = await tools.error("place", order={}, size="huge", count=0, colour="red")
-    for mend in ("order.due: Field required", "'small'", "greater than 0", "colour: No such argument"):
-        assert mend in error
+    for fix in ("order.due: Field required", "'small'", "greater than 0", "colour: No such argument"):
+        assert fix in error
     assert len(seen) == 1
 
 
@@ -144,7 +144,7 @@ def generates():
 
 
 @pytest.mark.parametrize(
-    ("make", "mend"),
+    ("make", "fix"),
     [
         (lambda: [starred], r"\*parts"),
         (lambda: [unresolved], "'amount' cannot be resolved"),
@@ -173,8 +173,8 @@ def generates():
         (lambda: [subclass(parameters={}, execute=lambda self, args, env=None: 1)], "by name"),
     ],
 )
-def test_what_cannot_be_a_tool_is_refused_with_the_mend(make, mend):
-    with pytest.raises(ConfigError, match=mend):
+def test_what_cannot_be_a_tool_is_refused_with_the_fix(make, fix):
+    with pytest.raises(ConfigError, match=fix):
         check_tools(make())
 
 

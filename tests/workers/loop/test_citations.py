@@ -182,7 +182,7 @@ def test_a_search_inside_an_applications_tool_is_citable_even_if_its_result_is_o
     assert [citation.text for citation in job.result(60).citations] == [TEXTS["apples"], TEXTS["plums"]]
 
 
-def test_numbers_that_the_first_release_showed_cite_nothing_and_are_not_used_again():
+def test_numbers_that_version_0_1_showed_cite_nothing_and_are_not_used_again():
     fold = Fold()
     fold.passages.show([numbered(*"abc").get(number) for number in (1, 2, 3)])
     fold.apply(ModelReplied(calls=(ToolCall("search_knowledge", {"query": "q", "offset": 1}, "c"),)))
