@@ -95,6 +95,8 @@ def routes():
     client.close()
     for path, methods in paths.items():
         for method, operation in methods.items():
+            if "Internal" in operation.get("tags", ()):
+                continue
             yield (route := f"route {method.upper()} {path}")
             yield from (f"{route} ?{p['name']}" for p in operation.get("parameters", ()) if p["in"] == "query")
 
