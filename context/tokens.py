@@ -10,6 +10,7 @@ import json
 import math
 import string
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 
 from ..records import AssistantMessage, Attachment, RunItem, ToolSpec
 
@@ -91,7 +92,19 @@ def item_tokens(item: RunItem) -> int:
     return total
 
 
+class _SameTools(tuple[ToolSpec, ...]):
+    """A cache key for tools, whose schemas cannot be hashed. An agent's jobs have the very same ones."""
+
+    def __hash__(self) -> int:
+        return hash(tuple(map(id, self)))
+
+
 def tools_tokens(tools: Sequence[ToolSpec]) -> int:
+    return _tools_tokens(_SameTools(tools))
+
+
+@lru_cache(maxsize=64)
+def _tools_tokens(tools: _SameTools) -> int:
     text = "".join(f"{tool.name} {tool.description} {as_json(dict(tool.parameters))}" for tool in tools)
     return text_tokens(text) + CALL_TOKENS * len(tools)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from functools import lru_cache
 from urllib.parse import quote
 
 MASK = "***"
@@ -25,10 +26,14 @@ def redact(text: str) -> str:
 
 def _environment_secrets() -> set[str]:
     secrets: set[str] = set()
-    for name in list(os.environ):
-        if _SECRET_NAME.search(name.upper()) and not _NAMES_A_PLACE.search(name.upper()):
-            value = os.environ.get(name, "").strip()
-            # A list of keys leaks one at a time, and errors show values escaped or inside URLs.
-            secrets |= {value, *map(str.strip, value.split(",")), repr(value)[1:-1]}
-            secrets.add(quote(value, safe="", errors="replace"))
+    for name in _secret_names(tuple(os.environ)):
+        value = os.environ.get(name, "").strip()
+        # A list of keys leaks one at a time, and errors show values escaped or inside URLs.
+        secrets |= {value, *map(str.strip, value.split(",")), repr(value)[1:-1]}
+        secrets.add(quote(value, safe="", errors="replace"))
     return {secret for secret in secrets if len(secret) >= MIN_SECRET_CHARS}
+
+
+@lru_cache(maxsize=1)
+def _secret_names(names: tuple[str, ...]) -> list[str]:
+    return [name for name in names if _SECRET_NAME.search(name.upper()) and not _NAMES_A_PLACE.search(name.upper())]

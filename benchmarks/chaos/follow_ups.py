@@ -8,13 +8,13 @@ from functools import partial
 from redis import RedisError
 
 from airwing.client import NotFound
-from airwing.client.blocking import THREAD
+from airwing.client.blocking import THREAD, inner
 from airwing.records.tenants import qualify
-from support.audit import batches
 from support.audit_archive import check_sessions, contents_of
 from support.checks import key
 
 from .feature import Feature
+from .processes import in_processes
 from .waiting import insist, settled
 from .workload import client_of, tenant_of
 
@@ -74,11 +74,16 @@ class FollowUps(Feature):
             self.found.add("never archived", name)
 
     def audit(self):
-        def read(where):
-            return THREAD.wait(contents_of(client_of(self.async_client, where[0]).session(where[1])))
-
-        for batch in batches(self.ledger.rows("SELECT * FROM sessions WHERE contents IS NOT NULL")):
-            earlier = {(owner, name): pickle.loads(contents) for owner, name, contents in batch}
-            for kind, where in check_sessions(read, earlier):
+        rows = self.ledger.rows("SELECT * FROM sessions WHERE contents IS NOT NULL")
+        for count, faults in in_processes(self.fleet, _compare, rows):
+            self.counts["sessions compared"] += count
+            for kind, where in faults:
                 self.found.add(kind, " ".join(where))
-            self.counts["sessions compared"] += len(batch)
+
+
+def _compare(client, rows):
+    def read(where):
+        return THREAD.wait(contents_of(client_of(inner(client), where[0]).session(where[1])))
+
+    earlier = {(owner, name): pickle.loads(contents) for owner, name, contents in rows}
+    return len(rows), list(check_sessions(read, earlier))

@@ -6,10 +6,11 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, redirect_stdout, suppress
+from itertools import chain
 
 from airwing.client import SessionBusy
 from airwing.client.blocking import THREAD
-from support.audit import Audit, archive_of, audit, batches, leaked_keys
+from support.audit import Audit, archive_of, audit, leaked_keys, read_jobs
 from support.audit_archive import check_listing, row_counts
 from support.forking import ForkingFleet
 from support.postgres import PostgresServer
@@ -23,6 +24,7 @@ from .feature import Stage
 from .files import Files
 from .follow_ups import AFTER_SECONDS, FollowUps
 from .ledger import Ledger
+from .processes import in_processes
 from .progress import Progress, peak_megabytes
 from .schedules import Schedules
 from .streams import Streams
@@ -93,6 +95,10 @@ def check_feed(job, statuses):
         yield "change missing from the feed"
 
 
+def read_batch(client, job_ids):
+    return list(read_jobs(client, job_ids))
+
+
 def audit_run(stage, features, havoc):
     """Adds to the stage's findings. Gives the takeovers' times and the failures' reasons."""
     ledger, found, times, failures = stage.ledger, stage.found, [], Counter()
@@ -106,7 +112,11 @@ def audit_run(stage, features, havoc):
         for feature in features:
             yield from feature.check_job(job)
 
-    audit(stage.fleet, ledger.column("SELECT id FROM jobs WHERE kind NOT IN ('child', 'erased')"), found, also)
+    def read(job_ids):
+        return chain.from_iterable(in_processes(stage.fleet, read_batch, job_ids))
+
+    acknowledged = ledger.column("SELECT id FROM jobs WHERE kind NOT IN ('child', 'erased')")
+    audit(stage.fleet, acknowledged, found, also, read)
     for owner in owners(stage.options):  # the operator lists everyone's
         job_ids = ledger.column("SELECT id FROM jobs WHERE kind != 'erased' AND ? IN (owner, ?)", owner, OPERATOR)
         for kind, job_id in check_listing(client_of(stage.fleet.client, owner), job_ids):
@@ -117,21 +127,25 @@ def audit_run(stage, features, havoc):
     return times, failures
 
 
-def delete_everything(stage, features):
-    """Delete every session, and report the keys and the tables of which something remains."""
-
+def delete_sessions(client, rows):
     def delete(row):
         with suppress(SessionBusy):
-            client_of(stage.fleet.client, row[0]).session(row[1]).delete()
+            client_of(client, row[0]).session(row[1]).delete()
+
+    with ThreadPoolExecutor(4) as threads:
+        return len(list(threads.map(delete, rows)))
+
+
+def delete_everything(stage, features):
+    """Delete every session, and report the keys and the tables of which something remains."""
 
     def remaining():
         keys = [key for key in leaked_keys(stage.server.redis, NAMESPACE) if key.split(":", 2)[2] not in _LASTING]
         return dict.fromkeys(keys, 1) | (row_counts(archive) if archive else {})
 
     archive = archive_of(stage.fleet)
-    with ThreadPoolExecutor(8) as threads:
-        for batch in batches(stage.ledger.rows("SELECT owner, name FROM sessions")):
-            stage.found.counts["sessions deleted"] += len(list(threads.map(delete, batch)))
+    for count in in_processes(stage.fleet, delete_sessions, stage.ledger.rows("SELECT owner, name FROM sessions")):
+        stage.found.counts["sessions deleted"] += count
     for feature in reversed(features):  # a tenant's erasure comes last, or it would hide what the others leave
         feature.clean_up()
     # Workers finish a deletion that met a copy under way.

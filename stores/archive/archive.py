@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
-from sqlalchemy import ColumnElement, Connection, Table, select
+from sqlalchemy import ColumnElement, Connection, CursorResult, Executable, Table, bindparam, select
 
 from ...records import ConfigError, StoreUnavailable
 from ...records.codec import load
@@ -19,6 +19,18 @@ from .rows import SessionData
 from .tables import ARCHIVES, SCHEMA, SESSIONS
 
 T = TypeVar("T")
+
+
+def matches(table: Table, *columns: str) -> list[ColumnElement[bool]]:
+    """Conditions that the namespace and each of these columns equal the parameter of that name."""
+    return [table.c[name] == bindparam(name) for name in ("namespace", *columns)]
+
+
+_SESSIONS = select(*SESSIONS.c["name", "scope", "revision", "expires", "data"]).where(*matches(SESSIONS))
+_CHILDREN = _SESSIONS.where(SESSIONS.c.parent_scope == bindparam("parent_scope"))
+_COPIES_SINCE = _SESSIONS.where(
+    SESSIONS.c.name == bindparam("name"), SESSIONS.c.revision >= bindparam("revision")
+).order_by(SESSIONS.c.revision)
 
 
 class State(NamedTuple):
@@ -103,21 +115,29 @@ class Archive:
         with self.database.write(SCHEMA) as connection:
             yield connection
 
+    def execute(self, connection: Connection, statement: Executable, **values: object) -> CursorResult[Any]:
+        """Run a statement that was built once, with `matches`. Building one takes longer than a lookup by key."""
+        return connection.execute(statement, {"namespace": self.namespace, **values})
+
     def where(self, table: Table, **equal: object) -> list[ColumnElement[bool]]:
         return [table.c.namespace == self.namespace, *(table.c[name] == value for name, value in equal.items())]
 
     def sessions(
         self, *conditions: ColumnElement[bool], order: Any = None, limit: int | None = None
     ) -> list[ArchivedSession]:
-        c = SESSIONS.c
-        query = select(c.name, c.scope, c.revision, c.expires, c.data).where(*self.where(SESSIONS), *conditions)
+        return self._sessions(_SESSIONS.where(*conditions).order_by(order).limit(limit))
+
+    def children(self, scope: str) -> list[ArchivedSession]:
+        return self._sessions(_CHILDREN, parent_scope=scope)
+
+    def _sessions(self, query: Executable, **values: object) -> list[ArchivedSession]:
         with self.read() as connection:
-            rows = connection.execute(query.order_by(order).limit(limit)).all()
+            rows = self.execute(connection, query, **values).all()
         return [ArchivedSession(*row[:4], load(SessionData, row.data)) for row in rows]
 
     def session(self, name: str, marker: str) -> ArchivedSession | None:
         """None if the row is missing, or is older than the copy that Redis's marker names."""
-        found = self.sessions(SESSIONS.c.name == name, SESSIONS.c.revision >= int(marker), order=SESSIONS.c.revision)
+        found = self._sessions(_COPIES_SINCE, name=name, revision=int(marker))
         return found[0] if found else None
 
     def known(self, kind: str, names: Sequence[str]) -> list[int]:

@@ -10,11 +10,13 @@ from sqlalchemy import delete, select, update
 
 from ...records import SessionBusy
 from ..redis.scripts import BATCH_UNITS
-from .archive import Archive, batches
+from .archive import Archive, batches, matches
 from .tables import FILES, JOBS, OF_A_COPY, SESSIONS
 
 _CLIENT_MILLIS = 2_000
 """How long workers leave a deletion to the client that began it. Otherwise every worker would repeat its work."""
+_JOBS = select(JOBS.c.id, JOBS.c.idempotency_key, JOBS.c.group_name).where(*matches(JOBS, "scope"))
+_DELETIONS = [delete(table).where(*matches(table, "scope")) for table in (*OF_A_COPY, FILES)]
 
 
 def collect(archive: Archive, scope: str) -> list[str]:
@@ -25,18 +27,17 @@ def collect(archive: Archive, scope: str) -> list[str]:
     if not archive.is_deleted(scope):
         return []
     began, deleted = archive.state().millis, list[str]()
-    for child in archive.sessions(SESSIONS.c.parent_scope == scope):
+    for child in archive.children(scope):
         with suppress(SessionBusy):  # somebody has gone on with the child's session, so it lasts
             for purged in map(bytes.decode, archive.script("delete", name=child.name, scope=child.scope)[0]):
                 deleted += [purged, *collect(archive, purged)]
-    query = select(JOBS.c.id, JOBS.c.idempotency_key, JOBS.c.group_name).where(*archive.where(JOBS, scope=scope))
     with archive.read() as connection:
-        jobs = connection.execute(query).all()
+        jobs = archive.execute(connection, _JOBS, scope=scope).all()
     for batch in batches(jobs, 5 * BATCH_UNITS):
         archive.script("archive/forget_jobs", (value or "" for value in chain.from_iterable(batch)))
     with archive.write() as connection:
-        for table in (*OF_A_COPY, FILES):
-            connection.execute(delete(table).where(*archive.where(table, scope=scope)))
+        for deletion in _DELETIONS:
+            archive.execute(connection, deletion, scope=scope)
     archive.script("archive/collected", scope=scope, began=began)
     return deleted
 

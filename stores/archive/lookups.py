@@ -6,21 +6,29 @@ import json
 from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from ...records import Event, log
 from ...records.codec import load
 from ...records.transitions import JobInput, JobSpec
 from ..protocols.notes import NoteEntry, by_worth
 from ..redis.notes import parse_note
-from .archive import Archive
+from .archive import Archive, matches
 from .rows import events_in
 from .tables import EVENTS, JOBS, NOTES, SESSIONS, UNREAD
+
+_JOB_FIELDS = select(JOBS.c.fields).where(*matches(JOBS, "id"))
+_REVISION = select(SESSIONS.c.revision).where(*matches(SESSIONS, "scope"))
+_EVENTS = (
+    select(EVENTS.c.data)
+    .where(*matches(EVENTS, "scope"), EVENTS.c.last > bindparam("after"), EVENTS.c.first <= bindparam("until"))
+    .order_by(EVENTS.c.last)
+)
 
 
 def job_fields(archive: Archive, job_id: str) -> dict[str, str] | None:
     with archive.read() as connection:
-        fields = connection.scalar(select(JOBS.c.fields).where(*archive.where(JOBS, id=job_id)))
+        fields = archive.execute(connection, _JOB_FIELDS, id=job_id).scalar()
     return fields and json.loads(fields)
 
 
@@ -56,13 +64,12 @@ def metadata_of(archive: Archive, job_ids: Collection[str]) -> dict[str, dict[st
 
 
 def events(archive: Archive, scope: str, marker: str, after: int, limit: int) -> list[Event] | None:
-    c, until = EVENTS.c, after + limit
-    rows = select(c.data).where(*archive.where(EVENTS, scope=scope), c.last > after, c.first <= until).order_by(c.last)
-    revision = select(SESSIONS.c.revision).where(*archive.where(SESSIONS, scope=scope))
+    until = after + limit
     with archive.read() as connection:
-        if (connection.scalar(revision) or 0) < int(marker):
+        if (archive.execute(connection, _REVISION, scope=scope).scalar() or 0) < int(marker):
             return None
-        return [event for frames in connection.scalars(rows) for event in events_in(frames, after, until)]
+        rows = archive.execute(connection, _EVENTS, scope=scope, after=after, until=until).scalars()
+        return [event for frames in rows for event in events_in(frames, after, until)]
 
 
 def session_notes(archive: Archive, scope: str) -> list[NoteEntry]:

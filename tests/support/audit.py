@@ -44,16 +44,17 @@ class Audit:
         self.faults.setdefault(kind, []).append(where)
 
 
-def audit(fleet, job_ids, found=None, also=lambda job: ()):
+def audit(fleet, job_ids, found=None, also=lambda job: (), read=None):
     """Of acknowledged jobs and their children, once all should have ended. It reads them in batches.
 
     `also` gets each job's record, a parent's before its children's, and gives further kinds of fault.
+    `read` may replace `read_jobs`, and gets only the ids.
     """
     found, stored_secrets = found or Audit(), cache(partial(stored_matches, fleet, SECRET))
     with Path(fleet.env["EFFECTS_FILE"]).open("a+") as lines:
         lines.seek(0)
         effects = Effects(lines)
-    for job_id, info, events in _read(fleet.client, job_ids):
+    for job_id, info, events in (read or partial(read_jobs, fleet.client))(job_ids):
         if not info:
             found.add("lost", job_id)
             continue
@@ -86,7 +87,9 @@ def batches(items, size=_JOBS_AT_ONCE):
         yield batch
 
 
-def _read(client, job_ids):
+def read_jobs(client, job_ids):
+    """The id, the info and the events of each job, and of its descendants."""
+
     def read(job_id):
         try:
             info = client.job(job_id).info()

@@ -1,13 +1,14 @@
 """The audit's checks across Redis and the archive."""
 
 from concurrent.futures import ThreadPoolExecutor
+from io import BytesIO
 from typing import NamedTuple
+from zlib import crc32, decompress
 
 from sqlalchemy import func, select
 
 from airwing.client import NotFound
 from airwing.stores.archive import tables
-from airwing.stores.archive.rows import events_in
 from support.hooked import SECRET
 from support.job_record import scratch_database
 
@@ -26,7 +27,7 @@ async def contents_of(session):
     """It reads files and notes only where the log has written some, which spares a long run most of its reads."""
     events = await session.events()
     listed = await session.files() if any(event.type == "file_written" for event in events) else ()
-    files = {(file.path, hash(await session.read_bytes(file.path))) for file in listed}
+    files = {(file.path, crc32(await session.read_bytes(file.path))) for file in listed}
     notes = await session.notes() if any(getattr(event, "name", "") == "save_note" for event in events) else ()
     return Contents(events, {(note.key, note.content) for note in notes}, files)
 
@@ -72,9 +73,17 @@ def secrets_in_archive(archive, pattern=SECRET):
     with archive.read(rows_at_once=100) as connection:
         for table in _TABLES:
             for row in connection.execute(select(table).where(*archive.where(table))):
-                opened = list(events_in(row.data, 0, row.last)) if table is tables.EVENTS else tuple(row)
-                found.update(pattern.findall(str(opened)))
+                for text in _events_as_json(row.data) if table is tables.EVENTS else [str(tuple(row))]:
+                    found.update(pattern.findall(text))
     return found
+
+
+def _events_as_json(frames):
+    """Parsing them would take most of a long run's audit."""
+    stream = BytesIO(frames)
+    for header in stream:
+        body = stream.read(int(header.split()[-1])).partition(b" ")[2]
+        yield (body if body.startswith(b"{") else decompress(body)).decode()
 
 
 def row_counts(archive):

@@ -22,7 +22,7 @@ _TESTS = str(Path(__file__).parents[1])
 
 
 @cache
-def _forks():
+def fork_context():
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["support.preload"])
     with pytest.MonkeyPatch.context() as patch:
@@ -54,7 +54,7 @@ class Forked:
         self.args, self.log = [*map(str, args)], log
         log.touch()
         given = (self.args, folder or Path.cwd(), {**os.environ, **(env or {})}, log)
-        self._process = _forks().Process(target=_run, args=given, daemon=True)
+        self._process = fork_context().Process(target=_run, args=given, daemon=True)
         self._process.start()
         self.pid = self._process.pid
 
