@@ -62,6 +62,9 @@ class Encoded:
     def __init__(self, data: bytes = b"") -> None:
         self.data: bytes | memoryview = data
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Encoded) and self.data == other.data
+
     def __add__(self, items: list[Json]) -> Encoded:
         return Encoded(b",".join(filter(None, [self.data, encode(items)[1:-1]])))
 

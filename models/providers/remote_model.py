@@ -74,7 +74,7 @@ class RemoteModel(ABC):
         write = partial(self._write, request, profile)
         if isinstance(messages, Messages) and not request.images:  # a cache would hold a second copy of each image
             cached_for, cache = messages.cache.get(self) or (None, None)
-            if not cache or cached_for is not profile:
+            if not cache or (cached_for is not profile and cached_for != profile):
                 messages.cache[self] = profile, (cache := HistoryCache(valid_id))
             if cache.write(sent, messages, write):
                 return sent

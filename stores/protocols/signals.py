@@ -27,7 +27,7 @@ class Watch:
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._signalled = False
-        self._waiter: asyncio.Future[None] | None = None
+        self._waiters: list[asyncio.Future[bool]] = []
         self._received = deque[Signal](maxlen=_KEPT_SIGNALS)
 
     def wake(self) -> None:
@@ -35,24 +35,27 @@ class Watch:
 
     async def wait(self) -> bool:
         """Wait for a signal since the last wait. False if none came for `RECHECK_SECONDS`."""
-        if not self._signalled:
-            self._waiter = self._loop.create_future()
-            timer = self._loop.call_later(RECHECK_SECONDS, self._end_wait)
+        if not (signalled := self._signalled):
+            self._waiters.append(waiter := self._loop.create_future())
+            timer = self._loop.call_later(RECHECK_SECONDS, _resolve, waiter, False)
             try:
-                await self._waiter
+                signalled = await waiter
             finally:
                 timer.cancel()
-        signalled, self._signalled = self._signalled, False
+                self._waiters.remove(waiter)
+        self._signalled = self._signalled and not signalled
         return signalled
 
     def _receive(self, signal: Signal) -> None:
         self._received.append(signal)
         self._signalled = True
-        self._end_wait()
+        for waiter in self._waiters:
+            _resolve(waiter, True)
 
-    def _end_wait(self) -> None:
-        if self._waiter and not self._waiter.done():
-            self._waiter.set_result(None)
+
+def _resolve(waiter: asyncio.Future[bool], signalled: bool) -> None:
+    if not waiter.done():
+        waiter.set_result(signalled)
 
 
 def _wake_on(loop: asyncio.AbstractEventLoop, deliveries: Sequence[tuple[Watch, Signal]]) -> None:

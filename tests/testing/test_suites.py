@@ -23,5 +23,5 @@ class Forwarding:
 def test_a_wrapper_that_only_forwards_fails_the_suite_of_an_optional_protocol(name):
     stock = next((kind for prefix, kind in STOCK.items() if name.startswith(prefix)), InMemorySessionStore)
     suite = type("Mine", (getattr(testing, name),), {"make_store": lambda _: Forwarding(stock())})()
-    with pytest.raises((AssertionError, ConfigError), match=r"method|must define"):
+    with pytest.raises((AssertionError, ConfigError), match=rf"method|must define|implement .*{name[:-5]}"):
         getattr(suite, next(test for test in dir(suite) if test.startswith("test_")))()

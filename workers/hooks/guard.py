@@ -10,6 +10,7 @@ from typing import Any
 
 from ...records import CallFinished, InvalidInput, ModelReply, ModelRequest, ToolCall, bounds
 from ...records.codec import clean_text, replaced
+from ...records.messages import Messages
 from ...tools.define.callables import is_async
 from ...tools.run.attempt import Around, Attempt, is_awaitable
 from ...tools.run.threads import THREAD_WAIT_SECONDS, JobThreads, NoThread
@@ -42,6 +43,8 @@ class Guard(Hook):
     async def around_model(self, ctx: HookContext, request: ModelRequest, proceed: SendRequest, /) -> ModelReply:
         if self.model_hooks:
             request = replace(request, settings=deepcopy(dict(request.settings)))  # or a hook could change the agent's
+            if isinstance(request.messages, Messages):  # a hook may change an old call's arguments in place
+                request.messages.cache.clear()
         return await model_chain(self.model_hooks, ctx, proceed)(request)
 
     async def around_call(self, ctx: HookContext, call: ToolCall, proceed: RunCall, /) -> Any:

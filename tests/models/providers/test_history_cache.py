@@ -8,14 +8,18 @@ from dataclasses import replace
 
 import pytest
 
+from airwing.models import resolve_model
 from airwing.models.http.codec import Encoded, encode
 from airwing.models.http.endpoint import Endpoint
 from airwing.models.providers.anthropic_messages import MessagesModel
 from airwing.models.providers.chat_completions import ChatModel
 from airwing.models.providers.profiles import Profile
 from airwing.models.providers.responses import ResponsesModel
-from airwing.records import AssistantMessage, ModelRequest, ToolCall, ToolMessage, UserMessage
+from airwing.records import AssistantMessage, ModelError, ModelRequest, ToolCall, ToolMessage, UserMessage
 from airwing.records.messages import Messages
+from airwing.workers import Agent
+from support.hooks import hook
+from support.model_server import Call, HttpError, Reply
 
 PROFILES = [
     Profile(),
@@ -58,3 +62,28 @@ def test_a_hook_can_copy_and_pickle_a_request_that_has_been_sent():
     items = [UserMessage("Go."), *(item for number in range(9) for item in random_step(rng, number))]
     encode(model.body(request := ModelRequest(instructions="", messages=Messages(items)), {}))
     assert copy.deepcopy(request) == pickle.loads(pickle.dumps(request)) == replace(request, messages=tuple(items))
+
+
+async def test_a_refusal_that_no_other_form_cures_is_not_sent_again(server):
+    rng, model = random.Random(0), resolve_model("openai-chat:m")
+    items = [UserMessage("Go."), *(item for number in range(9) for item in random_step(rng, number))]
+    server.reply = [HttpError(400, "Conversation roles must alternate")] * 9
+    with pytest.raises(ModelError, match="must alternate"):
+        await model.reply(ModelRequest(instructions="", messages=Messages(items)), lambda text: None)
+    bodies = [request.body for request in server.requests]
+    assert bodies and all(bodies.count(body) == 1 for body in bodies)
+
+
+def test_a_hooks_change_in_place_to_an_old_call_is_sent(server):
+    def look(n: int):
+        """Look."""
+        return n
+
+    async def scrub(ctx, request, proceed):
+        if len(request.messages) > 12:
+            request.messages[3].calls[0].arguments["n"] = "scrubbed"
+        return await proceed(request)
+
+    server.reply = [*(Reply(calls=[Call("look", {"n": n})]) for n in range(7)), "ok"]
+    Agent("a", model="openai-chat:m", tools=[look], hooks=[hook(around_model=scrub)]).run("Go.")
+    assert ["scrubbed" in str(request.body) for request in server.requests] == [False] * 6 + [True] * 2

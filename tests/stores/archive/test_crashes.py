@@ -257,3 +257,10 @@ def test_a_slow_copy_keeps_its_claim(sqlite_tiers, monkeypatch):
 
     monkeypatch.setattr(tiers.archive, "script", slowly)
     assert Mover(tiers.archive, 0).move_batch()[0] == 1
+
+
+def test_a_mover_asks_to_go_on_only_if_it_left_due_sessions_behind(sqlite_tiers, monkeypatch):
+    monkeypatch.setattr(mover, "BATCH_SESSIONS", 2)
+    for name in "abc":
+        sqlite_tiers.run("Done.", session=name)
+    assert [Mover(sqlite_tiers.archive, 0).move_batch() for _ in range(2)] == [(2, True), (1, False)]
