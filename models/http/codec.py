@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 import secrets
+from collections.abc import Callable
 from typing import Any, Protocol
 
 from pydantic_core import from_json, to_json
@@ -57,7 +58,7 @@ class EventSplitter:
 
 
 class Encoded:
-    """Items of a list that are JSON already, with commas between them. `encode` puts them in this object's place."""
+    """Items of a list that are JSON already, with commas between them. `encode_request` splices them in."""
 
     def __init__(self, data: bytes = b"") -> None:
         self.data: bytes | memoryview = data
@@ -69,21 +70,26 @@ class Encoded:
         return Encoded(b",".join(filter(None, [self.data, encode(items)[1:-1]])))
 
 
-def encode(body: Json | list[Json]) -> bytes:
-    """`body` may hold one `Encoded`."""
+def encode(data: Json | list[Json], convert: Callable[[Any], Any] = dict) -> bytes:
+    """`convert` gets each value that is no JSON. By default that is a Mapping, as a tool's schema may be."""
+    try:
+        return to_json(data, fallback=convert)
+    except ValueError:
+        return clean_text(json.dumps(data, ensure_ascii=False, separators=(",", ":"), default=convert)).encode()
+
+
+def encode_request(body: Json) -> bytes:
+    """As `encode`, for a body that may hold one `Encoded`."""
     encoded: Encoded | None = None
 
     def convert(value: Any) -> Any:
         nonlocal encoded
         if not isinstance(value, Encoded):
-            return dict(value)  # a tool's schema may be any Mapping
+            return dict(value)
         encoded = value
         return _PLACEHOLDER
 
-    try:
-        data = to_json(body, fallback=convert)
-    except ValueError:
-        data = clean_text(json.dumps(body, ensure_ascii=False, separators=(",", ":"), default=convert)).encode()
+    data = encode(body, convert)
     if encoded:
         before, _, after = data.partition(b'"%s"' % _PLACEHOLDER.encode())
         data = b"".join([before, encoded.data, after])

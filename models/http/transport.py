@@ -22,7 +22,7 @@ from ...records.codec import clean_text
 from ...records.provider_errors import MAX_ERROR_BYTES, ProviderError, scrub, secrets_in
 from ..ticks import until_tick
 from . import pool
-from .codec import Json, encode, parse
+from .codec import Json, encode_request, parse
 from .endpoint import Endpoint
 from .signing import HttpRequest
 
@@ -69,7 +69,7 @@ class Transport:
         headers = {**self._endpoint.headers, **{name.lower(): value for name, value in extra_headers.items()}}
         if self._endpoint.rewrite:
             body, headers = self._endpoint.rewrite(body, headers)
-        request = HttpRequest(self.url, headers, encode(body))
+        request = HttpRequest(self.url, headers, encode_request(body))
         if self._endpoint.signer is None:
             return request
         return await self._endpoint.signer.sign(request, self.name, self._timeout)

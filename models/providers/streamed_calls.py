@@ -34,7 +34,9 @@ class PartialCall:
 
     def texts(self, *, repeats: bool = False) -> list[str]:
         """The JSON of each set of arguments that the pieces hold, without placeholders and, by default, repeats."""
-        values = _split_json("".join(self.pieces))
+        if _is_json(whole := "".join(self.pieces)):
+            return [whole]
+        values = _split_json(whole)
         if len(values) > 1 or not _is_json(values[0]):
             # Some servers send all of the arguments so far in every piece.
             cumulative = [piece for piece in self.pieces if not _PLACEHOLDER.fullmatch(piece)]

@@ -6,6 +6,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
+from functools import lru_cache
 from typing import Any, cast
 
 from ...records import JobInfo, JobStatus, PendingCall, Usage, log
@@ -41,6 +42,11 @@ def usage_fields(usage: Usage) -> dict[str, int]:
 
 
 def parse_usage(values: Sequence[bytes | str | None]) -> Usage:
+    return _usage(*values)
+
+
+@lru_cache(maxsize=256)  # a step's two commits report the same usage
+def _usage(*values: bytes | str | None) -> Usage:
     inputs, cached, written, outputs, nanodollars, unpriced = [int(value or 0) for value in values]
     return Usage(
         input_tokens=inputs,

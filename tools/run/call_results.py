@@ -44,6 +44,8 @@ def _text_of(result: ToolResult, buffer: ResultBuffer, returned: ReturnedFiles) 
     output = result.output
     for file in result.files:
         returned.add(file)
+    if type(output) is str and output:
+        return Renderer(buffer).render(output)
     if isinstance(output, TextWithAttachments):
         returned.attachments = output.attachments
     if (returned.files and (output is None or (type(output) is str and not output))) or returned.add(output):

@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 
 from airwing.models import resolve_model
-from airwing.models.http.codec import Encoded, encode
+from airwing.models.http.codec import Encoded, encode_request
 from airwing.models.http.endpoint import Endpoint
 from airwing.models.providers.anthropic_messages import MessagesModel
 from airwing.models.providers.chat_completions import ChatModel
@@ -52,7 +52,9 @@ def test_a_growing_history_is_sent_as_if_it_were_encoded_whole(kind, seed):
         for messages in rng.sample([latest, latest, rng.choice(earlier)], rng.randint(0, 3)):
             request = ModelRequest(instructions=rng.choice(["", "Be brief."]), messages=messages)
             body = model.body(request, {}, profile)
-            assert encode(body) == encode(model.body(replace(request, messages=tuple(messages)), {}, profile))
+            assert encode_request(body) == encode_request(
+                model.body(replace(request, messages=tuple(messages)), {}, profile)
+            )
             reused += any(isinstance(item, Encoded) for item in body.get("messages") or body["input"])
     assert reused > 20
 
@@ -60,7 +62,7 @@ def test_a_growing_history_is_sent_as_if_it_were_encoded_whole(kind, seed):
 def test_a_hook_can_copy_and_pickle_a_request_that_has_been_sent():
     rng, model = random.Random(0), ChatModel("lab", "test", Endpoint("http://127.0.0.1", {}), 1)
     items = [UserMessage("Go."), *(item for number in range(9) for item in random_step(rng, number))]
-    encode(model.body(request := ModelRequest(instructions="", messages=Messages(items)), {}))
+    encode_request(model.body(request := ModelRequest(instructions="", messages=Messages(items)), {}))
     assert copy.deepcopy(request) == pickle.loads(pickle.dumps(request)) == replace(request, messages=tuple(items))
 
 

@@ -24,7 +24,7 @@ SERVER_BLOCKS = {
 
 def check_request(request):
     """Raise AssertionError if any of the three protocols would refuse this ModelRequest. Uses no HTTP."""
-    from airwing.models.http.codec import encode
+    from airwing.models.http.codec import encode_request
     from airwing.models.http.endpoint import Endpoint
     from airwing.models.providers.anthropic_messages import MessagesModel
     from airwing.models.providers.chat_completions import ChatModel
@@ -38,7 +38,7 @@ def check_request(request):
     }
     for protocol, adapter in adapters.items():
         try:
-            read(protocol, encode(adapter.body(request, check_settings(request.settings))), signed=False)
+            read(protocol, encode_request(adapter.body(request, check_settings(request.settings))), signed=False)
         except HttpError as error:
             raise AssertionError(f"{protocol} would refuse the request: {error.message}") from None
 
