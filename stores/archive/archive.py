@@ -133,7 +133,7 @@ class Archive:
     def _sessions(self, query: Executable, **values: object) -> list[ArchivedSession]:
         with self.read() as connection:
             rows = self.execute(connection, query, **values).all()
-        return [ArchivedSession(*row[:4], load(SessionData, row.data)) for row in rows]
+        return [ArchivedSession(r.name, r.scope, r.revision, r.expires, load(SessionData, r.data)) for r in rows]
 
     def session(self, name: str, marker: str) -> ArchivedSession | None:
         """None if the row is missing, or is older than the copy that Redis's marker names."""
