@@ -55,7 +55,7 @@ def test_a_person_submits_watches_approves_and_reads_with_markup_left_inert(web,
 
     page = visit(web(Agent("a", model=Halting(), tools=[fetch])))
     page.get_by_role("link", name="Submit your first job").click()
-    page.get_by_label("Prompt").fill(MARKUP)
+    page.get_by_label("Prompt", exact=True).fill(MARKUP)
     page.get_by_role("combobox", name="Agent").fill("a")
     page.get_by_label("Files").set_input_files(
         {"name": "mail.txt", "mimeType": "text/plain", "buffer": MARKUP.encode()}
@@ -112,7 +112,7 @@ def test_the_chart_marks_what_shrank_the_context_and_opens_each_step(web, visit)
     chart.press("ArrowRight")
     expect(page.locator(".message")).to_have_count(1 + len(job.context(2).messages))
     press(page, "Fork from here")
-    page.get_by_label("Prompt").fill("Go another way.")
+    page.get_by_label("Prompt", exact=True).fill("Go another way.")
     press(page, "Fork and run")
     expect(page.get_by_role("heading", level=1)).to_have_text("Go another way.")
     fork = http.client.job(page.url.rpartition("/")[2])
@@ -138,7 +138,7 @@ def test_the_inbox_takes_decisions_by_keyboard_and_keeps_what_is_being_typed(web
     monkeypatch.setenv("AIRWING_MODES__NAVIGATOR__TOOL_GROUPS", "delegation,human")
     http = web(dataclasses.replace(ACTOR, approval_seconds=600))
     page = visit(http, "#/new")
-    expect(page.get_by_label("Prompt")).to_be_focused()
+    expect(page.get_by_label("Prompt", exact=True)).to_be_focused()
     for key in ("Escape", "g", "i"):
         page.keyboard.press(key)
     expect(page.get_by_text("Nothing waits for you")).to_be_visible()

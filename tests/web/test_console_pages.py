@@ -72,7 +72,7 @@ def test_new_job_offers_what_workers_have_warns_and_submits_once_though_the_repl
     http = web(CLERK)
     http.client.knowledge("handbook").add("a", "Text.")
     page = visit(http, "#/new?knowledge=handbok")
-    page.get_by_label("Prompt").fill(script("Done."))
+    page.get_by_label("Prompt", exact=True).fill(script("Done."))
     page.get_by_role("combobox", name="Agent").fill("clekr")
     page.get_by_role("radio", name="pilot", exact=True).check()
     page.get_by_label("Files").set_input_files(text_file("order.txt"))
@@ -103,7 +103,7 @@ def test_new_job_offers_what_workers_have_warns_and_submits_once_though_the_repl
     page.go_back()
     expect(page.get_by_text("Choose the files again: order.txt")).to_be_visible()
     page.route("**/v1/jobs", lambda route: (route.fetch(), route.abort()), times=1)
-    page.get_by_label("Prompt").press("Control+Enter")
+    page.get_by_label("Prompt", exact=True).press("Control+Enter")
     expect(page.locator("form .problem")).to_have_text("The server does not answer.")
     page.reload()
     button(page, "Submit job").click()
@@ -113,7 +113,7 @@ def test_new_job_offers_what_workers_have_warns_and_submits_once_though_the_repl
 
     # The same words again are a new job, and its late reply takes nobody from what they are typing.
     page.go_back()
-    expect(prompt := page.get_by_label("Prompt")).to_have_value("")
+    expect(prompt := page.get_by_label("Prompt", exact=True)).to_have_value("")
     prompt.fill(job.title)
     held = hold(page, "**/v1/jobs")
     button(page, "Submit job").dblclick()
@@ -135,7 +135,7 @@ def test_a_draft_outlasts_its_key_runs_no_shortcut_and_is_hidden_from_another_te
     def unlock(key):
         page.get_by_label("API key").fill(key.secret)
         button(page, "Unlock").click()
-        return page.get_by_label("Prompt")
+        return page.get_by_label("Prompt", exact=True)
 
     def revoke(tenant, key):
         tenant.revoke_key(key.id)

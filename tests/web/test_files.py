@@ -87,7 +87,7 @@ def test_a_bad_form_is_refused_with_its_cause(web, monkeypatch):
 def test_the_console_takes_any_file_shows_a_picture_and_hands_back_the_original(web, visit):
     page, files = visit(web(actor)), {path.rpartition("/")[2]: data for path, data in FILES.items()}
     page.get_by_role("link", name="Submit your first job").click()
-    page.get_by_label("Prompt").fill(DONE)
+    page.get_by_label("Prompt", exact=True).fill(DONE)
     page.get_by_role("combobox", name="Agent").fill("actor")
     page.get_by_label("Files").set_input_files([{"name": n, "mimeType": "", "buffer": d} for n, d in files.items()])
     page.get_by_role("button", name="Submit job").click()

@@ -96,7 +96,7 @@ def test_the_console_filters_documents_and_jobs_and_shows_citations_as_text(web,
     assert http.client.knowledge().keys({"acl": "staff"}) == ["a.txt"]
 
     page.get_by_role("link", name="New job").click()
-    page.get_by_label("Prompt").fill(ASK)
+    page.get_by_label("Prompt", exact=True).fill(ASK)
     page.get_by_text("Limits and more").click()
     page.get_by_label("Knowledge filter").fill('{"acl": "all"}')
     page.get_by_role("button", name="Submit job").click()
