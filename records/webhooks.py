@@ -34,6 +34,7 @@ class WebhookInfo(Record):
     dropped: int
     """Failed deliveries that were deleted for their age, or to make room."""
     oldest_pending_at: datetime | None
+    """Since when the oldest pending delivery has waited, or the oldest change that is still in the feed."""
     last_success_at: datetime | None
     last_error_at: datetime | None
     last_error: str | None

@@ -79,7 +79,7 @@ def _gauges(configured: Iterable[str], queues: Sequence[QueueInfo], workers: Seq
 
 def _webhook_metrics(webhooks: Sequence[WebhookInfo]) -> list[Metric]:
     pending = GaugeMetricFamily("airwing_webhook_pending", "Deliveries that are still to be sent.", labels=["webhook"])
-    age = GaugeMetricFamily("airwing_webhook_age_seconds", "How long the oldest has been pending.", labels=["webhook"])
+    age = GaugeMetricFamily("airwing_webhook_age_seconds", "How long the oldest change has waited.", labels=["webhook"])
     failed = GaugeMetricFamily("airwing_webhook_failed", "Deliveries that have given up.", labels=["webhook"])
     attempts = CounterMetricFamily("airwing_webhook_attempts", "Requests sent.", labels=["outcome", "webhook"])
     now = datetime.now(UTC)

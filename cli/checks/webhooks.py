@@ -1,6 +1,7 @@
 """Whether the webhook endpoints accept their deliveries. It reads what the workers found, and sends nothing."""
 
 from collections.abc import Iterator
+from datetime import timedelta
 
 from ...client import Client
 from ...config.settings import Settings
@@ -8,6 +9,8 @@ from ...records import AirwingError
 from ...records.webhooks import WebhookInfo
 from ..output.terminal import when
 from .finding import Finding
+
+_LATE = timedelta(minutes=10)
 
 
 def check_webhooks(settings: Settings) -> Iterator[Finding]:
@@ -36,6 +39,9 @@ def _problem(info: WebhookInfo) -> str | None:
         return f"{name} is {info.state}, with {backlog}. {info.last_error} Check {info.server}."
     if info.full:
         return f"{name} has a full backlog. Make its receiver answer sooner, or narrow its STATUSES."
+    if info.oldest_pending_at and info.seen_at - info.oldest_pending_at > _LATE:
+        fix = "Raise its CONCURRENCY, narrow its STATUSES, or add workers."
+        return f"A change has waited for {name} since {when(info.oldest_pending_at)}. {fix}"
     if info.failed:
         return f"{info.failed:,} of {name}'s deliveries gave up. Run `airwing webhooks resend {name} --all`."
     return None

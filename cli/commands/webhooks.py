@@ -39,7 +39,7 @@ def show(name: Name, as_json: Json = False) -> None:
         info = client.webhook(name).info()
     if as_json:
         return write_json(info)
-    oldest = f", the oldest since {when(info.oldest_pending_at)}" if info.pending else ""
+    oldest = f", waiting since {when(info.oldest_pending_at)}" if info.oldest_pending_at else ""
     return fields(
         [
             ("State", (info.state, _STATE_STYLES[info.state])),

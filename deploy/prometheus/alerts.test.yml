@@ -141,8 +141,8 @@ tests:
           - exp_labels: {severity: warning, webhook: shop}
             exp_annotations:
               summary: >-
-                A delivery to the webhook shop has been pending for 17m 0s.
-                `airwing webhooks list` has the last error. Fix the receiver, or if it is only slow, raise CONCURRENCY.
+                A change has waited for the webhook shop for 17m 0s.
+                `airwing webhooks list` has the last error. Fix the receiver, raise CONCURRENCY, or add workers.
       - alertname: AirwingWebhookFailures
         eval_time: 2m
         exp_alerts:

@@ -79,8 +79,8 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: >-
-            A delivery to the webhook {{ $labels.webhook }} has been pending for {{ $value | humanizeDuration }}.
-            `airwing webhooks list` has the last error. Fix the receiver, or if it is only slow, raise CONCURRENCY.
+            A change has waited for the webhook {{ $labels.webhook }} for {{ $value | humanizeDuration }}.
+            `airwing webhooks list` has the last error. Fix the receiver, raise CONCURRENCY, or add workers.
 
       - alert: AirwingWebhookFailures
         # This lasts until the deliveries are sent again, or are deleted after 7 days.

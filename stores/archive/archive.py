@@ -148,9 +148,10 @@ class Archive:
             for answer in self.script("archive/known", batch, kind=kind)[0]
         ]
 
-    def is_deleted(self, scope: str) -> bool:
-        """Whether the scope's session is deleted, and its rows are yet to go."""
-        return self.redis.call("ZSCORE", self.redis.keys("archive-garbage"), scope) is not None
+    def deleted(self, scopes: Sequence[str]) -> set[str]:
+        """Those of the scopes whose sessions are deleted, and whose rows are yet to go."""
+        scores = self.redis.call("ZMSCORE", self.redis.keys("archive-garbage"), *scopes) if scopes else ()
+        return {scope for scope, score in zip(scopes, scores, strict=True) if score is not None}
 
     def lost(self) -> StoreUnavailable:
         return StoreUnavailable(

@@ -8,11 +8,12 @@ from typing import Any
 
 from sqlalchemy import bindparam, select
 
-from ...records import Event, log
+from ...records import Event, JobInfo, log
 from ...records.codec import load
 from ...records.transitions import JobInput, JobSpec
 from ..protocols.notes import NoteEntry, by_worth
 from ..redis.notes import parse_note
+from ..redis.replies import parse_job
 from .archive import Archive, matches
 from .rows import events_in
 from .tables import EVENTS, JOBS, NOTES, SESSIONS, UNREAD
@@ -58,9 +59,20 @@ def job_of_key(archive: Archive, key: str) -> tuple[str, str] | None:
 
 
 def metadata_of(archive: Archive, job_ids: Collection[str]) -> dict[str, dict[str, Any]]:
+    return {job_id: load(JobSpec, fields["spec"]).metadata for job_id, fields in _fields_of(archive, job_ids).items()}
+
+
+def job_infos(archive: Archive, job_ids: Collection[str]) -> dict[str, JobInfo]:
+    """Leaves out the jobs of deleted sessions."""
+    found = _fields_of(archive, job_ids)
+    deleted = archive.deleted([fields["scope"] for fields in found.values()])
+    return {each: parse_job(each, fields).info for each, fields in found.items() if fields["scope"] not in deleted}
+
+
+def _fields_of(archive: Archive, job_ids: Collection[str]) -> dict[str, dict[str, str]]:
     with archive.read() as connection:
         rows = connection.execute(select(JOBS.c.id, JOBS.c.fields).where(*archive.where(JOBS), JOBS.c.id.in_(job_ids)))
-        return {job_id: load(JobSpec, json.loads(fields)["spec"]).metadata for job_id, fields in rows}
+        return {job_id: json.loads(fields) for job_id, fields in rows}
 
 
 def events(archive: Archive, scope: str, marker: str, after: int, limit: int) -> list[Event] | None:

@@ -126,7 +126,7 @@ class TieredSessionStore(RedisSessionStore):
     async def job(self, job_id: str) -> t.StoredJob | None:
         def find(_: str) -> tuple[dict[str, str], bool] | None:
             fields = lookups.job_fields(self.archive, job_id)
-            return (fields, self.archive.is_deleted(fields["scope"])) if fields else None
+            return (fields, bool(self.archive.deleted([fields["scope"]]))) if fields else None
 
         def use(found: tuple[dict[str, str], bool]) -> t.StoredJob | None:
             # A deleted session's jobs keep their markers until its rows go, and would read as having no events.
@@ -146,6 +146,11 @@ class TieredSessionStore(RedisSessionStore):
 
     async def _archived_metadata(self, job_ids: Collection[str]) -> Mapping[str, dict[str, Any]]:
         return await self._database.run(partial(lookups.metadata_of, self.archive, job_ids))
+
+    async def _archived_jobs(self, job_ids: Collection[str]) -> Mapping[str, JobInfo]:
+        found = await self._database.run(partial(lookups.job_infos, self.archive, job_ids))
+        # `job` tells a deleted job from one that the database has lost.
+        return found | {each: job.info for each in job_ids if each not in found and (job := await self.job(each))}
 
     # Listings
 

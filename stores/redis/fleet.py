@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ...records import GroupInfo, QueueInfo, WorkerInfo
+from ...records import GroupInfo, JobInfo, QueueInfo, WorkerInfo
 from ...records import transitions as t
 from ...records.codec import load
 from ...records.jobs import StatusChange
@@ -99,6 +99,10 @@ class LuaFleetOperations:
         return changes
 
     async def _archived_metadata(self, job_ids: Collection[str]) -> Mapping[str, dict[str, Any]]:
+        raise refusal("archived", "")
+
+    async def _archived_jobs(self, job_ids: Collection[str]) -> Mapping[str, JobInfo]:
+        """Leaves out those that have been deleted."""
         raise refusal("archived", "")
 
     async def acknowledge(self, consumer: str, change_id: str) -> None:

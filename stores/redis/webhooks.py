@@ -120,10 +120,10 @@ class WebhookStore:
         if not (found := await self._run("read_changes", map(str, endpoint.statuses), **named)):
             return None
         after, last, entries, flat_jobs, more = found
-        jobs: dict[str, JobInfo] = {}
-        for job_id, fields in ((job_id.decode(), parse_hash(flat)) for job_id, flat in flat_jobs):
-            if job := parse_job(job_id, fields) if fields else await self._sessions.job(job_id):  # in the archive
-                jobs[job_id] = job.info
+        live = {job_id.decode(): parse_hash(flat) for job_id, flat, _ in flat_jobs if flat}
+        jobs = {job_id: parse_job(job_id, fields).info for job_id, fields in live.items()}
+        if archived := [job_id.decode() for job_id, _, is_archived in flat_jobs if is_archived]:
+            jobs |= await self._sessions._archived_jobs(archived)  # pyright: ignore[reportPrivateUsage]
         parsed = ((parse_change((entry_id, fields, None)), feed) for entry_id, fields, feed in entries)
         changes = [Change(change, jobs.get(change.job_id), feed) for change, feed in parsed]
         return ChangeBatch(after, last, changes, bool(more))
@@ -194,12 +194,12 @@ class WebhookStore:
         await self._run_to_end("erase", tenant=tenant)
 
 
-def _moment(millis: bytes | str | None) -> datetime | None:
+def _moment(millis: bytes | str | int | None) -> datetime | None:
     return log.moment(int(millis)) if millis else None
 
 
 def _parse_endpoint(
-    now: int, name: bytes, flat: list[bytes], pending: int, failed: int, oldest: bytes, paused: int, full: int
+    now: int, name: bytes, flat: list[bytes], pending: int, failed: int, oldest: int | bytes, paused: int, full: int
 ) -> WebhookInfo:
     fields = parse_hash(flat)
     state: WebhookState = "ok"

@@ -1,6 +1,7 @@
 """The store's rules, with the test in the place of a worker: claims, pauses, limits, giving up and erasure."""
 
 import pytest
+from sqlalchemy import event
 
 from airwing.client import Client, Forbidden, InvalidInput, NotFound
 from airwing.client.blocking import THREAD
@@ -9,6 +10,7 @@ from airwing.stores.redis import webhooks
 from airwing.stores.redis.sessions import RedisSessionStore
 from airwing.stores.redis.webhooks import Outcome, WebhookStore
 from airwing.workers.services.webhooks.messages import message_for
+from support.archives import tiers_on
 from support.redis_server import RedisServer, wait_until
 from support.stored import dump
 from support.webhooks import new_secret
@@ -56,6 +58,10 @@ class Driver:
 
     def keys(self):
         return [key[3:] for key in dump(self._server.redis, self._namespace) if "webhook" in key or "deliver" in key]
+
+
+def changed_at(driver, job):
+    return next(update.time for update in driver.client.updates(job.id, timeout=0) if update.job_id == job.id)
 
 
 @pytest.fixture
@@ -196,6 +202,48 @@ def test_erasing_a_tenant_removes_the_bytes_of_its_deliveries_even_those_being_r
         driver.read_all()
         assert found() == [] and [each.tenant for each in driver.exchange()] == ["kept"]
         assert (driver.webhook.info().pending, driver.webhook.info().failed) == (1, 0)
+
+
+def test_the_oldest_wait_is_a_pending_deliverys_or_that_of_a_change_still_in_the_feed(driver):
+    assert driver.webhook.info().oldest_pending_at is None
+    first = driver.client.submit("Later.", delay=600).info()
+    assert (driver.webhook.info().pending, driver.webhook.info().oldest_pending_at) == (0, changed_at(driver, first))
+    driver.read_all()
+    queued_at = driver.webhook.info().oldest_pending_at
+    second = driver.client.submit("Later.", delay=600).info()
+    assert driver.webhook.info().oldest_pending_at == queued_at
+    driver.exchange(*map(Outcome, driver.exchange()))
+    assert driver.webhook.info().oldest_pending_at == changed_at(driver, second)
+    driver.read_all()
+    driver.exchange(*map(Outcome, driver.exchange()))
+    assert driver.webhook.info().oldest_pending_at is None
+
+
+def test_a_batch_of_archived_jobs_takes_one_query_and_a_deleted_job_none(driver, redis_server, namespace, tmp_path):
+    with tiers_on(redis_server, namespace, f"sqlite:///{tmp_path}/archive.db") as tiers:
+        driver.store, queries = WebhookStore(tiers.stores.sessions), []
+        driver.configure(statuses="succeeded")
+
+        def read():
+            with tiers.archive.read() as connection:
+                engine = connection.engine
+            event.listen(engine, "before_cursor_execute", record := lambda *args: queries.append(args[2]))
+            driver.add(batch := driver.read())
+            event.remove(engine, "before_cursor_execute", record)
+            return [each.job for each in batch.changes]
+
+        tiers.client.session(tiers.run("Deleted.").id).delete()
+        assert (read(), queries) == ([None], [])
+
+        jobs = [tiers.run("Done.") for _ in range(8)]
+        tiers.archive_all()
+        assert read() == [job.info() for job in jobs]
+        assert sum("fields" in query for query in queries) == 1
+
+        kept, deleted = tiers.run("Kept."), tiers.run("Deleted once archived.")
+        tiers.archive_all()
+        tiers.client.session(deleted.id).delete()
+        assert read() == [kept.info(), None]
 
 
 def test_a_tenant_and_bad_arguments_are_refused(driver):

@@ -3,7 +3,7 @@
 import pytest
 
 from airwing.cli.checks.webhooks import check_webhooks
-from airwing.client import ConfigError
+from airwing.client import Client, ConfigError
 from airwing.config.settings import load_settings
 from airwing.workers.celery.app import make_app
 from support.redis_server import wait_until
@@ -104,6 +104,21 @@ def test_an_operator_without_the_settings_finds_and_resends_what_gave_up(
     assert {each.id for each in receiver.accepted()} == {each["id"] for each in failed}
     worker.stop()
     assert invoke("webhooks", "delete", "app").exit_code == 0 and diagnosis() == []
+
+
+def test_doctor_and_show_tell_of_a_change_that_has_waited_in_the_feed(
+    worker, receiver, invoke, monkeypatch, redis_server, namespace
+):
+    worker(receiver.env())
+    worker.stop()
+    monkeypatch.setenv("AIRWING_REDIS_URL", redis_server.url)
+    monkeypatch.setenv("AIRWING_NAMESPACE", namespace)
+    Client().submit("Later.", delay=600)
+    assert [finding.status for finding in check_webhooks(load_settings())] == ["ok"]
+    redis_server.redis.hincrby(f"{namespace}:v1:webhook:app", "seen", 15 * 60_000)  # as a worker would, by then
+    [finding] = check_webhooks(load_settings())
+    assert finding.status == "warn" and finding.message.startswith("A change has waited for app since")
+    assert "0, waiting since" in invoke("webhooks", "show", "app").stdout
 
 
 def test_without_a_webhook_nothing_is_stored(worker, redis_server, namespace):

@@ -22,6 +22,11 @@ local function first_delivery(state, endpoint)
   return id and load_delivery(id)
 end
 
+-- The feed's first entry after an endpoint's cursor. nil if there is none.
+local function first_unread(cursor)
+  return call('XRANGE', key('changes'), '(' .. cursor, '+', 'COUNT', 1)[1]
+end
+
 -- Whether the deliveries of one state are at their limit, in number or in bytes.
 local function is_full(state, endpoint)
   return call('ZCARD', key('webhook-' .. state, endpoint)) >= tonumber(args.max_count)

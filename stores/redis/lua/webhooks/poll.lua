@@ -22,8 +22,7 @@ for i = 1, #list, 5 do
     give_up(oldest, oldest.error or 'Not sent, since the endpoint was paused after this error: ' .. last_error)
   end
 
-  local unread = now >= number(reading) and not is_full('pending', name)
-    and #call('XRANGE', key('changes'), '(' .. cursor, '+', 'COUNT', 1) > 0
+  local unread = now >= number(reading) and not is_full('pending', name) and first_unread(cursor)
   local sendable = (not paused or now >= number(probe)) and #due('webhook-due', name, now, 1) > 0
   answers[#answers + 1] = {unread and 1 or 0, sendable and 1 or 0}
 end

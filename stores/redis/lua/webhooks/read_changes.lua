@@ -1,6 +1,7 @@
 -- Reads a batch of the feed for an endpoint. Other workers leave the feed alone until add.lua has run, or for `lease`.
--- Returns the cursor, the last entry read, the changes that match `list` (statuses) and `tenant`, their jobs' fields,
--- and 1 if there may be more. If no change matches, it moves the cursor itself, and add.lua need not run.
+-- Returns the cursor, the last entry read, the changes that match `list` (statuses) and `tenant`, their jobs (each an
+-- id, its fields and 1 if it is archived), and 1 if there may be more. If no change matches, it moves the cursor
+-- itself, and add.lua need not run.
 
 local record = key('webhook', args.name)
 local cursor, reading = unpack(call('HMGET', record, 'cursor', 'reading'))
@@ -27,7 +28,7 @@ for _, entry in ipairs(entries) do
     changes[#changes + 1] = {last, fields, feed or ''}
     if not job_work[id] then
       local before = work
-      jobs[#jobs + 1] = {id, job_fields(id)}
+      jobs[#jobs + 1] = {id, job_fields(id), archived('job', id) and 1 or 0}
       job_work[id] = work - before
     else
       add_work(job_work[id]) -- each change gets a body of the job's size
