@@ -51,5 +51,5 @@ def _guess(name: str) -> str | None:
 
 @cache
 def _zones() -> dict[str, str]:
-    misleading = {"localtime", "factory", *_ABBREVIATIONS}  # each host has a `localtime` of its own
-    return {name.lower(): name for name in available_timezones() if name.lower() not in misleading}
+    misleading = {"localtime", "factory", *_ABBREVIATIONS}  # each host has its own `localtime`, conda's in a folder
+    return {name.lower(): name for name in available_timezones() if name.lower().rpartition("/")[2] not in misleading}

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from airwing.records import InvalidInput
+from airwing.stores.queue import zones
 from airwing.stores.queue.cron import Cron
 
 MINUTE = 60_000
@@ -114,3 +115,11 @@ def test_a_bad_zone_is_refused_with_the_one_that_was_meant_and_no_other():
         with pytest.raises(InvalidInput, match="IANA") as caught:
             Cron.checked("@daily", zone)
         assert re.findall("Did you mean '(.*)'", str(caught.value)) == ([meant] if meant else [])
+
+
+def test_a_hosts_own_zone_is_refused_in_any_folder(monkeypatch):
+    monkeypatch.setattr(zones, "available_timezones", lambda: {"Europe/Paris", "build/etc/localtime"})
+    monkeypatch.setattr(zones, "_zones", zones._zones.__wrapped__)
+    assert zones.check_zone("europe/paris") == "Europe/Paris"
+    with pytest.raises(InvalidInput, match="Unknown timezone"):
+        zones.check_zone("build/etc/localtime")
