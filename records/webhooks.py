@@ -34,7 +34,7 @@ class WebhookInfo(Record):
     dropped: int
     """Failed deliveries that were deleted for their age, or to make room."""
     oldest_pending_at: datetime | None
-    """Since when the oldest pending delivery has waited, or the oldest change that is still in the feed."""
+    """When the longest wait began: that of a pending delivery, or of a status change that no worker has read yet."""
     last_success_at: datetime | None
     last_error_at: datetime | None
     last_error: str | None

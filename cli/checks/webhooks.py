@@ -10,7 +10,7 @@ from ...records.webhooks import WebhookInfo
 from ..output.terminal import when
 from .finding import Finding
 
-_LATE = timedelta(minutes=10)
+_WARN_AFTER = timedelta(minutes=10)
 
 
 def check_webhooks(settings: Settings) -> Iterator[Finding]:
@@ -39,7 +39,7 @@ def _problem(info: WebhookInfo) -> str | None:
         return f"{name} is {info.state}, with {backlog}. {info.last_error} Check {info.server}."
     if info.full:
         return f"{name} has a full backlog. Make its receiver answer sooner, or narrow its STATUSES."
-    if info.oldest_pending_at and info.seen_at - info.oldest_pending_at > _LATE:
+    if info.oldest_pending_at and info.seen_at - info.oldest_pending_at > _WARN_AFTER:
         fix = "Raise its CONCURRENCY, narrow its STATUSES, or add workers."
         return f"A change has waited for {name} since {when(info.oldest_pending_at)}. {fix}"
     if info.failed:

@@ -148,7 +148,7 @@ class Archive:
             for answer in self.script("archive/known", batch, kind=kind)[0]
         ]
 
-    def deleted(self, scopes: Sequence[str]) -> set[str]:
+    def deleted_scopes(self, scopes: Sequence[str]) -> set[str]:
         """Those of the scopes whose sessions are deleted, and whose rows are yet to go."""
         scores = self.redis.call("ZMSCORE", self.redis.keys("archive-garbage"), *scopes) if scopes else ()
         return {scope for scope, score in zip(scopes, scores, strict=True) if score is not None}

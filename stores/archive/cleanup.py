@@ -24,7 +24,7 @@ def collect(archive: Archive, scope: str) -> list[str]:
 
     It is safe to repeat, and the session stays in Redis's `archive-garbage` until it is done.
     """
-    if not archive.deleted([scope]):
+    if not archive.deleted_scopes([scope]):
         return []
     began, deleted = archive.state().millis, list[str]()
     for child in archive.children(scope):

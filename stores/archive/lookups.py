@@ -63,9 +63,9 @@ def metadata_of(archive: Archive, job_ids: Collection[str]) -> dict[str, dict[st
 
 
 def job_infos(archive: Archive, job_ids: Collection[str]) -> dict[str, JobInfo]:
-    """Leaves out the jobs of deleted sessions."""
+    """The archived jobs by id, without those of deleted sessions."""
     found = _fields_of(archive, job_ids)
-    deleted = archive.deleted([fields["scope"] for fields in found.values()])
+    deleted = archive.deleted_scopes([fields["scope"] for fields in found.values()])
     return {each: parse_job(each, fields).info for each, fields in found.items() if fields["scope"] not in deleted}
 
 

@@ -126,7 +126,7 @@ class TieredSessionStore(RedisSessionStore):
     async def job(self, job_id: str) -> t.StoredJob | None:
         def find(_: str) -> tuple[dict[str, str], bool] | None:
             fields = lookups.job_fields(self.archive, job_id)
-            return (fields, bool(self.archive.deleted([fields["scope"]]))) if fields else None
+            return (fields, bool(self.archive.deleted_scopes([fields["scope"]]))) if fields else None
 
         def use(found: tuple[dict[str, str], bool]) -> t.StoredJob | None:
             # A deleted session's jobs keep their markers until its rows go, and would read as having no events.

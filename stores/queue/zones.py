@@ -51,5 +51,6 @@ def _guess(name: str) -> str | None:
 
 @cache
 def _zones() -> dict[str, str]:
-    misleading = {"localtime", "factory", *_ABBREVIATIONS}  # each host has its own `localtime`, conda's in a folder
+    # `localtime` differs from host to host. conda lists it as `build/etc/localtime`.
+    misleading = {"localtime", "factory", *_ABBREVIATIONS}
     return {name.lower(): name for name in available_timezones() if name.lower().rpartition("/")[2] not in misleading}

@@ -102,7 +102,7 @@ class LuaFleetOperations:
         raise refusal("archived", "")
 
     async def _archived_jobs(self, job_ids: Collection[str]) -> Mapping[str, JobInfo]:
-        """Leaves out those that have been deleted."""
+        """The archived jobs by id, without those of deleted sessions."""
         raise refusal("archived", "")
 
     async def acknowledge(self, consumer: str, change_id: str) -> None:
